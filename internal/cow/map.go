@@ -1,0 +1,121 @@
+// Package cow provides maps that fork in constant time and copy on write.
+//
+// None is safe for concurrent use, and Fork counts as a write. After a fork the
+// two maps may be used by different goroutines.
+package cow
+
+import (
+	"hash/maphash"
+	"iter"
+	"maps"
+)
+
+// shardCount keeps a shard of a 150,000-pod cluster near 600 entries, which is
+// what the first write to it after a fork has to copy.
+const shardCount = 256
+
+// owner marks the parts that one map may write in place. It has a size so that
+// two owners never share an address.
+type owner struct{ _ byte }
+
+type part[K comparable, V any] struct {
+	owner   *owner
+	entries map[K]V
+}
+
+// writable returns p, or a copy of it that belongs to o.
+func (p *part[K, V]) writable(o *owner) *part[K, V] {
+	switch {
+	case p == nil:
+		return &part[K, V]{o, map[K]V{}}
+	case p.owner != o:
+		return &part[K, V]{o, maps.Clone(p.entries)}
+	}
+	return p
+}
+
+// Map is a hash map. The zero value is empty and ready to use.
+type Map[K comparable, V any] struct {
+	owner  *owner
+	seed   maphash.Seed
+	shards *[shardCount]*part[K, V]
+	len    int
+}
+
+// Fork returns an independent copy. Values are shared, so they must be immutable.
+func (m *Map[K, V]) Fork() Map[K, V] {
+	if m.shards == nil {
+		return Map[K, V]{}
+	}
+	m.owner = new(owner)
+	return Map[K, V]{new(owner), m.seed, new(*m.shards), m.len}
+}
+
+// Len returns the number of entries.
+func (m *Map[K, V]) Len() int { return m.len }
+
+func (m *Map[K, V]) shard(key K) **part[K, V] {
+	return &m.shards[maphash.Comparable(m.seed, key)%shardCount]
+}
+
+// Get returns the value of key, or the zero value.
+func (m *Map[K, V]) Get(key K) (value V) {
+	if m.len > 0 {
+		if p := *m.shard(key); p != nil {
+			value = p.entries[key]
+		}
+	}
+	return value
+}
+
+// Set stores value under key.
+func (m *Map[K, V]) Set(key K, value V) {
+	if m.shards == nil {
+		m.owner, m.seed, m.shards = new(owner), maphash.MakeSeed(), new([shardCount]*part[K, V])
+	}
+	p := m.shard(key)
+	*p = (*p).writable(m.owner)
+	before := len((*p).entries)
+	(*p).entries[key] = value
+	m.len += len((*p).entries) - before
+}
+
+// Delete removes key, if it is there.
+func (m *Map[K, V]) Delete(key K) {
+	if m.len == 0 {
+		return
+	}
+	p := m.shard(key)
+	if *p == nil {
+		return
+	}
+	if _, ok := (*p).entries[key]; !ok {
+		return
+	}
+	m.len--
+	if len((*p).entries) == 1 {
+		*p = nil // a Go map never shrinks
+		return
+	}
+	*p = (*p).writable(m.owner)
+	delete((*p).entries, key)
+}
+
+// All yields the entries in no particular order. The map must not change meanwhile.
+func (m *Map[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		if m.len == 0 {
+			return
+		}
+		for _, p := range m.shards {
+			if p == nil {
+				continue
+			}
+			for key, value := range p.entries {
+				if !yield(key, value) {
+					return
+				}
+			}
+		}
+	}
+}

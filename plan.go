@@ -1,0 +1,162 @@
+package flowsched
+
+import (
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Plan says what to do with every pending pod. Remove the evictions first, then
+// bind the placements in the order listed.
+type Plan struct {
+	Placements []Placement  `json:"placements"`
+	Pending    []Pending    `json:"pending"` // in queue order
+	Evictions  []Eviction   `json:"evictions"`
+	Gangs      []GangResult `json:"gangs,omitempty"` // those with pending members
+	Warnings   []string     `json:"warnings,omitempty"`
+	Stats      Stats        `json:"stats"`
+}
+
+// PodRef names a pod.
+type PodRef struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid,omitempty"`
+}
+
+// String returns "namespace/name".
+func (r PodRef) String() string { return r.Namespace + "/" + r.Name }
+
+// Placement puts a pod on a node.
+type Placement struct {
+	PodRef
+	Node string `json:"node"`
+	// Claims are the pod's WaitForFirstConsumer claims, to be bound before it is.
+	Claims []ClaimBinding `json:"claims,omitempty"`
+}
+
+// ClaimBinding settles an unbound claim in the pod's namespace.
+type ClaimBinding struct {
+	Claim  string `json:"claim"`
+	Volume string `json:"volume,omitempty"` // empty: provision one for the pod's node
+}
+
+// Eviction removes a running pod to make room for a more urgent one.
+type Eviction struct {
+	PodRef
+	Node string `json:"node"`
+	For  PodRef `json:"for"`
+}
+
+// Pending explains why a pod has no node. Replicas share their slices and
+// pointers, so treat these as read-only.
+type Pending struct {
+	PodRef
+	Reason Reason `json:"reason"`
+	// Message is for people, and its wording may change between releases.
+	Message string `json:"message"`
+	// Rejections counts nodes by cause, as things stand after the whole plan. A node
+	// counts under the first rule it fails, and once for each resource it lacks.
+	Rejections []Rejection `json:"rejections,omitempty"`
+	// Nearest is the node that comes closest among those that lack resources.
+	Nearest *Shortfall `json:"nearest,omitempty"`
+	// Blocker is a pod whose host port or anti-affinity keeps this one off a node.
+	Blocker *PodRef `json:"blocker,omitempty"`
+}
+
+// Reason says in one word why a pod is pending.
+type Reason string
+
+// The reasons for a pod to be pending.
+const (
+	// CannotFit means that no node would take the pod even without this plan's
+	// placements, and that no pending pod could change that.
+	CannotFit Reason = "CannotFit"
+	// NoRoom means that the plan found no room, though the pod or its gang might
+	// fit if other pending pods were placed differently.
+	NoRoom Reason = "NoRoom"
+	// OutOfTime means that the context ended before the pod had its turn.
+	OutOfTime Reason = "OutOfTime"
+	// Invalid means that a field of the pod or of its gang is malformed.
+	Invalid Reason = "Invalid"
+	// Unsupported means that the pod needs something that cannot be evaluated.
+	Unsupported Reason = "Unsupported"
+	// SchedulingGated means that the pod has scheduling gates.
+	SchedulingGated Reason = "SchedulingGated"
+	// Terminating means that the pod is being deleted.
+	Terminating Reason = "Terminating"
+	// WaitingForVolume means that a claim or volume is missing or not yet bound.
+	WaitingForVolume Reason = "WaitingForVolume"
+	// WaitingForGang means that the pod's gang lacks members, or the object that
+	// states its minimum.
+	WaitingForGang Reason = "WaitingForGang"
+	// GangDoesNotFit means that the pod's gang cannot reach its minimum.
+	GangDoesNotFit Reason = "GangDoesNotFit"
+	// NotAdmitted means that the caller's admission hook refused the pod.
+	NotAdmitted Reason = "NotAdmitted"
+)
+
+// Rejection counts the nodes that one rule turned down.
+type Rejection struct {
+	Cause Cause `json:"cause"`
+	// Detail is the resource, taint or hook message, where the cause has one.
+	Detail string `json:"detail,omitempty"`
+	Nodes  int    `json:"nodes"`
+}
+
+// Cause is a rule that keeps a pod off a node.
+type Cause string
+
+// The causes, in the order in which they are tested.
+const (
+	CauseUnschedulable        Cause = "NodeUnschedulable"
+	CauseTaint                Cause = "Taint"
+	CauseNodeAffinity         Cause = "NodeAffinity"
+	CauseNodeFeatures         Cause = "NodeFeatures"
+	CauseFilterHook           Cause = "FilterHook"
+	CauseVolume               Cause = "Volume"
+	CauseHostPort             Cause = "HostPort"
+	CauseResource             Cause = "Resource"
+	CauseTopologySpread       Cause = "TopologySpread"
+	CausePodAffinity          Cause = "PodAffinity"
+	CausePodAntiAffinity      Cause = "PodAntiAffinity"
+	CauseExistingAntiAffinity Cause = "ExistingAntiAffinity"
+	CauseGangTopology         Cause = "GangTopology"
+	CauseNominatedPod         Cause = "NominatedPod"
+)
+
+// Shortfall is what one node lacks for a pod.
+type Shortfall struct {
+	Node    string          `json:"node"`
+	Missing v1.ResourceList `json:"missing"`
+}
+
+// GangResult is the outcome for one gang.
+type GangResult struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Minimum   int    `json:"minimum"`
+	Running   int    `json:"running"` // members that already count towards the minimum
+	Placed    int    `json:"placed"`
+	Pending   int    `json:"pending"`
+	Message   string `json:"message,omitempty"` // why it could not start
+}
+
+// Stats says how the plan was made. The five Placed counts add up to the number
+// of placements: each pod counts for the stage that admitted it.
+type Stats struct {
+	Nodes   int `json:"nodes"`
+	Classes int `json:"classes"` // sets of interchangeable pending pods
+
+	FlowSolves int `json:"flowSolves"`
+	FlowArcs   int `json:"flowArcs"` // over all solves
+
+	PlacedByFlow       int `json:"placedByFlow"`
+	PlacedByGreedy     int `json:"placedByGreedy"`
+	PlacedAsGang       int `json:"placedAsGang"`
+	PlacedByRepair     int `json:"placedByRepair"`
+	PlacedByPreemption int `json:"placedByPreemption"`
+
+	// Repacked reports that pods waited under the configured policy, and that a
+	// second plan, made by packing tightly, served the queue better.
+	Repacked bool `json:"repacked"`
+}
