@@ -1,0 +1,63 @@
+// Package synth generates large seeded clusters for benchmarks.
+//
+//	scenario      nodes   bound  pending  what it holds
+//	basic         5,000   5,000   50,000  no constraints
+//	antiaffinity  5,000   1,000   10,000  required anti-affinity by host
+//	affinity      5,000   5,000   10,000  required affinity by zone
+//	spread        5,000   5,000   10,000  hard zone spread, skew 1 or 5
+//	preferred     5,000   5,000   10,000  soft node affinity, anti-affinity and spread
+//	mixed         5,000 100,000   20,000  8 pools, taints, priorities, volumes, ports
+//	unique        5,000       0   10,000  no two pods request the same amounts
+//	contended     1,000       0    8,000  one size, overlapping node sets, no room to spare
+//	tight         1,000       0   ~8,000  mixed sizes filling 97% of CPU and memory
+//	gangs         1,000       0   ~3,600  400 PodGroups asking for 130% of the GPUs
+//
+// Contended and tight are built from a complete assignment, so every pod can be placed.
+package synth
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/flowsched/flowsched/internal/model"
+)
+
+type scenario struct {
+	name  string
+	build func(*cluster)
+}
+
+func scenarios() []scenario {
+	return []scenario{
+		{"basic", basic}, {"antiaffinity", antiAffinity}, {"affinity", affinity}, {"spread", spread},
+		{"preferred", preferred}, {"mixed", mixed}, {"unique", unique}, {"contended", contended},
+		{"tight", tight}, {"gangs", gangs},
+	}
+}
+
+// Names lists the scenarios.
+func Names() []string {
+	var names []string
+	for _, s := range scenarios() {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// Build generates a scenario. Scale, from 0.01 to 100, multiplies its nodes and
+// pods. The same arguments give the same objects; these carry API defaults and,
+// like decoded ones, share no map or slice. Pending pods come last, as they arrived.
+func Build(name string, seed uint64, scale float64) (*model.Snapshot, error) {
+	if !(scale >= 0.01 && scale <= 100) {
+		return nil, fmt.Errorf("scale %v is not between 0.01 and 100", scale)
+	}
+	for _, s := range scenarios() {
+		if s.name == name {
+			c := &cluster{Rand: rand.New(rand.NewPCG(seed, 1)), scale: scale, taken: map[string]bool{}}
+			s.build(c)
+			return c.snapshot()
+		}
+	}
+	return nil, fmt.Errorf("no scenario %q: choose from %s", name, strings.Join(Names(), ", "))
+}
