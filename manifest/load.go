@@ -1,0 +1,183 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Source is something to read: a file, a folder or a stream.
+type Source struct {
+	name   string
+	stream io.Reader
+}
+
+// Path names a file, or a folder. A folder stands for the .json, .yaml and .yml
+// files below it, in lexical order, leaving out names that begin with a dot.
+func Path(path string) Source { return Source{name: path} }
+
+// Stream reads r to its end. The name appears in errors.
+func Stream(name string, r io.Reader) Source { return Source{name: name, stream: r} }
+
+// Options adjust Load. The zero value reads the objects as they are written.
+type Options struct {
+	// Expand adds the pods that Deployments, ReplicaSets, StatefulSets, DaemonSets
+	// and Jobs still lack, with the ReplicaSets and claims that those pods need.
+	Expand bool
+	// Namespace is for objects that name none. Empty means "default".
+	Namespace string
+	// Progress, if set, is called every few megabytes, from Load's goroutine. The
+	// size of a stream is reported as 0.
+	Progress func(name string, read, size int64)
+}
+
+// Result is what the sources held.
+type Result struct {
+	// Objects are in the order of their first appearance, followed by those that
+	// expansion made. The pods of one workload share memory: copy before changing.
+	Objects []metav1.Object
+	// Rejected are pending pods that were left out of Objects.
+	Rejected []Rejected
+	// Skipped counts, by kind, the objects that have no bearing on a plan.
+	Skipped map[string]int
+	// Expanded is the number of pods made for workloads.
+	Expanded int
+	// Warnings are for people: unknown fields, objects given twice, and the like.
+	Warnings []string
+}
+
+// Rejected is a pending pod that the API server would refuse, or that has a
+// scheduling rule which could not be read.
+type Rejected struct {
+	metav1.ObjectMeta
+	Err error
+}
+
+// Load reads the sources in order. A fault in a pending pod rejects that pod alone.
+// Any other fault could make a whole plan wrong, and is returned as an error that
+// names the file, the document and the field.
+func Load(opts Options, sources ...Source) (*Result, error) {
+	l := &loader{
+		opts:    opts,
+		decoder: decoder{namespace: cmp.Or(opts.Namespace, metav1.NamespaceDefault)},
+		store:   store{index: map[key]*entry{}, notes: map[string]note{}},
+		skipped: map[string]int{},
+	}
+	for _, s := range sources {
+		if err := l.readSource(s); err != nil {
+			return nil, err
+		}
+	}
+	result := &Result{Skipped: l.skipped}
+	for _, e := range l.entries {
+		setDefaults(e.object)
+	}
+	admission := newAdmission(&l.store)
+	admission.admitAll()
+	if opts.Expand {
+		var err error
+		if result.Expanded, err = expand(&l.store, admission); err != nil {
+			return nil, err
+		}
+	}
+
+	for _, e := range l.entries {
+		switch {
+		case e.rejected != nil:
+			result.Rejected = append(result.Rejected, Rejected{*e.meta(), e.wrap(e.rejected)})
+		case !e.kind.internal:
+			result.Objects = append(result.Objects, e.object)
+		}
+	}
+	for _, text := range slices.Sorted(maps.Keys(l.notes)) {
+		result.Warnings = append(result.Warnings, l.notes[text].String())
+	}
+	return result, nil
+}
+
+type loader struct {
+	store
+	opts    Options
+	decoder decoder
+	skipped map[string]int
+	seen    int // objects, skipped ones included
+}
+
+func (l *loader) readSource(s Source) error {
+	if s.stream != nil {
+		return l.read(s.name, s.stream, 0)
+	}
+	info, err := os.Stat(s.name)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return l.readFile(s.name)
+	}
+	files := 0
+	err = fs.WalkDir(os.DirFS(s.name), ".", func(path string, d fs.DirEntry, err error) error {
+		hidden := err == nil && path != "." && strings.HasPrefix(d.Name(), ".")
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s: %w", s.name, err)
+		case hidden && d.IsDir():
+			return fs.SkipDir
+		case hidden || d.IsDir() || !slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(filepath.Ext(path))):
+			return nil
+		}
+		files++
+		return l.readFile(filepath.Join(s.name, path))
+	})
+	if err == nil && files == 0 {
+		return fmt.Errorf("%s: the folder has no .json, .yaml or .yml file", s.name)
+	}
+	return err
+}
+
+func (l *loader) readFile(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close() //nolint:errcheck // only read from
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() > maxInputBytes {
+		return fmt.Errorf("%s: %w", path, errInputSize())
+	}
+	return l.read(path, f, info.Size())
+}
+
+func (l *loader) read(name string, r io.Reader, size int64) error {
+	in := newWindow(r)
+	return split(name, in, func(batch []piece) error {
+		for _, d := range l.decoder.decodeAll(batch) {
+			if d.err != nil {
+				return d.err
+			}
+			if l.seen += max(1, len(d.entries)+len(d.skipped)); l.seen > maxObjects {
+				return fmt.Errorf("%s: %w: more than %d objects", name, ErrLimit, maxObjects)
+			}
+			for _, e := range d.entries {
+				l.apply(e)
+			}
+			for _, kind := range d.skipped {
+				l.skipped[kind]++
+			}
+		}
+		if l.opts.Progress != nil {
+			l.opts.Progress(name, in.source.count, size)
+		}
+		return nil
+	})
+}
