@@ -1,0 +1,239 @@
+package volume
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Book records how one attempt at a plan differs from the store. It is not safe
+// for concurrent use.
+type Book struct {
+	rules   *Rules
+	pages   map[int32]*page
+	holders map[*soloClaim]int
+	settled map[*unbound]settlement
+	taken   map[*pool]labels.Bitset
+	history map[placement][][]pick
+}
+
+// page holds the differences on one node.
+type page struct {
+	withDisks []*Need
+	evicted   []*v1.Pod
+	mounts    map[volumeID]int
+	attached  map[string]int // by driver
+}
+
+type placement struct {
+	need *Need
+	node int32
+}
+
+// pick is what a pod does about one unbound claim.
+type pick struct {
+	before   settlement
+	volume   *offer // nil: provision
+	position int    // of volume in the claim's pool, or -1 if it was set aside already
+}
+
+// smallPod is the number of unbound claims that Check handles without allocating.
+const smallPod = 8
+
+// NewBook starts an attempt in which nothing is placed yet.
+func (r *Rules) NewBook() *Book {
+	return &Book{
+		rules: r, pages: map[int32]*page{}, holders: map[*soloClaim]int{},
+		settled: map[*unbound]settlement{}, taken: map[*pool]labels.Bitset{}, history: map[placement][][]pick{},
+	}
+}
+
+// Check returns why the need cannot be met on a node of its masks, or "".
+func (b *Book) Check(n *Need, node int32) (reason string) {
+	if len(n.disks) > 0 && b.diskInUse(n, node) {
+		return reasonDisk
+	}
+	for _, c := range n.solo {
+		if c.holders+b.holders[c] > 0 {
+			return reasonInUse
+		}
+	}
+	for i := range n.demands {
+		if b.exceeds(&n.demands[i], node) {
+			return reasonLimit
+		}
+	}
+	if len(n.unbound) > 0 {
+		var room [smallPod]pick
+		_, reason = b.match(room[:0], n, node)
+	}
+	return reason
+}
+
+// Add places a pod that has passed Check, and returns its bindings.
+func (b *Book) Add(n *Need, node int32) []Binding {
+	b.change(n, node, 1)
+	if len(n.unbound) == 0 {
+		return nil
+	}
+	picks, reason := b.match(nil, n, node)
+	if reason != "" {
+		panic("volume: Add without a passing Check: " + reason)
+	}
+	b.history[placement{n, node}] = append(b.history[placement{n, node}], picks)
+	var bindings []Binding
+	for i, c := range n.unbound {
+		if binding := b.settle(c, picks[i], node); !slices.Contains(n.unbound[:i], c) {
+			bindings = append(bindings, binding)
+		}
+	}
+	return bindings
+}
+
+// Remove undoes the latest Add of the need on the node.
+func (b *Book) Remove(n *Need, node int32) {
+	b.change(n, node, -1)
+	if len(n.unbound) == 0 {
+		return
+	}
+	history := b.history[placement{n, node}]
+	b.history[placement{n, node}] = history[:len(history)-1]
+	for i, p := range history[len(history)-1] {
+		c := n.unbound[i]
+		b.settled[c] = p.before
+		if p.position >= 0 {
+			b.taken[c.choice.pool][p.position>>6] &^= 1 << (p.position & 63)
+		}
+	}
+}
+
+// Evict takes a bound pod off its node. Its claims stay bound and its volumes'
+// attachment objects stay, as they do until the controllers act.
+func (b *Book) Evict(pod *v1.Pod, node int32) { b.move(pod, node, -1) }
+
+// Restore undoes Evict.
+func (b *Book) Restore(pod *v1.Pod, node int32) { b.move(pod, node, 1) }
+
+func (b *Book) move(pod *v1.Pod, node int32, delta int) {
+	r := b.rules
+	if !r.frozen || !Uses(pod) {
+		return
+	}
+	p := b.page(node)
+	p.evicted = edit(p.evicted, pod, -delta)
+	for _, v := range r.store.podVolumes(pod) {
+		b.mount(node, v, delta)
+	}
+	var held []*soloClaim
+	for i := range pod.Spec.Volumes {
+		if source := pod.Spec.Volumes[i].PersistentVolumeClaim; source != nil {
+			if c := r.solo[nameIn(pod.Namespace, source.ClaimName)]; c != nil && !slices.Contains(held, c) {
+				held = append(held, c)
+				b.holders[c] += delta
+			}
+		}
+	}
+}
+
+func (b *Book) change(n *Need, node int32, delta int) {
+	if len(n.disks) > 0 {
+		p := b.page(node)
+		p.withDisks = edit(p.withDisks, n, delta)
+	}
+	for _, c := range n.solo {
+		b.holders[c] += delta
+	}
+	for _, d := range n.demands {
+		b.page(node).attached[d.driver] += delta * d.private
+		for _, v := range d.shared {
+			b.mount(node, v, delta)
+		}
+	}
+}
+
+// edit adds value to list or, for a negative delta, takes one copy out.
+func edit[T comparable](list []T, value T, delta int) []T {
+	if delta > 0 {
+		return append(list, value)
+	}
+	i := slices.Index(list, value)
+	return slices.Delete(list, i, i+1)
+}
+
+func (b *Book) page(node int32) *page {
+	if b.pages[node] == nil {
+		b.pages[node] = &page{mounts: map[volumeID]int{}, attached: map[string]int{}}
+	}
+	return b.pages[node]
+}
+
+func (b *Book) diskInUse(n *Need, node int32) bool {
+	p := b.pages[node]
+	for _, r := range b.rules.host(int(node)).residents {
+		if anyConflict(n.disks, r.disks) && (p == nil || !slices.Contains(p.evicted, r.pod)) {
+			return true
+		}
+	}
+	return p != nil && slices.ContainsFunc(p.withDisks, func(other *Need) bool { return anyConflict(n.disks, other.disks) })
+}
+
+// match appends a pick for each unbound claim. Smaller claims choose first, each
+// the smallest volume that will do, and those left over are provisioned.
+func (b *Book) match(picks []pick, n *Need, node int32) (_ []pick, reason string) {
+	for _, c := range n.unbound {
+		p := pick{before: b.settlement(c), position: -1}
+		switch own := p.before.volume; {
+		case p.before.node != anyNode:
+			if p.before.node != node {
+				return nil, reasonNoVolume
+			}
+		case own != nil && !isPicked(picks, own):
+			if own.nodes.Has(int(node)) {
+				p.volume = own
+			}
+		default:
+			if p.position = c.choice.best(int(node), b.taken[c.choice.pool], picks); p.position >= 0 {
+				p.volume = &c.choice.pool.offers[p.position]
+			}
+		}
+		if p.volume == nil && !c.zones.Has(int(node)) {
+			return nil, reasonNoVolume
+		}
+		if p.volume == nil && !c.roomy.Has(int(node)) {
+			return nil, reasonNoSpace
+		}
+		picks = append(picks, p)
+	}
+	return picks, ""
+}
+
+func isPicked(picks []pick, volume *offer) bool {
+	return slices.ContainsFunc(picks, func(p pick) bool { return p.volume == volume })
+}
+
+func (b *Book) settlement(c *unbound) settlement {
+	if s, ok := b.settled[c]; ok {
+		return s
+	}
+	return c.initial
+}
+
+func (b *Book) settle(c *unbound, p pick, node int32) Binding {
+	s, binding := b.settlement(c), Binding{Claim: c.name.name}
+	if p.volume == nil {
+		s.node = node
+	} else if binding.Volume = p.volume.name; s.volume == nil {
+		s.volume = p.volume
+	}
+	if p.position >= 0 {
+		pool := c.choice.pool
+		if b.taken[pool] == nil {
+			b.taken[pool] = labels.NewBitset(len(pool.offers))
+		}
+		b.taken[pool].Add(p.position)
+	}
+	b.settled[c] = s
+	return binding
+}

@@ -1,0 +1,77 @@
+package volume
+
+import "slices"
+
+// attachments is what one node has attached before the plan.
+type attachments struct {
+	mounts  map[volumeID]int  // by bound pods
+	objects map[volumeID]bool // has a VolumeAttachment, and so counts even without a pod
+	count   map[string]int    // by driver
+}
+
+func (r *Rules) attachments(node int32) *attachments {
+	if a := r.attached[node].Load(); a != nil {
+		return a
+	}
+	a := &attachments{map[volumeID]int{}, map[volumeID]bool{}, map[string]int{}}
+	note := func(v volumeID) {
+		if a.mounts[v] == 0 && !a.objects[v] {
+			a.count[v.driver]++
+		}
+	}
+	h := r.host(int(node))
+	for _, resident := range h.residents {
+		for _, v := range r.store.podVolumes(resident.pod) {
+			note(v)
+			a.mounts[v]++
+		}
+	}
+	for _, object := range h.attachments {
+		if pv := r.store.volumes.Get(*object.Spec.Source.PersistentVolumeName); pv != nil && pv.Spec.CSI != nil {
+			v := volumeID{driver: object.Spec.Attacher, handle: pv.Spec.CSI.VolumeHandle}
+			note(v)
+			a.objects[v] = true
+		}
+	}
+	r.attached[node].Store(a)
+	return a
+}
+
+// exceeds reports whether the demand takes the node past its driver's limit. A pod
+// that brings no new volume passes even on a node that is past it already.
+func (b *Book) exceeds(d *demand, node int32) bool {
+	h := b.rules.host(int(node))
+	i := slices.IndexFunc(h.limits, func(l limit) bool { return l.driver == d.driver })
+	if i < 0 {
+		return false
+	}
+	room, p := h.limits[i].count, b.pages[node]
+	if p != nil {
+		room -= int64(p.attached[d.driver])
+	}
+	// Most nodes are so far below the limit that their claims need not be looked up.
+	if int64(h.mentions+d.private+len(d.shared)) <= room {
+		return false
+	}
+	a, fresh := b.rules.attachments(node), d.private
+	for _, v := range d.shared {
+		mounts := a.mounts[v]
+		if p != nil {
+			mounts += p.mounts[v]
+		}
+		if mounts == 0 {
+			fresh++
+		}
+	}
+	return fresh > 0 && int64(a.count[d.driver]+fresh) > room
+}
+
+// mount records one more or one fewer use of a volume on a node.
+func (b *Book) mount(node int32, v volumeID, delta int) {
+	a, p := b.rules.attachments(node), b.page(node)
+	before := a.mounts[v] + p.mounts[v]
+	p.mounts[v] += delta
+	if !a.objects[v] && (before == 0 || before+delta == 0) {
+		p.attached[v.driver] += delta
+	}
+}

@@ -1,0 +1,197 @@
+package volume
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/flowsched/flowsched/internal/volume/claim"
+	"github.com/flowsched/flowsched/labels"
+)
+
+const selectedNodeKey = "volume.kubernetes.io/selected-node"
+
+// Values of settlement.node that are no position.
+const (
+	anyNode     = -1
+	unknownNode = -2
+)
+
+// unbound is a claim that waits for its first consumer.
+type unbound struct {
+	name    objectName
+	size    int64
+	initial settlement
+	choice  *choice  // nil if a node is selected already
+	zones   *nodeSet // for which the class can provision
+	roomy   *nodeSet // where it has the capacity to
+}
+
+// settlement is what has been decided for an unbound claim.
+type settlement struct {
+	volume *offer // set aside for it
+	node   int32  // for which a volume is being provisioned
+}
+
+// offer is a volume that a claim can bind.
+type offer struct {
+	name  string
+	size  int64
+	nodes *nodeSet
+}
+
+// bind adds a claim that waits for its first consumer.
+func (d *draft) bind(name objectName, m claim.Mount, private bool) error {
+	c := d.unbound[name]
+	if c == nil {
+		var err error
+		if c, err = d.newUnbound(name, m); err != nil {
+			return err
+		}
+		d.unbound[name] = c
+	}
+	switch {
+	case c.initial.node != anyNode:
+		d.allow(reasonNoVolume, d.once(question{topic: "node", a: strconv.Itoa(int(c.initial.node))}, func() labels.Bitset {
+			return d.where(func(node int) bool { return node == int(c.initial.node) })
+		}))
+		fallthrough
+	case c.initial.volume == nil && c.choice.fits.Count() == 0:
+		d.allow(reasonNoVolume, c.zones)
+		d.allow(reasonNoSpace, c.roomy)
+		if private {
+			d.provision = append(d.provision, Binding{Claim: name.name})
+			return nil
+		}
+	case c.initial.volume == nil:
+		d.allow(reasonNoVolume, c.choice.nodes)
+	}
+	d.need.unbound = append(d.need.unbound, c)
+	return nil
+}
+
+func (r *Rules) newUnbound(name objectName, m claim.Mount) (*unbound, error) {
+	c := &unbound{name: name, size: requestedSize(m.Claim), zones: r.provisionable(m.Class), roomy: r.roomy(m)}
+	volume, node, selected := r.store.decided(name, m.Claim)
+	if selected {
+		c.initial.node = unknownNode
+		if position, ok := r.index.Position(node); ok {
+			c.initial.node = int32(position)
+		}
+		return c, nil
+	}
+	c.initial.node = anyNode
+	if volume != nil {
+		c.initial.volume = new(r.offer(volume))
+	}
+	var err error
+	if c.choice, err = r.choice(m); err != nil {
+		return nil, fmt.Errorf("invalid spec.selector: %w", err)
+	}
+	return c, nil
+}
+
+// decided returns the volume set aside for an unbound claim and the node selected
+// for it, by the objects or by an earlier plan. Among several, the first name wins.
+func (s *Store) decided(name objectName, c *v1.PersistentVolumeClaim) (volume *v1.PersistentVolume, node string, selected bool) {
+	if node, selected = c.Annotations[selectedNodeKey]; selected {
+		return nil, node, true
+	}
+	consider := func(pv *v1.PersistentVolume) {
+		if suits(pv, c) && (volume == nil || pv.Name < volume.Name) {
+			volume = pv
+		}
+	}
+	for pv := range s.reserved.Members(name) {
+		if uid := pv.Spec.ClaimRef.UID; uid == "" || uid == c.UID {
+			consider(pv)
+		}
+	}
+	for pod := range s.users.Members(name) {
+		for _, b := range s.assumed.Get(pod) {
+			switch pv := s.volumes.Get(b.Volume); {
+			case b.Claim != name.name:
+			case b.Volume == "" && (!selected || pod.Spec.NodeName < node):
+				node, selected = pod.Spec.NodeName, true
+			case pv != nil && pv.Spec.ClaimRef == nil && pv.DeletionTimestamp == nil:
+				consider(pv)
+			}
+		}
+	}
+	return volume, node, selected
+}
+
+// suits holds the tests that even a volume set aside for the claim must pass.
+func suits(pv *v1.PersistentVolume, c *v1.PersistentVolumeClaim) bool {
+	return className(pv) == claim.ClassName(c) && volumeSize(pv) >= requestedSize(c) &&
+		volumeMode(pv.Spec.VolumeMode) == volumeMode(c.Spec.VolumeMode) &&
+		text(pv.Spec.VolumeAttributesClassName) == text(c.Spec.VolumeAttributesClassName)
+}
+
+func (r *Rules) offer(pv *v1.PersistentVolume) offer {
+	return offer{pv.Name, volumeSize(pv), r.selected(requiredNodes(pv))}
+}
+
+// roomy returns the nodes where the class reports room for the claim. As in
+// kube-scheduler, claims do not use that room up: only the driver knows how.
+func (r *Rules) roomy(m claim.Mount) *nodeSet {
+	_, sized := m.Claim.Spec.Resources.Requests[v1.ResourceStorage]
+	if d := r.store.drivers.Get(m.Class.Provisioner); !sized || d == nil || !isTrue(d.Spec.StorageCapacity) {
+		return r.all
+	}
+	size := requestedSize(m.Claim)
+	return r.once(question{"room", m.Class.Name, strconv.FormatInt(size, 10)}, func() labels.Bitset {
+		largest := r.largestVolumes(m.Class)
+		return r.where(func(node int) bool { return largest[node] >= size })
+	})
+}
+
+func (r *Rules) largestVolumes(class *storagev1.StorageClass) []int64 {
+	if r.largest[class.Name] == nil {
+		largest := slices.Repeat([]int64{-1}, len(r.nodes))
+		for c := range r.store.classCapacities.Members(class.Name) {
+			if limit := cmp.Or(c.MaximumVolumeSize, c.Capacity); limit != nil {
+				size := bytesOf(*limit)
+				for node := range r.topology(c.NodeTopology).All() {
+					largest[node] = max(largest[node], size)
+				}
+			}
+		}
+		r.largest[class.Name] = largest
+	}
+	return r.largest[class.Name]
+}
+
+func requestedSize(c *v1.PersistentVolumeClaim) int64 {
+	return bytesOf(c.Spec.Resources.Requests[v1.ResourceStorage])
+}
+
+func volumeSize(pv *v1.PersistentVolume) int64 { return bytesOf(pv.Spec.Capacity[v1.ResourceStorage]) }
+
+// bytesOf saturates where Quantity.Value would wrap around.
+func bytesOf(q resource.Quantity) int64 {
+	switch {
+	case q.Sign() <= 0:
+		return 0
+	case q.AsApproximateFloat64() > 9e18:
+		return math.MaxInt64
+	}
+	return q.Value()
+}
+
+func volumeMode(mode *v1.PersistentVolumeMode) string {
+	return cmp.Or(text(mode), string(v1.PersistentVolumeFilesystem))
+}
+
+func text[T ~string](p *T) string {
+	if p == nil {
+		return ""
+	}
+	return string(*p)
+}
