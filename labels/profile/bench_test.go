@@ -102,10 +102,8 @@ func BenchmarkChoose(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			for _, name := range t.Nodes() {
-				if _, err := t.Choose(rules, name); err != nil {
-					b.Fatal(err)
-				}
+			if _, err := t.ChooseAll(rules); err != nil {
+				b.Fatal(err)
 			}
 		}
 	})

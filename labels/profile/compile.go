@@ -33,7 +33,6 @@ type Rules struct {
 	// Each distinct test of a label has a number. A node is first reduced to the
 	// set of tests that it passes, so that a rule costs only a few bit look-ups.
 	nodeTests, podTests testIndex
-	podTestList         []labelTest // podTests, for walking
 	lastTest            int
 }
 
@@ -94,7 +93,6 @@ func compile(r *Rules, tuneds []Tuned, pools []Pool) (*Rules, error) {
 			}
 		}
 	}
-	r.podTestList = r.podTests.list()
 	slices.SortStableFunc(r.rules, func(a, b rule) int { return comparePriority(a.Priority, b.Priority) })
 	return r, nil
 }

@@ -74,12 +74,28 @@ func (t *labelTable) intern(l podLabel) labelID {
 	return id
 }
 
-func (t *labelTable) has(c labelCounts, l podLabel) bool {
-	id, found := t.ids[l]
-	if found {
-		_, found = c.find(id)
+// resolvedTest is a pod test whose label some node has.
+type resolvedTest struct {
+	label  labelID
+	number int
+}
+
+// resolve returns the tests that can pass, sorted by label.
+func (t *labelTable) resolve(index testIndex) []resolvedTest {
+	var resolved []resolvedTest
+	try := func(l podLabel, number int) {
+		if id, known := t.ids[l]; known {
+			resolved = append(resolved, resolvedTest{id, number})
+		}
 	}
-	return found
+	for key, tests := range index {
+		try(podLabel{key: key, anyValue: true}, tests.anyValue)
+		for value, number := range tests.byValue {
+			try(podLabel{key: key, value: value}, number)
+		}
+	}
+	slices.SortFunc(resolved, func(a, b resolvedTest) int { return int(a.label - b.label) })
+	return resolved
 }
 
 // add counts a label on a node, and reports whether it is new there.

@@ -1,9 +1,12 @@
 package profile
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -66,7 +69,8 @@ type Pool struct {
 
 // Read returns the Tuned objects and MachineConfigPools among objects, where they
 // are *[unstructured.Unstructured], as a dynamic client gives them. It ignores
-// everything else.
+// everything else. A field that it does not know is an error inside a rule or a
+// selector, where a misspelling would widen the rule to every node.
 func Read(objects ...metav1.Object) (tuneds []Tuned, pools []Pool, err error) {
 	for _, object := range objects {
 		u, ok := object.(*unstructured.Unstructured)
@@ -75,13 +79,13 @@ func Read(objects ...metav1.Object) (tuneds []Tuned, pools []Pool, err error) {
 		}
 		switch u.GroupVersionKind().GroupKind() {
 		case schema.GroupKind{Group: "tuned.openshift.io", Kind: "Tuned"}:
-			o, err := decode[tunedSpec](u)
+			o, err := decode[tunedSpec](u, "spec.recommend[")
 			if err != nil {
 				return nil, nil, err
 			}
 			tuneds = append(tuneds, Tuned{u.GetNamespace(), u.GetName(), o.Metadata.Labels, o.Spec.Profile, o.Spec.Recommend})
 		case schema.GroupKind{Group: "machineconfiguration.openshift.io", Kind: "MachineConfigPool"}:
-			o, err := decode[Pool](u)
+			o, err := decode[Pool](u, "spec.nodeSelector.", "spec.machineConfigSelector.")
 			if err != nil {
 				return nil, nil, err
 			}
@@ -104,12 +108,19 @@ type object[Spec any] struct {
 	Spec Spec `json:"spec"`
 }
 
-// decode goes through JSON because its errors name the field, which those of
-// apimachinery's converter do not.
-func decode[Spec any](u *unstructured.Unstructured) (o object[Spec], err error) {
+// decode refuses unknown fields under the strict paths. It goes through JSON because
+// those errors name the field, which the ones of apimachinery's converter do not.
+func decode[Spec any](u *unstructured.Unstructured, strict ...string) (o object[Spec], err error) {
+	var unknown []error
 	data, err := json.Marshal(u.Object)
 	if err == nil {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &o)
+		unknown, err = kjson.UnmarshalStrict(data, &o, kjson.DisallowUnknownFields)
+	}
+	for _, e := range unknown {
+		field, ok := errors.AsType[kjson.FieldError](e)
+		if ok && slices.ContainsFunc(strict, func(path string) bool { return strings.HasPrefix(field.FieldPath(), path) }) {
+			err = cmp.Or(err, e)
+		}
 	}
 	if err != nil {
 		return o, fmt.Errorf("%s %q: %w: %w", u.GetKind(), u.GetName(), ErrInvalid, err)

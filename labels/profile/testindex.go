@@ -41,20 +41,3 @@ func (index testIndex) mark(passed labels.Bitset, key, value string) {
 		passed.Add(tests.byValue[value]) // always, for a value that no rule names
 	}
 }
-
-type labelTest struct {
-	podLabel
-	number int
-}
-
-// list returns the tests, in no particular order.
-func (index testIndex) list() []labelTest {
-	var list []labelTest
-	for key, tests := range index {
-		list = append(list, labelTest{podLabel{key: key, anyValue: true}, tests.anyValue})
-		for value, number := range tests.byValue {
-			list = append(list, labelTest{podLabel{key: key, value: value}, number})
-		}
-	}
-	return list
-}

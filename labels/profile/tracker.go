@@ -175,30 +175,51 @@ func (t *Tracker) ClearPods() (changed []string) {
 	return changed
 }
 
-// Nodes returns the names of the nodes, sorted. When the rules change, all of
-// them need choosing again.
-func (t *Tracker) Nodes() []string {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return slices.Sorted(maps.Keys(t.nodes))
-}
-
 // Choose is [Rules.Choose] with the labels recorded for a node and its pods. A
 // node that was removed, or that only pods have named, gives [ErrUnknownNode].
 func (t *Tracker) Choose(rules *Rules, node string) (Choice, error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	n, known := t.nodes[node]
-	if !known {
+	if _, known := t.nodes[node]; !known {
 		return Choice{}, fmt.Errorf("%w %q", ErrUnknownNode, node)
 	}
+	return t.choose(rules, t.table.resolve(rules.podTests), node)
+}
+
+// NodeChoice is the choice for one node.
+type NodeChoice struct {
+	Node string `json:"name"`
+	Choice
+}
+
+// ChooseAll chooses for every node, as is needed when the rules change. The result
+// is sorted by node. It is complete even with an error, which wraps [ErrNoRule]
+// and names the first of the nodes that were left with the [Fallback] profile.
+func (t *Tracker) ChooseAll(rules *Rules) (choices []NodeChoice, err error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	podTests := t.table.resolve(rules.podTests)
+	choices = make([]NodeChoice, 0, len(t.nodes))
+	for _, node := range slices.Sorted(maps.Keys(t.nodes)) {
+		choice, errNode := t.choose(rules, podTests, node)
+		if errNode != nil && err == nil {
+			err = fmt.Errorf("node %q: %w", node, errNode)
+		}
+		choices = append(choices, NodeChoice{node, choice})
+	}
+	return choices, err
+}
+
+func (t *Tracker) choose(rules *Rules, podTests []resolvedTest, node string) (Choice, error) {
 	s := rules.newSubject()
-	for _, l := range n.labels {
+	for _, l := range t.nodes[node].labels {
 		s.addNodeLabel(rules, l.key, l.value)
 	}
 	if h := t.hosts[node]; h != nil {
-		for _, test := range rules.podTestList {
-			if t.table.has(h.counts, test.podLabel) {
+		counts := h.counts
+		for _, test := range podTests {
+			position, found := counts.find(test.label)
+			if counts = counts[position:]; found {
 				s.passed.Add(test.number)
 			}
 		}
