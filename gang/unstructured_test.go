@@ -1,0 +1,122 @@
+package gang_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/flowsched/flowsched/gang"
+)
+
+const (
+	nativeGroup  = "apiVersion: scheduling.k8s.io/v1beta1\nkind: PodGroup"
+	nativeAlpha  = "apiVersion: scheduling.k8s.io/v1alpha3\nkind: PodGroup"
+	volcanoGroup = "apiVersion: scheduling.volcano.sh/v1beta1\nkind: PodGroup"
+	coGroup      = "apiVersion: scheduling.x-k8s.io/v1alpha1\nkind: PodGroup"
+	volcanoJob   = "apiVersion: batch.volcano.sh/v1alpha1\nkind: Job"
+)
+
+func read(t *testing.T, header, spec string) *gang.Group {
+	t.Helper()
+	g, err := gang.FromUnstructured(object(t, header+"\nmetadata: {name: g, uid: u1}\nspec: "+spec))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g
+}
+
+func TestFromUnstructured(t *testing.T) {
+	const tasks = "tasks: [{name: ps, replicas: 2, minAvailable: 1}, {name: worker, replicas: 4, minAvailable: 2}]"
+	for _, tt := range []struct {
+		header, spec string
+		want         *gang.Group
+	}{
+		{
+			nativeGroup, "{priority: 5, schedulingPolicy: {gang: {minCount: 3}}, schedulingConstraints: {topology: [{key: rack}]}}",
+			&gang.Group{Minimum: 3, Priority: new(int32(5)), Required: []string{"rack"}},
+		},
+		{nativeAlpha, "{schedulingPolicy: {basic: {}}}", &gang.Group{Basic: true}},
+		{
+			volcanoGroup, "{minMember: 3, minTaskMember: {ps: 1}, networkTopology: {mode: soft}}",
+			&gang.Group{Source: gang.Volcano, Minimum: 3, TaskMinimums: map[string]int{"ps": 1}},
+		},
+		{volcanoGroup, "{}", &gang.Group{Source: gang.Volcano, Basic: true}},
+		{
+			coGroup, "{minMember: 2, minResources: {cpu: 4}, scheduleTimeoutSeconds: 10}",
+			&gang.Group{Source: gang.Coscheduling, Minimum: 2, MinResources: v1.ResourceList{"cpu": resource.MustParse("4")}},
+		},
+		{volcanoJob, "{" + tasks + "}", &gang.Group{Source: gang.Volcano, Minimum: 3, TaskMinimums: map[string]int{"ps": 1, "worker": 2}}},
+		{volcanoJob, "{minAvailable: 2, " + tasks + "}", &gang.Group{Source: gang.Volcano, Minimum: 2, TaskMinimums: map[string]int{"ps": 1, "worker": 2}}},
+		{
+			volcanoJob, `{tasks: [{replicas: 2}, {replicas: 8, partitionPolicy: {minPartitions: 1, partitionSize: 4}},
+  {replicas: 3, partitionPolicy: {partitionSize: 3}}, {replicas: 5, minAvailable: 0}]}`,
+			&gang.Group{Source: gang.Volcano, Minimum: 9, TaskMinimums: map[string]int{"default0": 2, "default1": 4, "default2": 3, "default3": 0}},
+		},
+		{"apiVersion: batch/v1\nkind: Job", "{}", nil},
+	} {
+		if diff := cmp.Diff(tt.want, read(t, tt.header, tt.spec), cmpopts.IgnoreFields(gang.Group{}, "TypeMeta", "ObjectMeta")); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", tt.spec, diff)
+		}
+	}
+}
+
+func TestMalformedGroupHoldsItsMembers(t *testing.T) {
+	for _, tt := range []struct{ header, spec, message string }{
+		{nativeGroup, "{schedulingPolicy: {gang: {minCount: 0}}}", "minCount is 0"},
+		{nativeGroup, "{schedulingPolicy: {gang: {minCount: 4294967297}}}", "minCount"},
+		{nativeGroup, "{}", "exactly one"},
+		{nativeGroup, "{schedulingPolicy: {basic: {}, gang: {minCount: 1}}}", "exactly one"},
+		{nativeGroup, "{schedulingPolicy: {basic: {}}, parentCompositePodGroupName: up}", "cannot be evaluated"},
+		{volcanoGroup, "{minMember: -1}", "minMember is -1"},
+		{volcanoGroup, "{minMember: two}", "minMember"},
+		{volcanoGroup, "{minMember: 1.5}", "minMember"},
+		{volcanoGroup, "{minMember: 1, minTaskMember: {ps: -1}}", `task "ps"`},
+		{volcanoGroup, "{minMember: 1, networkTopology: {highestTierAllowed: 1}}", "cannot be evaluated"},
+		{volcanoGroup, "{minMember: 1, subGroupPolicy: [{networkTopology: {mode: hard}}]}", "cannot be evaluated"},
+		{coGroup, "null", "minMember is 0"},
+		{coGroup, "[]", "spec"},
+		{coGroup, "{minMember: 1, minResources: {cpu: -1}}", "minResources"},
+		{volcanoJob, "{}", "tasks is empty"},
+		{volcanoJob, "{tasks: [{name: default1, replicas: 1}, {replicas: 1}]}", "used twice"},
+		{volcanoJob, "{tasks: [{replicas: -1}]}", "replicas is negative"},
+		{volcanoJob, "{tasks: [{replicas: 1, minAvailable: -1}]}", "minimum is -1"},
+		{volcanoJob, "{tasks: [{replicas: 1, minAvailable: 2}]}", "minimum is 2"},
+		{volcanoJob, "{tasks: [{replicas: 4, partitionPolicy: {minPartitions: -2, partitionSize: -2}}]}", "negative"},
+		{volcanoJob, "{tasks: [{replicas: 4, partitionPolicy: {minPartitions: 65536, partitionSize: 65536}}]}", "4294967296"},
+		{volcanoJob, "{minAvailable: 2, tasks: [{replicas: 1}]}", "minAvailable is 2"},
+		{volcanoJob, "{minAvailable: -1, tasks: [{replicas: 1}]}", "minAvailable is -1"},
+		{volcanoJob, "{networkTopology: {mode: hard}, tasks: [{replicas: 1}]}", "cannot be evaluated"},
+		{volcanoJob, "{tasks: [{replicas: 1, partitionPolicy: {networkTopology: {}}}]}", "cannot be evaluated"},
+	} {
+		g := read(t, tt.header, tt.spec)
+		_, err := gang.Resolve(g.Key(), pods("p", 4), only(g))
+		if !errors.Is(err, gang.ErrInvalid) || !strings.Contains(fmt.Sprint(err), tt.message) {
+			t.Errorf("%s: got %v, want ErrInvalid with %q", tt.spec, err, tt.message)
+		}
+		if want := tt.message == "cannot be evaluated"; errors.Is(err, errors.ErrUnsupported) != want {
+			t.Errorf("%s: %v matches ErrUnsupported: want %v", tt.spec, err, want)
+		}
+	}
+}
+
+func TestUnusableMetadata(t *testing.T) {
+	for _, metadata := range []string{"{}", "{name: g, labels: 3}"} {
+		if _, err := gang.FromUnstructured(object(t, coGroup+"\nmetadata: "+metadata)); !errors.Is(err, gang.ErrInvalid) {
+			t.Errorf("%s: got %v, want ErrInvalid", metadata, err)
+		}
+	}
+}
+
+func TestJobSharesItsPodGroupsKey(t *testing.T) {
+	job := read(t, volcanoJob, "{tasks: [{replicas: 1}]}")
+	group, err := gang.FromUnstructured(object(t, volcanoGroup+"\nmetadata: {name: g-u1, namespace: default}"))
+	if err != nil || job.Key() != group.Key() || !job.FromJob() || group.FromJob() {
+		t.Errorf("got job %v, group %v, error %v", job, group, err)
+	}
+}

@@ -1,0 +1,62 @@
+package rollout_test
+
+import (
+	"fmt"
+	"log"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/flowsched/flowsched/rollout"
+)
+
+func running(image string) v1.PodTemplateSpec {
+	return v1.PodTemplateSpec{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "web", Image: image}}}}
+}
+
+// One pass of a controller, just after the image was changed.
+func Example() {
+	d := rollout.FromDeployment(&appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec:       appsv1.DeploymentSpec{Replicas: new(int32(10)), Template: running("web:2")},
+	})
+	old := rollout.FromReplicaSet(&appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Name: "web-old"},
+		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(10)), Template: running("web:1")},
+		Status:     appsv1.ReplicaSetStatus{Replicas: 10, AvailableReplicas: 10},
+	})
+
+	step, err := d.Next([]*rollout.Set{old})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("create a set of", *step.Create.ReplicaSet().Spec.Replicas)
+	for _, update := range step.Updates {
+		fmt.Printf("resize %s from %d to %d\n", update.Name, update.From, update.To) // send update.MergePatch()
+	}
+	// Output:
+	// create a set of 3
+	// resize web-old from 10 to 8
+}
+
+// A paused rollout of 30 replicas, with a surge of 3, is scaled to 50.
+func ExampleDeployment_Scale() {
+	d := &rollout.Deployment{Replicas: new(int32(50)), MaxSurge: new(intstr.FromInt32(3)), Paused: true}
+	stamp, _ := d.Kind.Stamp(nil, rollout.Limits{Replicas: 30, Surge: 3})
+	scaling, err := d.Scale([]*rollout.Set{
+		{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: stamp}, Size: 15},
+		{ObjectMeta: metav1.ObjectMeta{Name: "b", Annotations: stamp}, Size: 13},
+		{ObjectMeta: metav1.ObjectMeta{Name: "c", Annotations: stamp}, Size: 5},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(scaling)
+	// Output:
+	// +20 to reach 53
+	// a: 15 -> 24 (15*53/33 is about 24; granted +9, leftover +0)
+	// b: 13 -> 21 (13*53/33 is about 21; granted +8, leftover +0)
+	// c: 5 -> 8 (5*53/33 is about 8; granted +3, leftover +0)
+}
