@@ -2,9 +2,7 @@ package manifest
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"hash/fnv"
 	"math"
 	"slices"
 	"strconv"
@@ -12,12 +10,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/rollout"
 )
 
 const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
@@ -54,7 +51,7 @@ func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 			counted[pod] = true
 		}
 		have += active(pods)
-		if current == nil && (sameTemplate(&set.Spec.Template, &d.Spec.Template) || d.Spec.Paused && i == len(sets)-1) {
+		if current == nil && (rollout.Pods.SameTemplate(template(&set.Spec.Template), template(&d.Spec.Template)) || d.Spec.Paused && i == len(sets)-1) {
 			current, upToDate = set, active(pods)
 		}
 	}
@@ -73,36 +70,28 @@ func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 }
 
 func (x *expander) newReplicaSet(e *entry, d *appsv1.Deployment) *appsv1.ReplicaSet {
-	hash := templateHash(&d.Spec.Template, 0)
-	for collisions := 1; find[*appsv1.ReplicaSet](x.store, d.Namespace, d.Name+"-"+hash) != nil; collisions++ {
-		hash = templateHash(&d.Spec.Template, collisions)
+	hash := templateHash(&d.Spec.Template, nil)
+	for collisions := int32(1); find[*appsv1.ReplicaSet](x.store, d.Namespace, rollout.SetName(d.Name, hash)) != nil; collisions++ {
+		hash = templateHash(&d.Spec.Template, &collisions)
 	}
 	set := &appsv1.ReplicaSet{ObjectMeta: x.childOf(d), Spec: appsv1.ReplicaSetSpec{
-		Selector: cmp.Or(d.Spec.Selector.DeepCopy(), &metav1.LabelSelector{}),
+		Selector: rollout.SelectorWithLabel(d.Spec.Selector, hashLabel, rollout.EncodeHash(hash)),
 		Template: *d.Spec.Template.DeepCopy(),
 	}}
-	set.Name = d.Name + "-" + hash
-	set.Labels = withLabel(d.Spec.Template.Labels, hashLabel, hash)
+	set.Name = rollout.SetName(d.Name, hash)
+	set.Labels = rollout.WithLabel(d.Spec.Template.Labels, hashLabel, rollout.EncodeHash(hash))
 	set.Spec.Template.Labels = set.Labels
-	set.Spec.Selector.MatchLabels = withLabel(set.Spec.Selector.MatchLabels, hashLabel, hash)
 	x.create(e, set)
 	return set
 }
 
-func withLabel(labels map[string]string, name, value string) map[string]string {
-	return union(labels, map[string]string{name: value})
+func template(t *v1.PodTemplateSpec) *rollout.Template {
+	return &rollout.Template{ObjectMeta: t.ObjectMeta, Pod: &t.Spec}
 }
 
-func sameTemplate(a, b *v1.PodTemplateSpec) bool {
-	p, q := *a, *b
-	p.Labels, q.Labels = withLabel(p.Labels, hashLabel, ""), withLabel(q.Labels, hashLabel, "")
-	return equality.Semantic.DeepEqual(p, q)
-}
-
-func templateHash(t *v1.PodTemplateSpec, collisions int) string {
-	h := fnv.New32a()
-	_ = json.NewEncoder(h).Encode(t) // it was decoded from JSON, and hashes do not fail
-	return rand.SafeEncodeString(strconv.FormatUint(uint64(h.Sum32()+uint32(collisions)), 10))
+func templateHash(t *v1.PodTemplateSpec, collisions *int32) uint32 {
+	hash, _ := rollout.Pods.Hash(template(t), collisions) // what was decoded can be encoded
+	return hash
 }
 
 func (x *expander) replicaSet(e *entry, set *appsv1.ReplicaSet) error {
@@ -132,7 +121,7 @@ func (x *expander) statefulSet(e *entry, set *appsv1.StatefulSet) error {
 	name := func(ordinal int) string { return set.Name + "-" + strconv.Itoa(ordinal) }
 	claims := set.Spec.VolumeClaimTemplates
 	t := set.Spec.Template.DeepCopy()
-	t.Labels = withLabel(t.Labels, appsv1.StatefulSetRevisionLabel, cmp.Or(set.Status.UpdateRevision, set.Name+"-"+templateHash(t, 0)))
+	t.Labels = rollout.WithLabel(t.Labels, appsv1.StatefulSetRevisionLabel, cmp.Or(set.Status.UpdateRevision, set.Name+"-"+rollout.EncodeHash(templateHash(t, nil))))
 	t.Spec.Subdomain = set.Spec.ServiceName
 	claimed := map[string]bool{}
 	for _, c := range claims {
@@ -163,7 +152,7 @@ func (x *expander) daemonSet(e *entry, set *appsv1.DaemonSet) error {
 		return err
 	}
 	t := set.Spec.Template.DeepCopy()
-	t.Labels = withLabel(t.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, templateHash(t, 0))
+	t.Labels = rollout.WithLabel(t.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, rollout.EncodeHash(templateHash(t, nil)))
 	t.Labels["pod-template-generation"] = cmp.Or(set.Annotations[appsv1.DeprecatedTemplateGeneration], "1")
 	tolerateNodeTrouble(&t.Spec)
 	only := t.Spec.NodeName

@@ -87,11 +87,13 @@ func (d *decoder) value(at origin, data []byte, verbatim bool, list metav1.TypeM
 	k, kindErr := kindOf(t)
 	if k != nil {
 		e, err := d.object(at, data, size, k, t)
+		if err != nil || e.rejected != nil {
+			err = cmp.Or(checkSyntax(at, data), err)
+		}
 		if err == nil {
 			out.entries = append(out.entries, e)
-			return nil
 		}
-		return cmp.Or(checkSyntax(at, data), err)
+		return err
 	}
 	if err := checkSyntax(at, data); err != nil {
 		return err
@@ -101,7 +103,7 @@ func (d *decoder) value(at origin, data []byte, verbatim bool, list metav1.TypeM
 		items = member(data, "items")
 	}
 	switch {
-	case string(data) == "null" || string(items) == "null":
+	case string(data) == "null" || string(data) == "{}" || string(items) == "null":
 	case bytes.HasPrefix(items, []byte{'['}):
 		counted := 0 // bytes of data whose lines are in at.line
 		at.item = 0
@@ -121,8 +123,8 @@ func (d *decoder) value(at origin, data []byte, verbatim bool, list metav1.TypeM
 		return fmt.Errorf("%v: kind: missing; is this a Kubernetes object?", at)
 	case kindErr != nil:
 		return fmt.Errorf("%v: %w", at, kindErr)
-	case t.Kind == "Table" && strings.HasPrefix(t.APIVersion, "meta.k8s.io/"), t.Kind == "List":
-		return fmt.Errorf("%v: items: missing from this %s, or not a list", at, t.Kind)
+	case t.Kind == "List":
+		return fmt.Errorf("%v: items: missing, or not a list", at)
 	default:
 		out.skipped = append(out.skipped, t.Kind)
 	}
@@ -131,8 +133,18 @@ func (d *decoder) value(at origin, data []byte, verbatim bool, list metav1.TypeM
 
 func errDepth() error { return fmt.Errorf("%w: nested more than %d deep", ErrLimit, maxDepth) }
 
+// checkSyntax makes sure that data is JSON, and not two objects run together.
 func checkSyntax(at origin, data []byte) error {
 	if json.Valid(data) {
+		kinds := 0
+		for name := range members(data) {
+			if unquote(name) == "kind" {
+				kinds++
+			}
+		}
+		if kinds > 1 {
+			return fmt.Errorf(`%v: kind: given twice; is a "---" missing between two objects?`, at)
+		}
 		return nil
 	}
 	err := json.Unmarshal(data, &struct{}{})
@@ -186,7 +198,7 @@ func (d *decoder) object(at origin, data []byte, size extent, k *kind, t metav1.
 		return nil, e.wrap(errors.New("metadata.name: missing"))
 	case err == nil:
 		return e, nil
-	case named && isPendingPod(k, data) && !errors.Is(err, ErrLimit) && json.Valid(data):
+	case named && isPendingPod(k, data) && !errors.Is(err, ErrLimit):
 		e.rejected = err
 		return e, nil
 	}

@@ -79,6 +79,7 @@ func expand(s *store, a *admission) (int, error) {
 }
 
 func (x *expander) workload(e *entry) error {
+	// A Deployment that is being deleted must still speak for its ReplicaSets.
 	if _, ok := e.object.(*appsv1.Deployment); !ok && e.object.GetDeletionTimestamp() != nil {
 		return nil
 	}

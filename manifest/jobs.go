@@ -17,6 +17,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/rollout"
 )
 
 // job orders as many pods as the Job would run at once.
@@ -59,8 +60,8 @@ func (x *expander) job(e *entry, job *batchv1.Job) error {
 		number := strconv.Itoa(index)
 		pod.GenerateName += number + "-"
 		pod.Spec.Hostname = job.Name + "-" + number
-		pod.Labels = withLabel(pod.Labels, batchv1.JobCompletionIndexAnnotation, number)
-		pod.Annotations = withLabel(pod.Annotations, batchv1.JobCompletionIndexAnnotation, number)
+		pod.Labels = rollout.WithLabel(pod.Labels, batchv1.JobCompletionIndexAnnotation, number)
+		pod.Annotations = rollout.WithLabel(pod.Annotations, batchv1.JobCompletionIndexAnnotation, number)
 	}
 	return x.order(o, "spec.parallelism", openIndexes(job, pods, int(*completions), int(lacking)))
 }
@@ -157,14 +158,14 @@ func (x *expander) volcanoJob(e *entry, u *unstructured.Unstructured) error {
 	for i, task := range job.Spec.Tasks {
 		name, t := cmp.Or(task.Name, "default"+strconv.Itoa(i)), &more.Spec.Tasks[i].Template
 		identity := map[string]string{gang.VolcanoJobKey: job.Name, gang.VolcanoTaskKey: name}
-		t.Labels, t.Annotations = union(t.Labels, identity), withLabel(union(t.Annotations, identity), gang.VolcanoGroupKey, job.GroupName())
+		t.Labels, t.Annotations = union(t.Labels, identity), rollout.WithLabel(union(t.Annotations, identity), gang.VolcanoGroupKey, job.GroupName())
 		t.Spec.SchedulerName = cmp.Or(t.Spec.SchedulerName, more.Spec.SchedulerName, "volcano")
 		t.Spec.PriorityClassName = cmp.Or(t.Spec.PriorityClassName, more.Spec.PriorityClassName)
 		t.Spec.Volumes = append(t.Spec.Volumes, volumes...)
 		o := order{from: e, owner: u, template: t, vary: func(pod *v1.Pod, index int) {
 			pod.Name = job.PodName(name, index)
-			pod.Labels = withLabel(pod.Labels, gang.VolcanoIndexKey, strconv.Itoa(index))
-			pod.Annotations = withLabel(pod.Annotations, gang.VolcanoIndexKey, strconv.Itoa(index))
+			pod.Labels = rollout.WithLabel(pod.Labels, gang.VolcanoIndexKey, strconv.Itoa(index))
+			pod.Annotations = rollout.WithLabel(pod.Annotations, gang.VolcanoIndexKey, strconv.Itoa(index))
 		}}
 		absent := func(index int) bool { return find[*v1.Pod](x.store, job.Namespace, job.PodName(name, index)) == nil }
 		if err := x.order(o, fmt.Sprintf("spec.tasks[%d].replicas", i), span(0, task.Replicas, absent)); err != nil {

@@ -76,6 +76,8 @@ func kindOf(t metav1.TypeMeta) (*kind, error) {
 		builtin := !k.custom && !strings.Contains(group, ".")
 		switch {
 		case !builtin && k.group != group:
+		case k.name == t.Kind && t.APIVersion == "":
+			return nil, fmt.Errorf("apiVersion: missing; a %s has %q", k.name, k.apiVersion())
 		case k.name == t.Kind:
 			return nil, fmt.Errorf("apiVersion: %q is not supported for a %s; use %q", t.APIVersion, k.name, k.apiVersion())
 		case resembles(t.Kind, k.name):

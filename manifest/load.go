@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -76,7 +77,7 @@ func Load(opts Options, sources ...Source) (*Result, error) {
 			return nil, err
 		}
 	}
-	result := &Result{Skipped: l.skipped}
+	result := &Result{Skipped: l.skipped, Warnings: l.empty}
 	for _, e := range l.entries {
 		setDefaults(e.object)
 	}
@@ -92,7 +93,7 @@ func Load(opts Options, sources ...Source) (*Result, error) {
 	for _, e := range l.entries {
 		switch {
 		case e.rejected != nil:
-			result.Rejected = append(result.Rejected, Rejected{*e.meta(), e.wrap(e.rejected)})
+			result.Rejected = append(result.Rejected, Rejected{e.object.(*v1.Pod).ObjectMeta, e.wrap(e.rejected)})
 		case !e.kind.internal:
 			result.Objects = append(result.Objects, e.object)
 		}
@@ -108,7 +109,8 @@ type loader struct {
 	opts    Options
 	decoder decoder
 	skipped map[string]int
-	seen    int // objects, skipped ones included
+	empty   []string // a warning for each source with no document
+	seen    int      // objects, skipped ones included
 }
 
 func (l *loader) readSource(s Source) error {
@@ -159,8 +161,8 @@ func (l *loader) readFile(path string) error {
 }
 
 func (l *loader) read(name string, r io.Reader, size int64) error {
-	in := newWindow(r)
-	return split(name, in, func(batch []piece) error {
+	in, seen := newWindow(r), l.seen
+	err := split(name, in, func(batch []piece) error {
 		for _, d := range l.decoder.decodeAll(batch) {
 			if d.err != nil {
 				return d.err
@@ -180,4 +182,8 @@ func (l *loader) read(name string, r io.Reader, size int64) error {
 		}
 		return nil
 	})
+	if l.seen == seen {
+		l.empty = append(l.empty, name+" is empty")
+	}
+	return err
 }

@@ -46,7 +46,10 @@ type splitter struct {
 	hold bool
 }
 
-const batchPieces = 4096
+const (
+	batchPieces = 4096
+	listFields  = 16 // a list has four; a long document with many is no list
+)
 
 func split(name string, in *window, emit func([]piece) error) error {
 	s := &splitter{in: in, at: origin{file: name}, emit: emit}
@@ -127,7 +130,7 @@ func (s *splitter) flush() error {
 }
 
 func (s *splitter) fail(err error) error {
-	s.at.line = s.in.line
+	s.at.line, s.at.document = s.in.line, max(s.at.document, 1)
 	return fmt.Errorf("%v: %w", s.at, err)
 }
 
@@ -158,7 +161,7 @@ func (s *splitter) jsonDocument() error {
 		return s.jsonItems(list)
 	}
 	s.in.eat('{')
-	for size := 0; ; {
+	for size, fields := 0, 0; ; fields++ {
 		name, err := s.jsonValue()
 		if err != nil {
 			return err
@@ -177,7 +180,7 @@ func (s *splitter) jsonDocument() error {
 		switch {
 		case err != nil:
 			return err
-		case size > maxObjectBytes:
+		case size > maxObjectBytes || fields > listFields:
 			return s.fail(errObjectSize())
 		case s.in.eat('}'):
 			return s.flush()
@@ -243,7 +246,10 @@ func (s *splitter) yamlDocument() error {
 		return s.add(n, true, nil)
 	}
 	list := &metav1.TypeMeta{}
-	for size := 0; len(s.in.data) > 0 && !isMarker(s.in.data); {
+	for size, fields := 0, 0; len(s.in.data) > 0 && !isMarker(s.in.data); fields++ {
+		if fields > listFields {
+			return s.fail(errObjectSize())
+		}
 		if string(bytes.TrimRight(firstLine(s.in.view()), " \r\n")) == "items:" {
 			if err := s.yamlItems(list); err != nil {
 				return err

@@ -26,7 +26,7 @@ type entry struct {
 	kind     *kind
 	object   metav1.Object
 	notes    []string
-	rejected error // set for a pending pod only, which then has just its metadata
+	rejected error // set for a pending pod only, of which only the metadata can be trusted
 }
 
 type key struct {
@@ -35,8 +35,6 @@ type key struct {
 }
 
 func (e *entry) key() key { return key{e.kind, e.object.GetNamespace(), e.object.GetName()} }
-
-func (e *entry) meta() *metav1.ObjectMeta { return &e.object.(*v1.Pod).ObjectMeta }
 
 func (e *entry) setType(t metav1.TypeMeta) {
 	e.object.(runtime.Object).GetObjectKind().SetGroupVersionKind(t.GroupVersionKind())

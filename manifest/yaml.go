@@ -1,9 +1,12 @@
 package manifest
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,12 +20,13 @@ import (
 // two reasons: aliases are expanded against a budget in bytes, and a key that is
 // given twice reaches the check for dropped fields.
 func yamlToJSON(text []byte, line int) ([]byte, error) {
-	var root yaml.Node
-	if err := yaml.Unmarshal(text, &root); err != nil {
+	var root, surplus yaml.Node
+	parser := yaml.NewDecoder(bytes.NewReader(text))
+	if err := parser.Decode(&root); err != nil {
 		return nil, relocate(err, line)
 	}
-	if len(root.Content) == 0 {
-		return []byte("null"), nil
+	if err := parser.Decode(&surplus); err != io.EOF {
+		return nil, relocate(cmp.Or(err, errors.New("lines must end in LF or CRLF")), line)
 	}
 	c := converter{out: make([]byte, 0, len(text)), budget: min(maxAliasGrowth*len(text), 4*maxObjectBytes)}
 	err := c.value(root.Content[0], 0)
