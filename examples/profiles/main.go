@@ -11,7 +11,6 @@ package main
 
 import (
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -49,7 +48,8 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		}
 		return nil
 	})
-	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+	files, err := cli.Parse(flags, args)
+	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	} else if err != nil {
 		return 2
@@ -59,7 +59,6 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return status
 	}
 
-	files := flags.Args()
 	if len(files) == 0 {
 		_, _ = fmt.Fprintln(stderr, "No FILE given: showing the built-in demo, examples/profiles/demo.yaml.")
 		files, stdin = []string{"-"}, strings.NewReader(demo)
@@ -124,9 +123,7 @@ func compile(objects []metav1.Object) (*profile.Rules, error) {
 }
 
 func writeJSON(w io.Writer, choices []profile.NodeChoice) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(map[string][]profile.NodeChoice{"nodes": choices})
+	return cli.WriteJSON(w, map[string][]profile.NodeChoice{"nodes": choices})
 }
 
 func writeTable(w io.Writer, choices []profile.NodeChoice) error {
