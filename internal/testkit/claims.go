@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,8 +36,9 @@ func (g *generator) claimMounter(namespace, volume string, reuse bool) func(*v1.
 	switch g.intn(4) {
 	case 2:
 		shared := fmt.Sprint("shared", g.serial)
-		if reuse && len(g.PersistentVolumeClaims) > 0 && g.oneIn(2) {
-			shared = pick(g, g.PersistentVolumeClaims...).Name
+		others := slices.DeleteFunc(slices.Clone(g.PersistentVolumeClaims), func(c *v1.PersistentVolumeClaim) bool { return c.Namespace != namespace })
+		if reuse && len(others) > 0 && g.oneIn(2) {
+			shared = pick(g, others...).Name
 		} else {
 			g.addClaim(namespace, shared, spec, unbound)
 		}

@@ -56,6 +56,7 @@ const (
 func Cluster(features Features) *rapid.Generator[*model.Snapshot] {
 	return rapid.Custom(func(t *rapid.T) *model.Snapshot {
 		g := &generator{t: t, bit: rapid.Bool(), Snapshot: &model.Snapshot{}}
+		keepNodes, keepPods := g.sieve(8), g.sieve(40)
 		for f := Features(1); f <= features && f != 0; f <<= 1 {
 			if features&f != 0 && (bits.OnesCount32(uint32(features)) <= 3 || g.oneIn(2)) {
 				g.features |= f
@@ -70,6 +71,7 @@ func Cluster(features Features) *rapid.Generator[*model.Snapshot] {
 			g.addWorkload(i)
 		}
 		g.addBudgets()
+		g.Nodes, g.Pods = sift(g.Nodes, keepNodes), sift(g.Pods, keepPods)
 		return g.Snapshot
 	})
 }
@@ -108,6 +110,26 @@ func (g *generator) intn(n int) (v int) {
 		}
 	}
 	return v % n
+}
+
+// sieve says which objects to keep: nearly all, but it shrinks to none. Drawn first
+// and at a fixed length, it lets rapid drop an object without disturbing the rest.
+func (g *generator) sieve(n int) []bool {
+	keep := make([]bool, n)
+	for i := range keep {
+		keep[i] = g.intn(32) > 0
+	}
+	return keep
+}
+
+// sift always keeps the first object.
+func sift[T any](objects []T, keep []bool) (kept []T) {
+	for i, obj := range objects {
+		if i == 0 || i <= len(keep) && keep[i-1] {
+			push(&kept, obj)
+		}
+	}
+	return kept
 }
 
 func pick[T any](g *generator, from ...T) T { return from[g.intn(len(from))] }

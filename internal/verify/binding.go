@@ -149,12 +149,14 @@ func (s *storage) options(claim *v1.PersistentVolumeClaim, n *node) (options []*
 			continue
 		}
 		near := reaches(n, pv.Spec.NodeAffinity)
-		switch {
-		case mine && near:
+		if mine && near {
 			return []*v1.PersistentVolume{pv}
-		case mine:
-			return nil
-		case near && offered(pv, claim):
+		}
+		if mine { // rules out other volumes, but not a new one
+			options = nil
+			break
+		}
+		if near && offered(pv, claim) {
 			options = append(options, pv)
 		}
 	}

@@ -114,14 +114,20 @@ func (s *storage) use(p *pod) {
 }
 
 // checkExclusiveClaims enforces ReadWriteOncePod.
-func (t *trial) checkExclusiveClaims(site) *objection {
+func (t *trial) checkExclusiveClaims(at site) *objection {
 	s := t.cluster.storage
 	for _, m := range t.mounts() {
 		claim := s.claims[m.claim]
 		if m.ephemeral || claim == nil || !slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) {
 			continue
 		}
-		if user := s.users[m.claim]; user != nil {
+		user := s.users[m.claim]
+		for _, g := range at.guests {
+			if slices.Contains(g.mounts(), m) {
+				user = g
+			}
+		}
+		if user != nil {
 			return object(Volume, "the ReadWriteOncePod claim %q is in use by %q", claim.Name, user.key)
 		}
 	}

@@ -1,0 +1,92 @@
+package conformance_test
+
+import (
+	"flag"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"pgregory.net/rapid"
+
+	"github.com/flowsched/flowsched/internal/conformance"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/testkit"
+)
+
+func TestMain(m *testing.M) {
+	testkit.Seed(500)
+	flag.Parse()
+	os.Exit(m.Run())
+}
+
+// testCase is one cluster, as generated and as the API server would store it.
+type testCase struct {
+	upstream           *conformance.Upstream
+	snapshot, stored   *model.Snapshot
+	original, admitted map[types.UID]*v1.Pod
+}
+
+// check tests a property on clusters with every rule but bandwidth, which
+// kube-scheduler does not know.
+func check(t *testing.T, property func(*rapid.T, *testCase)) {
+	t.Helper()
+	upstream, err := conformance.NewUpstream(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	clusters := testkit.Cluster(testkit.All &^ testkit.Bandwidth)
+	rapid.Check(t, func(t *rapid.T) {
+		c := &testCase{upstream: upstream, snapshot: testkit.Draw(t, clusters)}
+		if c.stored, err = conformance.Admit(c.snapshot); err != nil {
+			t.Fatal(err)
+		}
+		c.original, c.admitted = byUID(c.snapshot.Pods), byUID(c.stored.Pods)
+		property(t, c)
+	})
+}
+
+func byUID(pods []*v1.Pod) map[types.UID]*v1.Pod {
+	m := map[types.UID]*v1.Pod{}
+	for _, pod := range pods {
+		m[pod.UID] = pod
+	}
+	return m
+}
+
+// load gives kube-scheduler the cluster without the evicted pods.
+func (c *testCase) load(t *rapid.T, evicted []types.UID) {
+	s := *c.stored
+	s.Pods = slices.DeleteFunc(slices.Clone(s.Pods), func(pod *v1.Pod) bool { return slices.Contains(evicted, pod.UID) })
+	if err := c.upstream.Load(&s); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// diffFeasible compares our nodes for the pod with kube-scheduler's. We may leave out
+// a node on which a waiting pod is owed more than room: see docs/conformance.md.
+func (c *testCase) diffFeasible(pod *v1.Pod, ours []string, waiting []*v1.Pod) string {
+	theirs := slices.DeleteFunc(c.upstream.Feasible(pod), func(node string) bool {
+		return !slices.Contains(ours, node) && slices.ContainsFunc(waiting, func(other *v1.Pod) bool {
+			return other != pod && other.Status.NominatedNodeName == node &&
+				corehelpers.PodPriority(other) >= corehelpers.PodPriority(pod) &&
+				(len(fwk.GetPodAntiAffinityTerms(other.Spec.Affinity)) > 0 || c.shareExclusiveClaim(pod, other))
+		})
+	})
+	return cmp.Diff(theirs, ours, cmpopts.EquateEmpty())
+}
+
+func (c *testCase) shareExclusiveClaim(a, b *v1.Pod) bool {
+	return slices.ContainsFunc(c.stored.PersistentVolumeClaims, func(claim *v1.PersistentVolumeClaim) bool {
+		names := func(v v1.Volume) bool {
+			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
+		}
+		return slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) &&
+			slices.ContainsFunc(a.Spec.Volumes, names) && slices.ContainsFunc(b.Spec.Volumes, names)
+	})
+}
