@@ -11,10 +11,10 @@ import (
 // mounter returns a function that gives each replica of the template its volumes.
 func (g *generator) mounter(template *v1.Pod) func(*v1.Pod) {
 	var steps []func(*v1.Pod)
-	if g.uses(Disks, 4) {
+	if g.uses(Disks, 8) {
 		push(&template.Spec.Volumes, v1.Volume{Name: "disk", VolumeSource: g.disk()})
 	}
-	for i := 0; i < 2 && g.uses(BoundVolumes|UnboundVolumes|AttachLimits, 2<<i); i++ {
+	for i := 0; i < 2 && g.uses(BoundVolumes|UnboundVolumes|AttachLimits, 4); i++ {
 		push(&steps, g.claimMounter(template.Namespace, fmt.Sprint("data", i), i == 0))
 	}
 	return func(pod *v1.Pod) {

@@ -10,8 +10,8 @@ import (
 
 func (g *generator) amounts() v1.ResourceList {
 	return v1.ResourceList{
-		v1.ResourceCPU:    g.quantity("1", "500m", "2", "1", "1500m", "3", "250m", "0"),
-		v1.ResourceMemory: g.quantity("1Gi", "2Gi", "512Mi", "4Gi"),
+		v1.ResourceCPU:    g.quantity("1", "500m", "2", "1", "1500m", "500m", "250m", "0"),
+		v1.ResourceMemory: g.quantity("1Gi", "2Gi", "512Mi", "3Gi"),
 	}
 }
 
@@ -47,7 +47,9 @@ func (g *generator) addContainers(spec *v1.PodSpec) {
 func (g *generator) container(name string) v1.Container {
 	c := v1.Container{Name: name, Image: "example/" + name}
 	r := &c.Resources
-	r.Requests = g.amounts()
+	if r.Requests = g.amounts(); name != "main" && !g.oneIn(4) {
+		r.Requests = v1.ResourceList{v1.ResourceCPU: g.quantity("250m", "500m"), v1.ResourceMemory: g.quantity("256Mi")}
+	}
 	switch {
 	case g.uses(Resources, 8):
 		r.Requests, r.Limits = nil, r.Requests
@@ -58,7 +60,7 @@ func (g *generator) container(name string) v1.Container {
 	case g.uses(Resources, 16): // fractions that round up
 		r.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("0.9995"), v1.ResourceMemory: resource.MustParse("1073741823500m")}
 	}
-	if g.uses(Resources, 4) {
+	if g.uses(Resources, 8) {
 		extra := pick(g, v1.ResourceList{gpu: resource.MustParse("1")}, v1.ResourceList{gpu: resource.MustParse("2")},
 			v1.ResourceList{hugePages: resource.MustParse("2Mi")}, v1.ResourceList{v1.ResourceEphemeralStorage: resource.MustParse("1Gi")})
 		maps.Copy(extra, r.Limits)

@@ -45,7 +45,7 @@ func (g *generator) addNode() {
 		n.Labels[pick(g, hostKey, rackKey)] = pick(g, "n0", "")
 	}
 	room := v1.ResourceList{
-		v1.ResourceCPU:    g.quantity("4", "2", "4", "8"),
+		v1.ResourceCPU:    g.quantity("4", "3", "4", "8"),
 		v1.ResourceMemory: g.quantity("8Gi", "4Gi", "8Gi", "16Gi"),
 		v1.ResourcePods:   g.quantity("110", "110", "6", "3"),
 	}
@@ -67,7 +67,7 @@ func (g *generator) addNode() {
 	if g.uses(Soft, 4) {
 		push(&n.Spec.Taints, v1.Taint{Key: pick(g, "t0", "t1"), Effect: v1.TaintEffectPreferNoSchedule})
 	}
-	n.Spec.Unschedulable = g.uses(Cordons, 4)
+	n.Spec.Unschedulable = g.uses(Cordons, 8)
 	for _, feature := range []string{"RestartAllContainersOnContainerExits", "UserNamespacesHostNetworkSupport"} {
 		if g.uses(DeclaredFeatures, 2) {
 			push(&n.Status.DeclaredFeatures, feature)

@@ -38,7 +38,7 @@ func (g *generator) addStorage() {
 		for range 1 + g.intn(4) {
 			g.addCapacity()
 		}
-		for range g.intn(8) {
+		for range 2 + g.intn(8) {
 			g.addFreeVolume()
 		}
 	}
