@@ -2,6 +2,10 @@ package volume
 
 import "slices"
 
+// headroom is how many volumes a node that is not crowded can take from a plan for
+// certain. It covers a typical pod, and leaves few nodes crowded under typical limits.
+const headroom = 2
+
 // attachments is what one node has attached before the plan.
 type attachments struct {
 	mounts  map[volumeID]int  // by bound pods
@@ -40,17 +44,18 @@ func (r *Rules) attachments(node int32) *attachments {
 // exceeds reports whether the demand takes the node past its driver's limit. A pod
 // that brings no new volume passes even on a node that is past it already.
 func (b *Book) exceeds(d *demand, node int32) bool {
-	h := b.rules.host(int(node))
-	i := slices.IndexFunc(h.limits, func(l limit) bool { return l.driver == d.driver })
-	if i < 0 {
+	p, planned := b.pages[node], 0
+	if p != nil {
+		planned = p.attached[d.driver]
+	}
+	// Two bounds spare most nodes the look-up of their limits, and of their claims.
+	most := planned + d.private + len(d.shared)
+	if most <= headroom && !b.rules.crowded.Has(int(node)) {
 		return false
 	}
-	room, p := h.limits[i].count, b.pages[node]
-	if p != nil {
-		room -= int64(p.attached[d.driver])
-	}
-	// Most nodes are so far below the limit that their claims need not be looked up.
-	if int64(h.mentions+d.private+len(d.shared)) <= room {
+	h := b.rules.host(int(node))
+	i := slices.IndexFunc(h.limits, func(l limit) bool { return l.driver == d.driver })
+	if i < 0 || int64(h.mentions+most) <= h.limits[i].count {
 		return false
 	}
 	a, fresh := b.rules.attachments(node), d.private
@@ -63,7 +68,7 @@ func (b *Book) exceeds(d *demand, node int32) bool {
 			fresh++
 		}
 	}
-	return fresh > 0 && int64(a.count[d.driver]+fresh) > room
+	return fresh > 0 && int64(a.count[d.driver]+planned+fresh) > h.limits[i].count
 }
 
 // mount records one more or one fewer use of a volume on a node.

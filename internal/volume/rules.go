@@ -74,10 +74,11 @@ type demand struct {
 // concurrent use and count as writes to the store. Once they are done the store may
 // change, and any number of books may be used at the same time.
 type Rules struct {
-	store  *Store
-	frozen bool // store is a fork
-	nodes  []*v1.Node
-	index  *affinity.Nodes
+	store   *Store
+	frozen  bool // store is a fork
+	nodes   []*v1.Node
+	index   *affinity.Nodes
+	crowded labels.Bitset // once frozen
 
 	expected   map[ref]int
 	all        *nodeSet
@@ -115,10 +116,17 @@ func (r *Rules) prepare() {
 
 // freeze gives the books a store that no longer changes.
 func (r *Rules) freeze() {
-	if !r.frozen {
-		r.store, r.frozen = new(r.store.Fork()), true
-		r.hosts = make([]atomic.Pointer[host], len(r.nodes))
-		r.attached = make([]atomic.Pointer[attachments], len(r.nodes))
+	if r.frozen {
+		return
+	}
+	r.store, r.frozen = new(r.store.Fork()), true
+	r.hosts = make([]atomic.Pointer[host], len(r.nodes))
+	r.attached = make([]atomic.Pointer[attachments], len(r.nodes))
+	r.crowded = labels.NewBitset(len(r.nodes))
+	for name := range r.store.crowded.All() {
+		if node, ok := r.index.Position(name); ok {
+			r.crowded.Add(node)
+		}
 	}
 }
 

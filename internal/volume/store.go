@@ -35,6 +35,7 @@ type Store struct {
 	capacities  cow.Map[objectName, *storagev1.CSIStorageCapacity]
 	attachments cow.Map[string, *storagev1.VolumeAttachment]
 	hosts       cow.Map[string, *host]
+	crowded     cow.Map[string, bool] // the hosts that may have fewer than headroom attachments left
 	assumed     cow.Map[*v1.Pod, []Binding]
 
 	available       cow.Multimap[string, *v1.PersistentVolume]          // by class
@@ -107,7 +108,7 @@ func read(v *v1.Volume) bool {
 func (s *Store) Fork() Store {
 	return Store{
 		s.volumes.Fork(), s.claims.Fork(), s.classes.Fork(), s.drivers.Fork(), s.capacities.Fork(),
-		s.attachments.Fork(), s.hosts.Fork(), s.assumed.Fork(),
+		s.attachments.Fork(), s.hosts.Fork(), s.crowded.Fork(), s.assumed.Fork(),
 		s.available.Fork(), s.reserved.Fork(), s.classCapacities.Fork(), s.users.Fork(), s.handles.Fork(), s.refs.Fork(),
 	}
 }
@@ -278,6 +279,11 @@ func (s *Store) editHost(name string, edit func(*host)) {
 		h = *old
 	}
 	edit(&h)
+	if slices.ContainsFunc(h.limits, func(l limit) bool { return l.count < int64(h.mentions+headroom) }) {
+		s.crowded.Set(name, true)
+	} else {
+		s.crowded.Delete(name)
+	}
 	if h.csi == nil && len(h.residents)+len(h.attachments) == 0 {
 		s.hosts.Delete(name)
 	} else {
