@@ -3,6 +3,8 @@ package flowsched
 import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flowsched/flowsched/internal/model"
 )
 
 // Plan says what to do with every pending pod. Remove the evictions first, then
@@ -11,7 +13,7 @@ type Plan struct {
 	Placements []Placement  `json:"placements"`
 	Pending    []Pending    `json:"pending"` // in queue order
 	Evictions  []Eviction   `json:"evictions"`
-	Gangs      []GangResult `json:"gangs,omitempty"` // those with pending members
+	Gangs      []GangResult `json:"gangs,omitempty"` // those that had members to place
 	Warnings   []string     `json:"warnings,omitempty"`
 	Stats      Stats        `json:"stats"`
 }
@@ -70,29 +72,29 @@ type Reason string
 const (
 	// CannotFit means that no node would take the pod even without this plan's
 	// placements, and that no pending pod could change that.
-	CannotFit Reason = "CannotFit"
+	CannotFit Reason = model.CannotFit
 	// NoRoom means that the plan found no room, though the pod or its gang might
 	// fit if other pending pods were placed differently.
-	NoRoom Reason = "NoRoom"
+	NoRoom Reason = model.NoRoom
 	// OutOfTime means that the context ended before the pod had its turn.
-	OutOfTime Reason = "OutOfTime"
+	OutOfTime Reason = model.OutOfTime
 	// Invalid means that a field of the pod or of its gang is malformed.
-	Invalid Reason = "Invalid"
+	Invalid Reason = model.Invalid
 	// Unsupported means that the pod needs something that cannot be evaluated.
-	Unsupported Reason = "Unsupported"
+	Unsupported Reason = model.Unsupported
 	// SchedulingGated means that the pod has scheduling gates.
-	SchedulingGated Reason = "SchedulingGated"
+	SchedulingGated Reason = model.SchedulingGated
 	// Terminating means that the pod is being deleted.
-	Terminating Reason = "Terminating"
+	Terminating Reason = model.Terminating
 	// WaitingForVolume means that a claim or volume is missing or not yet bound.
-	WaitingForVolume Reason = "WaitingForVolume"
+	WaitingForVolume Reason = model.WaitingForVolume
 	// WaitingForGang means that the pod's gang lacks members, or the object that
 	// states its minimum.
-	WaitingForGang Reason = "WaitingForGang"
+	WaitingForGang Reason = model.WaitingForGang
 	// GangDoesNotFit means that the pod's gang cannot reach its minimum.
-	GangDoesNotFit Reason = "GangDoesNotFit"
+	GangDoesNotFit Reason = model.GangDoesNotFit
 	// NotAdmitted means that the caller's admission hook refused the pod.
-	NotAdmitted Reason = "NotAdmitted"
+	NotAdmitted Reason = model.NotAdmitted
 )
 
 // Rejection counts the nodes that one rule turned down.
@@ -108,20 +110,20 @@ type Cause string
 
 // The causes, in the order in which they are tested.
 const (
-	CauseUnschedulable        Cause = "NodeUnschedulable"
-	CauseTaint                Cause = "Taint"
-	CauseNodeAffinity         Cause = "NodeAffinity"
-	CauseNodeFeatures         Cause = "NodeFeatures"
-	CauseFilterHook           Cause = "FilterHook"
-	CauseVolume               Cause = "Volume"
-	CauseHostPort             Cause = "HostPort"
-	CauseResource             Cause = "Resource"
-	CauseTopologySpread       Cause = "TopologySpread"
-	CausePodAffinity          Cause = "PodAffinity"
-	CausePodAntiAffinity      Cause = "PodAntiAffinity"
-	CauseExistingAntiAffinity Cause = "ExistingAntiAffinity"
-	CauseGangTopology         Cause = "GangTopology"
-	CauseNominatedPod         Cause = "NominatedPod"
+	CauseUnschedulable        Cause = model.CauseUnschedulable
+	CauseTaint                Cause = model.CauseTaint
+	CauseNodeAffinity         Cause = model.CauseNodeAffinity
+	CauseNodeFeatures         Cause = model.CauseNodeFeatures
+	CauseFilterHook           Cause = model.CauseFilterHook
+	CauseVolume               Cause = model.CauseVolume
+	CauseHostPort             Cause = model.CauseHostPort
+	CauseResource             Cause = model.CauseResource
+	CauseTopologySpread       Cause = model.CauseTopologySpread
+	CausePodAffinity          Cause = model.CausePodAffinity
+	CausePodAntiAffinity      Cause = model.CausePodAntiAffinity
+	CauseExistingAntiAffinity Cause = model.CauseExistingAntiAffinity
+	CauseGangTopology         Cause = model.CauseGangTopology
+	CauseNominatedPod         Cause = model.CauseNominatedPod
 )
 
 // Shortfall is what one node lacks for a pod.

@@ -68,11 +68,26 @@ func (m *Map[K, V]) Get(key K) (value V) {
 	return value
 }
 
-// Set stores value under key.
-func (m *Map[K, V]) Set(key K, value V) {
+func (m *Map[K, V]) init() {
 	if m.shards == nil {
 		m.owner, m.seed, m.shards = new(owner), maphash.MakeSeed(), new([shardCount]*part[K, V])
 	}
+}
+
+// Grow makes room in an empty map for about n entries.
+func (m *Map[K, V]) Grow(n int) {
+	if m.len > 0 || n < 8*shardCount {
+		return
+	}
+	m.init()
+	for i := range m.shards {
+		m.shards[i] = &part[K, V]{m.owner, make(map[K]V, n/shardCount*9/8)}
+	}
+}
+
+// Set stores value under key.
+func (m *Map[K, V]) Set(key K, value V) {
+	m.init()
 	p := m.shard(key)
 	*p = (*p).writable(m.owner)
 	before := len((*p).entries)

@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/affinity"
+)
+
+// Bandwidth is the resource under which network bandwidth is counted. No real
+// resource name has a space.
+const Bandwidth v1.ResourceName = "network bandwidth"
+
+// host is a node name in use: by a node, by pods bound to it, or both.
+type host struct {
+	name        string
+	node        *v1.Node
+	allocatable []affinity.Request
+	// pods is only ever appended to or replaced, so a plan may read it unlocked.
+	pods []*Pod
+}
+
+// usage is what the bound pods request of one resource. Sums stop at MaxInt64.
+type usage struct {
+	byHost []int64
+	pods   int
+}
+
+func (s *State) host(name string) int32 {
+	if h := s.hostOf.Get(name); h > 0 {
+		return h - 1
+	}
+	h := int32(len(s.hosts))
+	if last := len(s.idleHosts) - 1; last >= 0 {
+		h, s.idleHosts = s.idleHosts[last], s.idleHosts[:last]
+	} else {
+		s.hosts = append(s.hosts, host{})
+	}
+	s.hosts[h].name = name
+	s.hostOf.Set(name, h+1)
+	return h
+}
+
+func (s *State) releaseIfIdle(h int32) {
+	if s.hosts[h].node == nil && len(s.hosts[h].pods) == 0 {
+		s.hostOf.Delete(s.hosts[h].name)
+		s.hosts[h] = host{}
+		s.idleHosts = append(s.idleHosts, h)
+	}
+}
+
+func (s *State) upsertNode(node *v1.Node) {
+	i := s.host(node.Name)
+	h, allocatable := &s.hosts[i], affinity.Allocatable(node)
+	if h.node == nil || !slices.Equal(h.allocatable, allocatable) || !schedulesAlike(h.node, node) {
+		s.table = nil
+	}
+	h.node, h.allocatable = node, allocatable
+}
+
+// schedulesAlike compares what a Table reads, allocatable aside, so that heartbeats
+// do not cost a new one.
+func schedulesAlike(a, b *v1.Node) bool {
+	return a.Spec.Unschedulable == b.Spec.Unschedulable &&
+		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		slices.Equal(a.Status.DeclaredFeatures, b.Status.DeclaredFeatures) &&
+		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(x, y v1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value })
+}
+
+func (s *State) deleteNode(node *v1.Node) {
+	h := s.hostOf.Get(node.Name) - 1
+	if h < 0 || s.hosts[h].node == nil || otherUID(s.hosts[h].node.UID, node.UID) {
+		return
+	}
+	s.hosts[h].node, s.hosts[h].allocatable, s.table = nil, nil, nil
+	s.releaseIfIdle(h)
+}
+
+// occupy charges a bound pod to its host.
+func (s *State) occupy(pod *Pod) {
+	s.hosts[pod.host].pods = append(s.hosts[pod.host].pods, pod)
+	for _, r := range pod.Shape.Takes {
+		u := s.used[r.Name]
+		if u == nil {
+			u = &usage{}
+			s.used[r.Name] = u
+		}
+		if missing := len(s.hosts) - len(u.byHost); missing > 0 {
+			u.byHost = append(u.byHost, make([]int64, missing)...)
+		}
+		u.pods++
+		u.byHost[pod.host] = addClamped(u.byHost[pod.host], r.Amount)
+	}
+}
+
+func (s *State) vacate(pod *Pod) {
+	h := &s.hosts[pod.host]
+	i := slices.Index(h.pods, pod)
+	h.pods = slices.Concat(h.pods[:i], h.pods[i+1:])
+	for _, r := range pod.Shape.Takes {
+		u := s.used[r.Name]
+		sum := &u.byHost[pod.host]
+		if *sum < math.MaxInt64 {
+			*sum -= r.Amount
+		} else { // a clamped sum has lost count
+			*sum = 0
+			for _, other := range h.pods {
+				*sum = addClamped(*sum, other.Shape.Amount(r.Name))
+			}
+		}
+		if u.pods--; u.pods == 0 {
+			delete(s.used, r.Name)
+		}
+	}
+	s.releaseIfIdle(pod.host)
+}
+
+func addClamped(a, b int64) int64 { return a + min(b, math.MaxInt64-a) }
+
+// Used returns what the bound pods request of a resource, by host. Hosts past its
+// end use none.
+func (s *State) Used(name v1.ResourceName) []int64 {
+	if u := s.used[name]; u != nil {
+		return u.byHost
+	}
+	return nil
+}
+
+// Residents returns the pods on a host, in no particular order. Later events leave
+// the slice as it is.
+func (s *State) Residents(host int32) []*Pod { return s.hosts[host].pods }

@@ -1,0 +1,217 @@
+package cluster
+
+import (
+	"cmp"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/volume"
+)
+
+// Phase is where a pod stands with the scheduler.
+type Phase uint8
+
+// The phases.
+const (
+	Pending  Phase = iota
+	Bound          // or assumed to be
+	Finished       // kept only to count towards its gang
+	Foreign        // unbound, and another scheduler's to place
+)
+
+// Pod is a pod with what plans read of it at hand. It is immutable once stored.
+type Pod struct {
+	Key
+	UID    types.UID
+	Object *v1.Pod
+	Shape  *Shape    // nil unless bound, or pending and valid
+	Err    error     // why a pending pod has no shape
+	Gang   *gang.Key // nil outside a gang
+
+	created  int64 // Unix seconds
+	nanos    int32
+	Priority int32
+	host     int32
+
+	Phase                                      Phase
+	Terminating, Gated, Nominated, UsesVolumes bool
+
+	assumed *assumption
+}
+
+// assumption is what it takes to take back, or renew, an assumed placement.
+type assumption struct {
+	unbound  *v1.Pod
+	bindings []volume.Binding
+}
+
+// PhaseOf classifies a pod for the scheduler of that name.
+func PhaseOf(pod *v1.Pod, schedulerName string) Phase {
+	switch {
+	case pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed:
+		return Finished
+	case pod.Spec.NodeName != "":
+		return Bound
+	case schedulerName != "" && schedulerName != cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName):
+		return Foreign
+	}
+	return Pending
+}
+
+// Identify returns a pod with only its name and its place in the queue.
+func Identify(obj *v1.Pod) *Pod {
+	created := obj.CreationTimestamp.Time
+	pod := &Pod{Key: NewKey(obj.Namespace, obj.Name), UID: obj.UID, Object: obj, created: created.Unix(), nanos: int32(created.Nanosecond())}
+	if obj.Spec.Priority != nil {
+		pod.Priority = *obj.Spec.Priority
+	}
+	return pod
+}
+
+// Compare gives queue order: priority, then age, then namespace and name.
+func Compare(a, b *Pod) int {
+	switch {
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case a.created != b.created:
+		return cmp.Compare(a.created, b.created)
+	case a.nanos != b.nanos:
+		return cmp.Compare(a.nanos, b.nanos)
+	case a.Namespace != b.Namespace:
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
+}
+
+// read makes the record of a pod. It touches no state but the cache, so that
+// goroutines with a cache each can read pods side by side.
+func read(obj *v1.Pod, schedulerName string, shapes *shapeCache) *Pod {
+	pod := Identify(obj)
+	pod.Phase, pod.Terminating = PhaseOf(obj, schedulerName), obj.DeletionTimestamp != nil
+	switch pod.Phase {
+	case Foreign:
+		return pod
+	case Pending:
+		pod.Shape, pod.Err = shapes.pending(obj)
+		pod.Gated, pod.Nominated = len(obj.Spec.SchedulingGates) > 0, obj.Status.NominatedNodeName != ""
+		pod.UsesVolumes = volume.Uses(obj)
+	case Bound:
+		pod.Shape, pod.UsesVolumes = shapes.bound(obj), volume.Uses(obj)
+	}
+	if key, ok := gang.KeyOf(obj); ok {
+		pod.Gang = new(key)
+	}
+	return pod
+}
+
+// Read returns the record that a pod would have if it were pending here.
+func (s *State) Read(obj *v1.Pod) *Pod {
+	unbound := *obj
+	unbound.Spec.NodeName, unbound.Status.Phase = "", v1.PodPending
+	return read(&unbound, "", &shapeCache{})
+}
+
+// Pod returns the pod of that name, or nil.
+func (s *State) Pod(key Key) *Pod { return s.pods.Get(key) }
+
+// Pending returns the pods to place, in no particular order.
+func (s *State) Pending() []*Pod {
+	pods := make([]*Pod, 0, s.pending.Len())
+	for _, pod := range s.pending.All() {
+		pods = append(pods, pod)
+	}
+	return pods
+}
+
+func otherUID(a, b types.UID) bool { return a != b && a != "" && b != "" }
+
+// Is reports whether the pod may be the one with that UID, which may be unknown.
+func (p *Pod) Is(uid types.UID) bool { return !otherUID(p.UID, uid) }
+
+func (s *State) upsertPod(obj *v1.Pod) {
+	old := s.pods.Get(NewKey(obj.Namespace, obj.Name))
+	if old != nil && old.assumed != nil && old.Is(obj.UID) && PhaseOf(obj, s.schedulerName) == Pending {
+		s.assume(old, obj, old.Object.Spec.NodeName, old.assumed.bindings) // the bind is still on its way
+		return
+	}
+	s.replace(old, read(obj, s.schedulerName, &s.shapes))
+}
+
+func (s *State) deletePod(obj *v1.Pod) {
+	if old := s.pods.Get(NewKey(obj.Namespace, obj.Name)); old != nil && old.Is(obj.UID) {
+		s.remove(old)
+		s.pods.Delete(old.Key)
+		s.shapes.trim(s.pods.Len())
+	}
+}
+
+// Assume counts a pending pod as bound to node, until an event shows it bound or
+// gone, or until Forget.
+func (s *State) Assume(pod *Pod, node string, bindings []volume.Binding) {
+	s.assume(pod, pod.Object, node, bindings)
+}
+
+func (s *State) assume(old *Pod, unbound *v1.Pod, node string, bindings []volume.Binding) {
+	bound := *unbound
+	bound.Spec.NodeName = node
+	pod := read(&bound, s.schedulerName, &s.shapes)
+	pod.assumed = &assumption{unbound, bindings}
+	s.replace(old, pod)
+}
+
+// Forget makes an assumed pod pending again. Any other pod stays as it is.
+func (s *State) Forget(pod *Pod) {
+	if pod.assumed != nil {
+		s.replace(pod, read(pod.assumed.unbound, s.schedulerName, &s.shapes))
+	}
+}
+
+func (s *State) replace(old, pod *Pod) {
+	if old != nil {
+		s.remove(old)
+	}
+	s.pods.Set(pod.Key, pod)
+	s.add(pod)
+	s.shapes.trim(s.pods.Len())
+}
+
+// add enters a pod in everything but s.pods, and remove undoes that.
+func (s *State) add(pod *Pod) {
+	if pod.Gang != nil {
+		s.members.Add(*pod.Gang, pod)
+	}
+	switch pod.Phase {
+	case Pending:
+		s.pending.Set(pod.Key, pod)
+	case Bound:
+		pod.host = s.host(pod.Object.Spec.NodeName)
+		s.occupy(pod)
+		s.bound.add(pod)
+		if pod.UsesVolumes {
+			var bindings []volume.Binding
+			if pod.assumed != nil {
+				bindings = pod.assumed.bindings
+			}
+			s.Volumes.AddPod(pod.Object, bindings)
+		}
+	}
+}
+
+func (s *State) remove(pod *Pod) {
+	if pod.Gang != nil {
+		s.members.Remove(*pod.Gang, pod)
+	}
+	switch pod.Phase {
+	case Pending:
+		s.pending.Delete(pod.Key)
+	case Bound:
+		s.vacate(pod)
+		s.bound.remove(pod)
+		if pod.UsesVolumes {
+			s.Volumes.RemovePod(pod.Object)
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"slices"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/affinity"
+)
+
+// Shape is a translated pod spec, shared by the pods that have it. For bound pods
+// only the footprint is set. It is immutable.
+type Shape struct {
+	*affinity.Constraints
+	// Key is equal for equal shapes. Pointers may differ, as the cache forgets.
+	Key string
+	// Takes lists the requests, the pod slot and any bandwidth.
+	Takes []affinity.Request
+	// Terms are the distinct pod affinity and anti-affinity terms, of every kind.
+	Terms []*Term
+	// NodeKey is equal for shapes with the same node-level rules.
+	NodeKey string
+}
+
+// Term is a pod term as the pods that it selects feel it: a ban or a weight.
+type Term struct {
+	affinity.Term
+	Key      string // equal for equal terms
+	Selector string // equal for terms that pick the same pods
+	Kind     TermKind
+	Weight   int32 // negative repels
+}
+
+// TermKind says which list of the pod a term is from.
+type TermKind uint8
+
+// The kinds of term.
+const (
+	Preferred TermKind = iota
+	RequiredAffinity
+	RequiredAntiAffinity
+)
+
+// Amount returns how much of a resource the shape takes.
+func (s *Shape) Amount(name v1.ResourceName) int64 {
+	for _, r := range s.Takes {
+		if r.Name == name {
+			return r.Amount
+		}
+	}
+	return 0
+}
+
+func newShape(key string, c *affinity.Constraints) *Shape {
+	s := &Shape{Constraints: c, Key: key, NodeKey: nodeKey(c)}
+	s.Takes = append(append(make([]affinity.Request, 0, len(c.Requests)+1), c.Requests...), affinity.Request{Name: v1.ResourcePods, Amount: 1})
+	if c.Bandwidth > 0 {
+		s.Takes = append(s.Takes, affinity.Request{Name: Bandwidth, Amount: c.Bandwidth})
+	}
+	add := func(t affinity.Term, kind TermKind, weight int32) {
+		selector := t.Pods.String()
+		key := strconv.Itoa(int(kind)) + " " + strconv.Itoa(int(weight)) + strconv.Quote(t.TopologyKey) + selector
+		if !slices.ContainsFunc(s.Terms, func(t *Term) bool { return t.Key == key }) {
+			s.Terms = append(s.Terms, &Term{t, key, selector, kind, weight})
+		}
+	}
+	for _, t := range c.Affinity {
+		add(t, RequiredAffinity, 1)
+	}
+	for _, t := range c.AntiAffinity {
+		add(t, RequiredAntiAffinity, 0)
+	}
+	for _, t := range c.PreferredPods {
+		add(t.Term, Preferred, t.Weight)
+	}
+	return s
+}
+
+func nodeKey(c *affinity.Constraints) string {
+	b := make([]byte, 0, 256)
+	field := func(tag byte, values ...string) {
+		b = append(b, tag)
+		for _, v := range values {
+			b = append(append(strconv.AppendInt(b, int64(len(v)), 10), ':'), v...)
+		}
+	}
+	for _, s := range c.NodeAffinity {
+		field('a', s.String())
+	}
+	for _, p := range c.PreferredNodes {
+		field('p', affinity.NodeSelector{p.Term}.String(), strconv.Itoa(int(p.Weight)))
+	}
+	for _, t := range c.Tolerations {
+		field('t', t.Key, string(t.Operator), t.Value, string(t.Effect))
+	}
+	field('f', c.Features...)
+	return string(b)
+}
+
+// shapeCache saves translating each replica. The zero value is ready to use.
+type shapeCache struct {
+	byKey map[string]*Shape
+	key   []byte
+}
+
+func (c *shapeCache) pending(pod *v1.Pod) (*Shape, error) {
+	c.key = affinity.AppendKey(append(c.key[:0], 'p'), pod)
+	if s := c.byKey[string(c.key)]; s != nil {
+		return s, nil
+	}
+	constraints, err := affinity.Translate(pod)
+	if err != nil {
+		return nil, err
+	}
+	return c.add(constraints), nil
+}
+
+func (c *shapeCache) bound(pod *v1.Pod) *Shape {
+	c.key = affinity.AppendFootprintKey(append(c.key[:0], 'b'), pod)
+	if s := c.byKey[string(c.key)]; s != nil {
+		return s
+	}
+	return c.add(&affinity.Constraints{Footprint: *affinity.FootprintOf(pod)})
+}
+
+func (c *shapeCache) add(constraints *affinity.Constraints) *Shape {
+	if c.byKey == nil {
+		c.byKey = map[string]*Shape{}
+	}
+	s := newShape(string(c.key), constraints)
+	c.byKey[s.Key] = s
+	return s
+}
+
+// trim forgets everything once most of the shapes must belong to pods that are gone.
+func (c *shapeCache) trim(pods int) {
+	if len(c.byKey) > 2*pods+64 {
+		c.byKey = nil
+	}
+}

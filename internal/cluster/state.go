@@ -1,0 +1,204 @@
+// Package cluster keeps what a scheduler knows between plans: the objects, what
+// the bound pods use of each node, and indexes that find the bound pods a rule is
+// about. An event costs the size of its object, and a fork the number of nodes.
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/cow"
+	"github.com/flowsched/flowsched/internal/volume"
+)
+
+// Key names a namespaced object.
+type Key struct{ Namespace, Name string }
+
+// NewKey returns the key of an object, whose namespace may have been left out.
+func NewKey(namespace, name string) Key {
+	return Key{cmp.Or(namespace, metav1.NamespaceDefault), name}
+}
+
+// KeyOf returns the key of obj.
+func KeyOf(obj metav1.Object) Key { return NewKey(obj.GetNamespace(), obj.GetName()) }
+
+// String returns "namespace/name".
+func (k Key) String() string { return k.Namespace + "/" + k.Name }
+
+// groupKey keeps a Volcano Job apart from the PodGroup made for it.
+type groupKey struct {
+	gang.Key
+	fromJob bool
+}
+
+// State is one cluster. It is not safe for concurrent use, reads included, as they
+// fill its indexes.
+type State struct {
+	schedulerName string
+
+	hosts     []host
+	hostOf    cow.Map[string, int32] // by node name, plus one
+	idleHosts []int32
+	used      map[v1.ResourceName]*usage
+	table     *Table // nil after a change to a node
+
+	pods    cow.Map[Key, *Pod]
+	pending cow.Map[Key, *Pod]
+	members cow.Multimap[gang.Key, *Pod]
+	shapes  shapeCache
+	bound   boundIndex
+
+	// Volumes holds the storage objects.
+	Volumes volume.Store
+
+	namespaces  cow.Map[string, map[string]string]
+	groups      cow.Map[groupKey, *gang.Group]
+	deployments cow.Map[Key, *appsv1.Deployment]
+	replicaSets cow.Map[Key, *appsv1.ReplicaSet]
+	jobs        cow.Map[Key, *batchv1.Job]
+	budgets     cow.Map[Key, *policyv1.PodDisruptionBudget]
+}
+
+// New returns an empty cluster. Only the unbound pods that name the scheduler count
+// as pending; with an empty name they all do.
+func New(schedulerName string) *State {
+	return &State{schedulerName: schedulerName, used: map[v1.ResourceName]*usage{}}
+}
+
+// Fork returns an independent copy.
+func (s *State) Fork() *State {
+	f := &State{
+		schedulerName: s.schedulerName,
+		hosts:         slices.Clone(s.hosts),
+		hostOf:        s.hostOf.Fork(),
+		idleHosts:     slices.Clone(s.idleHosts),
+		used:          make(map[v1.ResourceName]*usage, len(s.used)),
+		table:         s.table,
+		pods:          s.pods.Fork(),
+		pending:       s.pending.Fork(),
+		members:       s.members.Fork(),
+		bound:         s.bound.fork(),
+		Volumes:       s.Volumes.Fork(),
+		namespaces:    s.namespaces.Fork(),
+		groups:        s.groups.Fork(),
+		deployments:   s.deployments.Fork(),
+		replicaSets:   s.replicaSets.Fork(),
+		jobs:          s.jobs.Fork(),
+		budgets:       s.budgets.Fork(),
+	}
+	for i := range f.hosts {
+		f.hosts[i].pods = slices.Clip(f.hosts[i].pods) // only s may append in place
+	}
+	for name, u := range s.used {
+		f.used[name] = &usage{slices.Clone(u.byHost), u.pods}
+	}
+	return f
+}
+
+// Upsert adds an object or replaces the one of its name. Kinds that no rule reads
+// are ignored.
+func (s *State) Upsert(obj metav1.Object) error {
+	if obj.GetName() == "" {
+		return fmt.Errorf("%T in namespace %q: metadata.name is empty", obj, obj.GetNamespace())
+	}
+	s.apply(obj, true)
+	return nil
+}
+
+// Delete removes the object of that kind and name, if there is one.
+func (s *State) Delete(obj metav1.Object) { s.apply(obj, false) }
+
+func (s *State) apply(obj metav1.Object, present bool) {
+	switch o := obj.(type) {
+	case *v1.Pod:
+		if present {
+			s.upsertPod(o)
+		} else {
+			s.deletePod(o)
+		}
+	case *v1.Node:
+		if present {
+			s.upsertNode(o)
+		} else {
+			s.deleteNode(o)
+		}
+	case *v1.Namespace:
+		set := map[string]string{}
+		maps.Copy(set, o.Labels)
+		set[v1.LabelMetadataName] = o.Name
+		store(&s.namespaces, o.Name, set, present)
+	case *gang.Group:
+		store(&s.groups, groupKey{o.Key(), o.FromJob()}, o, present)
+	case *appsv1.Deployment:
+		store(&s.deployments, KeyOf(o), o, present)
+	case *appsv1.ReplicaSet:
+		store(&s.replicaSets, KeyOf(o), o, present)
+	case *batchv1.Job:
+		store(&s.jobs, KeyOf(o), o, present)
+	case *policyv1.PodDisruptionBudget:
+		store(&s.budgets, KeyOf(o), o, present)
+	default:
+		if present {
+			s.Volumes.Upsert(obj)
+		} else {
+			s.Volumes.Delete(obj)
+		}
+	}
+}
+
+func store[K comparable, V any](m *cow.Map[K, V], key K, value V, present bool) {
+	if present {
+		m.Set(key, value)
+	} else {
+		m.Delete(key)
+	}
+}
+
+// NamespaceLabels returns the labels of a namespace, known or not.
+func (s *State) NamespaceLabels(name string) map[string]string {
+	if set := s.namespaces.Get(name); set != nil {
+		return set
+	}
+	return map[string]string{v1.LabelMetadataName: name}
+}
+
+// Budgets returns the disruption budgets, in no particular order.
+func (s *State) Budgets() (all []*policyv1.PodDisruptionBudget) {
+	for _, b := range s.budgets.All() {
+		all = append(all, b)
+	}
+	return all
+}
+
+// GangKeys yields the gangs that have pods, in no particular order.
+func (s *State) GangKeys() iter.Seq[gang.Key] { return s.members.Keys() }
+
+// Members returns the pods of a gang, in any phase.
+func (s *State) Members(key gang.Key) map[*Pod]struct{} { return s.members.Members(key) }
+
+// Gang works out the present minimum and candidates of a gang.
+func (s *State) Gang(key gang.Key) (*gang.Gang, error) {
+	members := s.Members(key)
+	objects := make([]*v1.Pod, 0, len(members))
+	for pod := range members {
+		objects = append(objects, pod.Object)
+	}
+	return gang.Resolve(key, objects, gang.Lookup{
+		Group: func(key gang.Key) *gang.Group {
+			return cmp.Or(s.groups.Get(groupKey{key, false}), s.groups.Get(groupKey{key, true}))
+		},
+		ReplicaSet: func(namespace, name string) *appsv1.ReplicaSet { return s.replicaSets.Get(NewKey(namespace, name)) },
+		Deployment: func(namespace, name string) *appsv1.Deployment { return s.deployments.Get(NewKey(namespace, name)) },
+		Job:        func(namespace, name string) *batchv1.Job { return s.jobs.Get(NewKey(namespace, name)) },
+	})
+}

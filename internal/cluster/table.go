@@ -1,0 +1,174 @@
+package cluster
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Table numbers the nodes in name order and remembers what was worked out about
+// them. It lasts until a node changes, is shared by forks, and is safe for
+// concurrent use.
+type Table struct {
+	Nodes []*v1.Node
+	Hosts []int32 // by node
+	Index *affinity.Nodes
+
+	nodeOf      []int32 // by host, plus one
+	allocatable [][]affinity.Request
+
+	capacities memo[v1.ResourceName, []int64]
+	topologies memo[string, *Topology]
+	rules      memo[string, *NodeRules]
+	perNode    func() *Topology
+}
+
+// Table returns the present nodes.
+func (s *State) Table() *Table {
+	if s.table != nil {
+		return s.table
+	}
+	t := &Table{nodeOf: make([]int32, len(s.hosts))}
+	for h := range s.hosts {
+		if s.hosts[h].node != nil {
+			t.Hosts = append(t.Hosts, int32(h))
+		}
+	}
+	slices.SortFunc(t.Hosts, func(a, b int32) int { return strings.Compare(s.hosts[a].name, s.hosts[b].name) })
+	t.Nodes, t.allocatable = make([]*v1.Node, len(t.Hosts)), make([][]affinity.Request, len(t.Hosts))
+	for n, h := range t.Hosts {
+		t.Nodes[n], t.allocatable[n], t.nodeOf[h] = s.hosts[h].node, s.hosts[h].allocatable, int32(n+1)
+	}
+	t.Index = affinity.NewNodes(t.Nodes)
+	t.perNode = sync.OnceValue(func() *Topology {
+		own := &Topology{Domain: make([]int32, len(t.Nodes)), Domains: len(t.Nodes), Nodes: labels.FullBitset(len(t.Nodes)), PerNode: true}
+		for n := range own.Domain {
+			own.Domain[n] = int32(n)
+		}
+		return own
+	})
+	s.table = t
+	return t
+}
+
+// NodeOf returns the node of a bound pod, or -1 if that node is unknown.
+func (t *Table) NodeOf(pod *Pod) int32 {
+	if int(pod.host) >= len(t.nodeOf) {
+		return -1
+	}
+	return t.nodeOf[pod.host] - 1
+}
+
+// Find returns the node of that name, or -1.
+func (t *Table) Find(name string) int32 {
+	n, ok := slices.BinarySearchFunc(t.Nodes, name, func(node *v1.Node, name string) int { return strings.Compare(node.Name, name) })
+	if !ok {
+		return -1
+	}
+	return int32(n)
+}
+
+// Capacity returns each node's allocatable amount of a resource.
+func (t *Table) Capacity(name v1.ResourceName) []int64 {
+	return t.capacities.get(name, func() []int64 {
+		amounts := make([]int64, len(t.Nodes))
+		for n, node := range t.Nodes {
+			if name == Bandwidth {
+				amounts[n] = math.MaxInt64
+				if capacity, limited := affinity.BandwidthOf(node); limited {
+					amounts[n] = capacity
+				}
+			} else if i := slices.IndexFunc(t.allocatable[n], func(r affinity.Request) bool { return r.Name == name }); i >= 0 {
+				amounts[n] = t.allocatable[n][i].Amount
+			}
+		}
+		return amounts
+	})
+}
+
+// Topology partitions the nodes by one label.
+type Topology struct {
+	Key     string
+	Domain  []int32 // by node; -1 where the label is missing
+	Domains int
+	Nodes   labels.Bitset // those that have the label
+	PerNode bool          // no two nodes share a domain
+}
+
+// Topology returns the partition by a label key.
+func (t *Table) Topology(key string) *Topology {
+	return t.topologies.get(key, func() *Topology {
+		domain, values := t.Index.Labels().Domains(key)
+		nodes := t.Index.Labels().Select(labels.Selector{{Key: key, Operator: labels.Exists}})
+		return &Topology{key, domain, len(values), nodes, nodes.Count() == len(values)}
+	})
+}
+
+// PerNode returns the partition in which each node is alone, whatever its labels.
+func (t *Table) PerNode() *Topology { return t.perNode() }
+
+// NodeRules is the verdict of a shape's node-level rules. Its sets are read-only.
+type NodeRules struct {
+	Allowed     labels.Bitset // passes them all
+	Cordoned    labels.Bitset
+	Untolerated []affinity.TaintedNodes // that exclude
+	SoftTaints  []labels.Bitset         // one set for each untolerated PreferNoSchedule taint
+	Selected    labels.Bitset           // by node selector and required node affinity
+	Lacking     labels.Bitset           // a declared feature
+	Preferred   []labels.Bitset         // by preference
+}
+
+// Rules evaluates the node-level rules of a shape.
+func (t *Table) Rules(s *Shape) *NodeRules {
+	return t.rules.get(s.NodeKey, func() *NodeRules {
+		r := &NodeRules{Cordoned: t.Index.Cordoned(s.Tolerations), Lacking: t.Index.Lacking(s.Features), Selected: labels.FullBitset(len(t.Nodes))}
+		for _, selector := range s.NodeAffinity {
+			r.Selected.And(t.Index.Select(selector))
+		}
+		r.Allowed = r.Selected.Clone()
+		r.Allowed.AndNot(r.Cordoned)
+		r.Allowed.AndNot(r.Lacking)
+		for _, tainted := range t.Index.Untolerated(s.Tolerations) {
+			switch tainted.Taint.Effect {
+			case v1.TaintEffectPreferNoSchedule:
+				r.SoftTaints = append(r.SoftTaints, tainted.Nodes)
+			case v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute:
+				r.Untolerated = append(r.Untolerated, tainted)
+				r.Allowed.AndNot(tainted.Nodes)
+			}
+		}
+		for _, p := range s.PreferredNodes {
+			r.Preferred = append(r.Preferred, t.Index.Select(affinity.NodeSelector{p.Term}))
+		}
+		return r
+	})
+}
+
+// memoLimit bounds what a table remembers about rules whose pods are long gone.
+const memoLimit = 1024
+
+// memo is a cache that starts afresh when it is full.
+type memo[K comparable, V any] struct {
+	mu     sync.Mutex
+	values map[K]V
+}
+
+func (m *memo[K, V]) get(key K, compute func() V) V {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	value, ok := m.values[key]
+	if !ok {
+		if m.values == nil || len(m.values) == memoLimit {
+			m.values = map[K]V{}
+		}
+		value = compute()
+		m.values[key] = value
+	}
+	return value
+}

@@ -1,0 +1,248 @@
+// Package explain says why a class fits no node, in kube-scheduler's words and as data.
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Explanation is why the pods of one class are pending.
+type Explanation struct {
+	Message    string
+	Rejections []Rejection
+	Nearest    string // the node that lacks the least, if any lacks resources
+	Missing    v1.ResourceList
+	Blocker    *cluster.Pod
+
+	lacking []int // by resource: how many nodes
+}
+
+// Rejection counts the nodes that one rule turned down.
+type Rejection struct {
+	Cause, Detail string
+	Nodes         int
+}
+
+// missingLabel is the detail of a rule that failed for want of its topology key.
+const missingLabel = "missing required label"
+
+// Class explains a class against the ledger as it is now, over a set of nodes or, if
+// that is nil, over all.
+func Class(l *ledger.Ledger, c *problem.Class, within labels.Bitset) *Explanation {
+	e := &Explanation{lacking: make([]int, len(l.Resources))}
+	nodes := labels.FullBitset(len(l.Nodes))
+	if within != nil {
+		nodes.And(within)
+	}
+	total := nodes.Count()
+	e.byNodeRules(c.Nodes, nodes)
+	e.byPods(l, c, nodes)
+	e.Message = "0/" + strconv.Itoa(total) + " nodes are available"
+	phrases := make([]string, len(e.Rejections))
+	for i, r := range e.Rejections {
+		phrases[i] = strconv.Itoa(r.Nodes) + " " + r.phrase()
+	}
+	if len(phrases) > 0 {
+		e.Message += ": " + strings.Join(phrases, ", ")
+	}
+	e.Message += "." + awaited(l, c)
+	return e
+}
+
+func (e *Explanation) reject(cause, detail string, nodes int) {
+	for i := range e.Rejections {
+		if r := &e.Rejections[i]; r.Cause == cause && r.Detail == detail {
+			r.Nodes += nodes
+			return
+		}
+	}
+	if nodes > 0 {
+		e.Rejections = append(e.Rejections, Rejection{cause, detail, nodes})
+	}
+}
+
+// byNodeRules counts the nodes that fail a node rule, and takes them out of the set.
+func (e *Explanation) byNodeRules(set *problem.NodeSet, nodes labels.Bitset) {
+	left := nodes.Count()
+	apply := func(cause, detail string, narrow func(labels.Bitset), by labels.Bitset) {
+		narrow(by)
+		before := left
+		left = nodes.Count()
+		e.reject(cause, detail, before-left)
+	}
+	apply(model.CauseUnschedulable, "", nodes.AndNot, set.Base.Cordoned)
+	for _, t := range set.Base.Untolerated {
+		apply(model.CauseTaint, "{"+t.Taint.Key+": "+t.Taint.Value+"}", nodes.AndNot, t.Nodes)
+	}
+	apply(model.CauseNodeAffinity, "", nodes.And, set.Base.Selected)
+	apply(model.CauseNodeFeatures, "", nodes.AndNot, set.Base.Lacking)
+	for _, m := range set.Masks {
+		apply(m.Cause, m.Detail, nodes.And, m.Nodes)
+	}
+}
+
+// byPods counts the nodes where other pods are in the way.
+func (e *Explanation) byPods(l *ledger.Ledger, c *problem.Class, nodes labels.Bitset) {
+	ports := 0
+	for ports < len(c.Rules) && c.Rules[ports].Cause == model.CauseHostPort {
+		ports++
+	}
+	nearest, least := int32(-1), 0.0
+	byRule := func(rules []problem.Rule, node int32) bool {
+		r := l.Broken(rules, node)
+		switch {
+		case r == nil:
+			return false
+		case r.Domain[node] < 0:
+			e.reject(r.Cause, missingLabel, 1)
+		default:
+			if e.reject(r.Cause, "", 1); e.Blocker == nil && r.Kind == problem.Apart {
+				e.Blocker = blocker(l, r, node)
+			}
+		}
+		return true
+	}
+	for i := range nodes.All() {
+		node := int32(i)
+		if ports > 0 && byRule(c.Rules[:ports], node) {
+			continue
+		}
+		gap, room := 0.0, l.Room(node)
+		for _, ask := range c.Asks {
+			if free := room[ask.Resource]; free < ask.Amount {
+				e.lacking[ask.Resource]++
+				gap += (float64(ask.Amount) - float64(free) + 1) / float64(ask.Amount)
+			}
+		}
+		if gap > 0 {
+			if nearest < 0 || gap < least {
+				nearest, least = node, gap
+			}
+		} else if objection := l.VolumeObjection(c, node); objection != "" {
+			e.reject(model.CauseVolume, objection, 1)
+		} else if !byRule(c.Rules[ports:], node) && l.Crowds(c, node) {
+			e.reject(model.CauseNominatedPod, "", 1)
+		}
+	}
+	if nearest < 0 {
+		return
+	}
+	e.Nearest, e.Missing = l.Nodes[nearest].Name, v1.ResourceList{}
+	for _, ask := range c.Asks {
+		name := l.Resources[ask.Resource]
+		e.reject(model.CauseResource, string(name), e.lacking[ask.Resource])
+		if free := l.Room(nearest)[ask.Resource]; free < ask.Amount {
+			e.Missing[name] = *quantity(name, ask.Amount-max(free, ask.Amount-maxAmount))
+		}
+	}
+}
+
+const maxAmount = 1<<63 - 1
+
+func quantity(name v1.ResourceName, amount int64) *resource.Quantity {
+	switch {
+	case name == v1.ResourceCPU:
+		return resource.NewMilliQuantity(amount, resource.DecimalSI)
+	case name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage || strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix):
+		return resource.NewQuantity(amount, resource.BinarySI)
+	}
+	return resource.NewQuantity(amount, resource.DecimalSI)
+}
+
+// blocker returns the first, in queue order, of the pods that break an Apart rule on a node.
+func blocker(l *ledger.Ledger, r *problem.Rule, node int32) (first *cluster.Pod) {
+	consider := func(pod *cluster.Pod, on int32) {
+		if r.Domain[on] == r.Domain[node] && (first == nil || cluster.Compare(pod, first) < 0) && !l.Evicted(pod) {
+			first = pod
+		}
+	}
+	counter := l.Counters[r.Counter]
+	for _, pod := range counter.Bound {
+		consider(pod, l.NodeOf(pod))
+	}
+	for _, c := range counter.Adders {
+		for _, rank := range c.Pods[:l.Placed(c)] {
+			consider(l.Pods[rank].Pod, l.Seat(rank).Node)
+		}
+	}
+	return first
+}
+
+// awaited adds a sentence when required affinity matches no pod at all.
+func awaited(l *ledger.Ledger, c *problem.Class) string {
+	for i := range c.Rules {
+		r := &c.Rules[i]
+		if r.Kind != problem.Near || l.Tally(r.Counter).Sum > 0 || l.Founds(r) {
+			continue
+		}
+		adders := l.Counters[r.Counter].Adders
+		if j := slices.IndexFunc(adders, func(adder *problem.Class) bool { return adder != c && l.Left(adder) > 0 }); j >= 0 {
+			return fmt.Sprintf(" No running pod matches its required pod affinity; %v does, but is pending too.", l.Pods[l.Next(adders[j])].Key)
+		}
+		return " No running pod matches its required pod affinity."
+	}
+	return ""
+}
+
+func (r Rejection) phrase() string {
+	switch r.Cause {
+	case model.CauseTaint:
+		return "node(s) had untolerated taint " + r.Detail
+	case model.CauseFilterHook, model.CauseVolume:
+		return r.Detail
+	case model.CauseResource:
+		if r.Detail == string(v1.ResourcePods) {
+			return "Too many pods"
+		}
+		return "Insufficient " + r.Detail
+	}
+	if r.Detail != "" {
+		return "node(s) " + verb(r.Cause) + " (" + r.Detail + ")"
+	}
+	return "node(s) " + verb(r.Cause)
+}
+
+func verb(cause string) string {
+	switch cause {
+	case model.CauseUnschedulable:
+		return "were unschedulable"
+	case model.CauseNodeAffinity:
+		return "didn't match Pod's node affinity/selector"
+	case model.CauseNodeFeatures:
+		return "didn't match Pod's required features"
+	case model.CauseHostPort:
+		return "didn't have free ports for the requested pod ports"
+	case model.CauseTopologySpread:
+		return "didn't match pod topology spread constraints"
+	case model.CausePodAffinity:
+		return "didn't match pod affinity rules"
+	case model.CausePodAntiAffinity:
+		return "didn't match pod anti-affinity rules"
+	case model.CauseExistingAntiAffinity:
+		return "didn't satisfy existing pods anti-affinity rules"
+	case model.CauseGangTopology:
+		return "were outside the gang's topology domain"
+	}
+	return "had their room reserved for nominated pods"
+}
+
+// scarcest returns the ask that the most nodes could not meet, if any could not.
+func (e *Explanation) scarcest(c *problem.Class) (problem.Ask, bool) {
+	ask := slices.MaxFunc(c.Asks, func(a, b problem.Ask) int {
+		// On a tie, a device says more than the CPU that goes with it.
+		return cmp.Or(cmp.Compare(e.lacking[a.Resource], e.lacking[b.Resource]), cmp.Compare(max(a.Resource, problem.PodSlots), max(b.Resource, problem.PodSlots)))
+	})
+	return ask, e.lacking[ask.Resource] > 0
+}

@@ -1,0 +1,150 @@
+package joint
+
+import (
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/problem"
+)
+
+// maxSearchPods is the largest goal that is searched exhaustively.
+const maxSearchPods = 64
+
+// search is a depth-first search over placements. It is exact but for its budget.
+//
+// If no rule depends on the binding order, roles and nodes are taken in one canonical
+// order. Otherwise any role may come next, and states already seen are remembered.
+// Nodes that are alike in every way are tried only once at each step.
+type search struct {
+	*Placer
+	progress
+	nodes   [][]int32 // by role: where it has room at the start
+	local   []int32   // the counters of the roles' rules about single nodes
+	ordered bool
+	unique  bool // no two nodes can be taken as alike
+	seen    map[uint64]bool
+}
+
+func (p *Placer) search(within scope) bool {
+	if p.Total > maxSearchPods || p.steps <= 0 {
+		return false
+	}
+	s := &search{Placer: p, progress: p.newProgress(), nodes: make([][]int32, len(p.Roles)), seen: map[uint64]bool{}, unique: p.ledger.Reserved != nil}
+	for i, role := range p.Roles {
+		c := role.Class
+		for node := range p.allowed(c, within[i]) {
+			if p.steps--; p.ledger.Vacant(c, node) {
+				s.nodes[i] = append(s.nodes[i], node)
+			}
+		}
+		for _, r := range c.Local {
+			s.local = append(s.local, r.Counter)
+		}
+		s.ordered, s.unique = s.ordered || c.Ordered || p.ledger.Reserved != nil, s.unique || c.Need != nil
+	}
+	return s.from(0, 0, 0)
+}
+
+// from completes the goal with the roles from first on, that one using its nodes
+// from position at on. State is a hash of the placements so far.
+func (s *search) from(first, at int, state uint64) bool {
+	if s.total == 0 {
+		return true
+	}
+	if !s.promising(first, at) {
+		return false
+	}
+	for i := first; i < len(s.Roles); i, at = i+1, 0 {
+		role := s.Roles[i]
+		if s.ledger.Left(role.Class) == 0 || s.useful(role.Task) == 0 {
+			continue
+		}
+		var tried []uint64
+		for j := at; j < len(s.nodes[i]); j++ {
+			if s.steps -= 1 + len(tried)/16; s.steps < 0 || s.ctx.Err() != nil {
+				return false
+			}
+			node := s.nodes[i][j]
+			if !s.ledger.Fits(role.Class, node) {
+				continue
+			}
+			likeness := s.likeness(node)
+			if slices.Contains(tried, likeness) {
+				continue
+			}
+			if tried = append(tried, likeness); s.try(i, j, state+mix(uint64(i)<<32|uint64(node))) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *search) try(i, j int, state uint64) bool {
+	role, node := s.Roles[i], s.nodes[i][j]
+	if s.ordered {
+		if s.seen[state] {
+			return false
+		}
+		// What claims are bound to depends on the order, so their states never recur.
+		s.seen[state], i, j = role.Class.Need == nil || !role.Class.Need.Ordered, 0, 0
+	}
+	mark := s.ledger.Begin()
+	s.ledger.Place(role.Class, node, s.Stage)
+	s.add(role.Task, 1)
+	done := s.from(i, j, state)
+	s.add(role.Task, -1)
+	return s.ledger.End(mark, done)
+}
+
+// promising reports whether the roles might still meet the goal if each had the nodes
+// to itself.
+func (s *search) promising(first, at int) bool {
+	best := progress{slices.Clone(s.short), s.owed, s.total}
+	for i := first; i < len(s.Roles); i, at = i+1, 0 {
+		role := s.Roles[i]
+		pods, slots := int64(min(s.ledger.Left(role.Class), best.useful(role.Task))), int64(0)
+		for _, node := range s.nodes[i][at:] {
+			if s.steps--; slots >= pods {
+				break
+			}
+			slots += int64(s.ledger.Slots(role.Class, node))
+		}
+		best.add(role.Task, int32(min(pods, slots)))
+	}
+	return best.total == 0
+}
+
+// likeness hashes all that the roles can tell of a node.
+func (s *search) likeness(node int32) uint64 {
+	if s.unique {
+		return uint64(node)
+	}
+	hash := uint64(s.groups.Of[node])
+	for _, free := range s.ledger.Room(node) {
+		hash = mix(hash) + uint64(free)
+	}
+	for _, id := range s.local {
+		hash = mix(hash) + uint64(countOn(s.ledger.Counters[id], s.ledger.Tally(id), node))
+	}
+	return hash
+}
+
+// countOn returns the count of a node's domain, or below zero if the node has none or
+// does not count.
+func countOn(counter *problem.Counter, tally *problem.Tally, node int32) int32 {
+	switch domain := counter.DomainOf(node); {
+	case domain >= 0:
+		return tally.Get(domain)
+	case counter.Domain[node] >= 0:
+		return -1
+	}
+	return -2
+}
+
+// mix is the finaliser of SplitMix64.
+func mix(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

@@ -1,0 +1,148 @@
+package pack
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/problem"
+)
+
+// Mix sums up a batch against the free room: which resources are scarce, and in what
+// proportions the pods use them. It only ever guides choices, so it may use floats.
+type Mix struct {
+	Mean   []int64 // request, by resource
+	Layers []Layer // scarcest first
+
+	layerOf []int     // by class
+	size    []float64 // by class
+}
+
+// Layer is the pods whose scarcest resource is the same.
+type Layer struct {
+	Lead int
+	// perPod is, by resource, one over the mean request, or zero if none is asked.
+	perPod []float64
+	worth  float64 // of room for one mean pod
+}
+
+// NewMix measures the unplaced pods of the classes.
+func NewMix(l *ledger.Ledger, classes []*problem.Class) *Mix {
+	width := len(l.Resources)
+	m := &Mix{Mean: make([]int64, width), layerOf: make([]int, len(l.Classes)), size: make([]float64, len(l.Classes))}
+	supply := make([]float64, width)
+	for node := range int32(len(l.Nodes)) {
+		for r, free := range l.Room(node) {
+			supply[r] += float64(max(free, 0))
+		}
+	}
+	demand, pods := total(l, classes)
+	pressure, order := make([]float64, width), make([]int, width)
+	for r := range width {
+		supply[r] = max(supply[r], 1)
+		pressure[r], order[r], m.Mean[r] = demand[r]/supply[r], r, int64(math.Round(demand[r]/max(pods, 1)))
+	}
+	// Devices lead whatever their pressure: their pods have the fewest nodes to go to.
+	device := func(r int) bool { return r > problem.PodSlots && slices.Contains(l.Total[r], 0) }
+	slices.SortStableFunc(order, func(a, b int) int {
+		if device(a) != device(b) {
+			if device(a) {
+				return -1
+			}
+			return 1
+		}
+		return cmp.Compare(pressure[b], pressure[a])
+	})
+
+	rest := slices.Clone(classes)
+	for _, lead := range order {
+		var members []*problem.Class
+		rest = slices.DeleteFunc(rest, func(c *problem.Class) bool {
+			if c.Request[lead] > 0 {
+				members = append(members, c)
+			}
+			return c.Request[lead] > 0
+		})
+		if len(members) == 0 {
+			continue
+		}
+		demand, pods := total(l, members)
+		layer := Layer{Lead: lead, perPod: make([]float64, width)}
+		for r, amount := range demand {
+			if amount > 0 {
+				layer.perPod[r] = pods / amount
+			}
+		}
+		share := demand[lead] / supply[lead]
+		layer.worth = min(share, 1) * min(share, 1) * share / max(pods, 1)
+		for _, c := range members {
+			m.layerOf[c.ID] = len(m.Layers)
+			for _, ask := range c.Asks {
+				p := pressure[ask.Resource]
+				m.size[c.ID] += float64(ask.Amount) / supply[ask.Resource] * p * p * p * p
+			}
+		}
+		m.Layers = append(m.Layers, layer)
+	}
+	m.scaleWorth()
+	return m
+}
+
+func total(l *ledger.Ledger, classes []*problem.Class) (demand []float64, pods float64) {
+	demand = make([]float64, len(l.Resources))
+	for _, c := range classes {
+		pods += float64(l.Left(c))
+		for _, ask := range c.Asks {
+			demand[ask.Resource] += float64(l.Left(c)) * float64(ask.Amount)
+		}
+	}
+	return demand, pods
+}
+
+// scaleWorth makes room for a pod of the dearest layer worth a sixteenth of a preference.
+func (m *Mix) scaleWorth() {
+	var dearest float64
+	for _, layer := range m.Layers {
+		dearest = max(dearest, layer.worth)
+	}
+	for i := range m.Layers {
+		if dearest > 0 {
+			m.Layers[i].worth *= problem.Preference / 16 / dearest
+		}
+	}
+}
+
+// LayerOf returns the index of a class's layer.
+func (m *Mix) LayerOf(c *problem.Class) int { return m.layerOf[c.ID] }
+
+// Larger orders classes from the hardest to the easiest to find room for.
+func (m *Mix) Larger(a, b *problem.Class) int {
+	return cmp.Or(cmp.Compare(m.layerOf[a.ID], m.layerOf[b.ID]), cmp.Compare(m.size[b.ID], m.size[a.ID]), cmp.Compare(a.ID, b.ID))
+}
+
+// loss returns how much usable room a request takes from a node. Room is usable as
+// far as mean pods could fill it, so a request that leaves one resource without the
+// others loses more than its size; and a little room is worth less than its share of
+// a lot, which favours the snuggest fit.
+func (m *Mix) loss(room, request []int64) int64 {
+	var loss float64
+	for i := range m.Layers {
+		layer := &m.Layers[i]
+		before, after := math.MaxFloat64, math.MaxFloat64
+		for r, perPod := range layer.perPod {
+			if perPod > 0 {
+				if pods := float64(room[r]) * perPod; pods < before {
+					before = pods
+				}
+				if pods := float64(room[r]-request[r]) * perPod; pods < after {
+					after = pods
+				}
+			}
+		}
+		if before > 0 && before < math.MaxFloat64 {
+			loss += layer.worth * (before*before/(before+1) - after*after/(after+1))
+		}
+	}
+	return int64(loss)
+}

@@ -1,0 +1,257 @@
+// Package pack puts the pods of a class on the best nodes of some areas, one by one
+// and through the ledger.
+package pack
+
+import (
+	"context"
+	"math"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Style says which node is best.
+type Style uint8
+
+// The styles. The first two put preferences before load.
+const (
+	Spread Style = iota // the least loaded
+	Pack                // the most loaded
+	Tight               // the one that strands the least room; only gangs' preferences count
+)
+
+// Serves reports whether the style heeds the preferences of the class.
+func (s Style) Serves(c *problem.Class) bool { return s != Tight || c.Gang != nil }
+
+// scanWindow is how many spare nodes of a group Tight compares, so that its cost does
+// not grow with classes times nodes.
+const scanWindow = 2048
+
+// Area is some nodes of one group, and how many pods may go there.
+type Area struct {
+	problem.Offer
+	Quota int32
+	Nodes []int32 // nil for the whole group
+}
+
+// Picker chooses nodes. Spread and Pack search a tree per group, best first, so a pod
+// costs the logarithm of the number of nodes; Tight scans. A ledger can serve only
+// its newest picker.
+type Picker struct {
+	ctx    context.Context
+	ledger *ledger.Ledger
+	groups *problem.Groups
+	mix    *Mix
+	style  Style
+	width  int
+
+	trees  []*tree // by group, made on first use
+	leafOf []int32 // by node
+	scanAt []int   // by group: where the last scan stopped
+
+	class   *problem.Class
+	wanted  int32
+	cursors []cursor // by area
+	open    heap     // of areas
+	areas   []Area
+}
+
+// cursor walks one area from its best node on.
+type cursor struct {
+	*Area
+	candidates heap
+	offset     int64 // what every node of the area costs
+}
+
+// NewPicker returns a picker for the classes that the groups and the mix were made for.
+func NewPicker(ctx context.Context, l *ledger.Ledger, groups *problem.Groups, mix *Mix, style Style) *Picker {
+	return &Picker{
+		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources),
+		trees: make([]*tree, len(groups.Nodes)), leafOf: make([]int32, len(l.Nodes)), scanAt: make([]int, len(groups.Nodes)),
+	}
+}
+
+func (p *Picker) policyCost(node int32) int64 {
+	if p.style == Pack {
+		return ledger.MaxLoad - p.ledger.Load(node, p.mix.Mean, 0)
+	}
+	return p.ledger.Load(node, p.mix.Mean, 1)
+}
+
+// Fill places up to n pods of the class within a set of nodes, or anywhere if that is
+// nil, and returns how many. If they are fewer, no more fit there or the context has ended.
+func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage ledger.Stage) int32 {
+	if node := c.Nominated; node >= 0 && n > 0 && (within == nil || within.Has(int(node))) && p.ledger.Fits(c, node) {
+		p.ledger.Place(c, node, stage)
+		return 1
+	}
+	p.areas = p.areas[:0]
+	if within == nil {
+		for _, offer := range p.groups.Offers[c.Nodes] {
+			p.areas = append(p.areas, Area{Offer: offer, Quota: math.MaxInt32})
+		}
+		return p.FillAreas(c, n, p.areas, stage)
+	}
+	areaOf := map[int32]int{}
+	for i := range within.All() {
+		if node, group := int32(i), p.groups.Of[i]; c.Nodes.Allowed.Has(i) {
+			if _, ok := areaOf[group]; !ok {
+				areaOf[group] = len(p.areas)
+				p.areas = append(p.areas, Area{Offer: problem.Offer{Group: group, Cost: c.Nodes.Cost(node)}, Quota: math.MaxInt32})
+			}
+			p.areas[areaOf[group]].Nodes = append(p.areas[areaOf[group]].Nodes, node)
+		}
+	}
+	return p.FillAreas(c, n, p.areas, stage)
+}
+
+// FillAreas is Fill over areas that the class is allowed. It uses up their quotas.
+func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area, stage ledger.Stage) int32 {
+	p.class, p.wanted = c, n
+	// A node turned down may qualify later, once the emptiest has filled up.
+	for before := int32(0); p.wanted > 0 && p.wanted != before && p.ctx.Err() == nil; {
+		before = p.wanted
+		p.start(areas)
+		for p.wanted > 0 && p.ctx.Err() == nil && p.placeOne(stage) {
+			p.wanted--
+		}
+		if !c.Ordered && p.style != Tight {
+			break
+		}
+	}
+	return n - p.wanted
+}
+
+func (p *Picker) start(areas []Area) {
+	if p.style != Tight {
+		p.refresh()
+	}
+	for len(p.cursors) < len(areas) {
+		p.cursors = append(p.cursors, cursor{})
+	}
+	p.cursors = p.cursors[:len(areas)]
+	for i := range areas {
+		cur := &p.cursors[i]
+		cur.Area, cur.candidates = &areas[i], cur.candidates[:0]
+		switch {
+		case cur.Quota == 0:
+		case cur.Nodes != nil:
+			p.scan(cur, cur.Nodes, 0)
+		case p.style == Tight:
+			p.scanAt[cur.Group] = p.scan(cur, p.groups.Nodes[cur.Group], p.scanAt[cur.Group])
+		default:
+			p.offer(cur, p.tree(cur.Group), 1)
+		}
+	}
+	p.rankAreas()
+}
+
+// scan lists the nodes where the class fits, and returns where the next scan should start.
+func (p *Picker) scan(cur *cursor, nodes []int32, at int) int {
+	limit := scanWindow + int(min(p.wanted, cur.Quota))
+	for range nodes {
+		if node := nodes[at]; p.ledger.FitsLocally(p.class, node) {
+			cur.candidates = append(cur.candidates, p.exact(node))
+		}
+		if at++; at == len(nodes) {
+			at = 0
+		}
+		if len(cur.candidates) == limit {
+			break
+		}
+	}
+	cur.candidates.init()
+	return at
+}
+
+// offer adds a subtree to the candidates, unless none of its nodes can have room.
+func (p *Picker) offer(cur *cursor, t *tree, v int32) {
+	most := t.most[int(v)*p.width:]
+	for _, ask := range p.class.Asks {
+		if most[ask.Resource] < ask.Amount {
+			return
+		}
+	}
+	cur.candidates.push(candidate{t.best[v] >> 32, int32(t.best[v]), v})
+}
+
+func (p *Picker) exact(node int32) candidate {
+	c := candidate{node: node}
+	if p.style == Tight {
+		c.cost = p.mix.loss(p.ledger.Room(node), p.class.Request)
+	} else {
+		c.cost = p.policyCost(node)
+	}
+	if len(p.class.LocalSoft) > 0 && p.style.Serves(p.class) {
+		c.cost += p.ledger.SoftCost(p.class.LocalSoft, node)
+	}
+	return c
+}
+
+// rankAreas orders the areas that the wide rules allow now by their best candidates.
+func (p *Picker) rankAreas() {
+	p.open = p.open[:0]
+	for i := range p.cursors {
+		cur := &p.cursors[i]
+		if cur.Quota == 0 || len(cur.candidates) == 0 || p.ledger.Broken(p.class.Wide, cur.candidates[0].node) != nil {
+			continue
+		}
+		if cur.offset = 0; p.style.Serves(p.class) {
+			cur.offset = cur.Cost + p.ledger.SoftCost(p.class.WideSoft, cur.candidates[0].node)
+		}
+		p.open = append(p.open, cur.head(int32(i)))
+	}
+	p.open.init()
+}
+
+func (cur *cursor) head(area int32) candidate {
+	return candidate{cur.offset + cur.candidates[0].cost, cur.candidates[0].node, area}
+}
+
+// placeOne refines the best candidate until it is a node that fits, and places a pod there.
+func (p *Picker) placeOne(stage ledger.Stage) (placed bool) {
+	c := p.class
+	for len(p.open) > 0 && !placed {
+		area := p.open[0].index
+		cur := &p.cursors[area]
+		best := cur.candidates[0]
+		cur.candidates.pop()
+		if best.index > 0 {
+			p.expand(cur, best)
+		} else if placed = p.ledger.FitsLocally(c, best.node); placed {
+			p.ledger.Place(c, best.node, stage)
+			if cur.Quota--; p.ledger.HasRoom(c, best.node) {
+				cur.candidates.push(p.exact(best.node))
+			}
+		}
+		if cur.Quota == 0 || len(cur.candidates) == 0 {
+			p.open.pop()
+		} else {
+			p.open.sink(0, cur.head(area))
+		}
+	}
+	if placed && p.wanted > 1 && len(c.Wide)+len(c.WideSoft) > 0 {
+		p.rankAreas()
+	}
+	return placed
+}
+
+// expand replaces a subtree by its best node and the subtrees along the way there.
+func (p *Picker) expand(cur *cursor, subtree candidate) {
+	t, v := p.trees[cur.Group], subtree.index
+	if !p.ledger.HasRoom(p.class, subtree.node) {
+		// Go down one level only, so that subtrees without room are cut off whole.
+		if int(v) < len(t.nodes) {
+			p.offer(cur, t, 2*v)
+			p.offer(cur, t, 2*v+1)
+		}
+		return
+	}
+	for leaf := p.leafOf[subtree.node]; leaf != v; leaf /= 2 {
+		p.offer(cur, t, leaf^1)
+	}
+	if p.ledger.FitsLocally(p.class, subtree.node) {
+		cur.candidates.push(p.exact(subtree.node))
+	}
+}

@@ -1,0 +1,52 @@
+package pack
+
+// tree is a tournament over the nodes of one group. Vertex 1 is the root, vertex v
+// has the children 2v and 2v+1, and the nodes are the leaves from len(nodes) on.
+type tree struct {
+	nodes []int32
+	best  []int64 // by vertex: the least of policy cost<<32 | node below it
+	most  []int64 // by vertex and resource: the most room below it
+}
+
+func (p *Picker) tree(group int32) *tree {
+	if p.trees[group] != nil {
+		return p.trees[group]
+	}
+	nodes := p.groups.Nodes[group]
+	t := &tree{nodes, make([]int64, 2*len(nodes)), make([]int64, 2*len(nodes)*p.width)}
+	for i, node := range nodes {
+		p.leafOf[node] = int32(len(nodes) + i)
+		p.setLeaf(t, node)
+	}
+	for v := len(nodes) - 1; v > 0; v-- {
+		t.combine(v, p.width)
+	}
+	p.trees[group] = t
+	return t
+}
+
+func (p *Picker) setLeaf(t *tree, node int32) {
+	v := int(p.leafOf[node])
+	t.best[v] = p.policyCost(node)<<32 | int64(node)
+	copy(t.most[v*p.width:], p.ledger.Room(node))
+}
+
+func (t *tree) combine(v, width int) {
+	t.best[v] = min(t.best[2*v], t.best[2*v+1])
+	most, children := t.most[v*width:][:width], t.most[2*v*width:][:2*width]
+	for r := range most {
+		most[r] = max(children[r], children[width+r])
+	}
+}
+
+// refresh brings the trees up to date with the ledger.
+func (p *Picker) refresh() {
+	for _, node := range p.ledger.Changed() {
+		if t := p.trees[p.groups.Of[node]]; t != nil {
+			p.setLeaf(t, node)
+			for v := int(p.leafOf[node]) / 2; v > 0; v /= 2 {
+				t.combine(v, p.width)
+			}
+		}
+	}
+}

@@ -1,0 +1,314 @@
+package problem
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/volume"
+)
+
+// Options are the caller's additions to a problem. The root package documents the hooks.
+type Options struct {
+	Key    func(*v1.Pod) string
+	Filter func(*v1.Pod, *v1.Node) error
+	Cost   func(*v1.Pod, *v1.Node) int32
+
+	Evictions bool // fill in Problem.Running
+	NoGangs   bool // take each pod on its own
+}
+
+// compiler holds what is needed only while a problem is made.
+type compiler struct {
+	*Problem
+	Options
+	ctx   context.Context
+	state *cluster.State
+
+	shapes   map[*cluster.Shape]*shape
+	needs    map[int32]*volume.Need // by rank
+	members  map[int32]member       // by rank
+	matcher  matcher
+	sources  []source // by class
+	nodeSets map[nodeSetKey]*NodeSet
+	verdicts map[string]*verdict // of the hooks, by key
+	setIDs   map[*uint64]int
+
+	counters   map[string]int32
+	topologies map[string]*cluster.Topology
+	scopes     map[string]scope
+}
+
+// shape stands for all the equal shapes, which the cluster may hold several copies of.
+type shape struct{ *cluster.Shape }
+
+// source is what a class was made from.
+type source struct {
+	first *cluster.Pod
+	match *match
+	need  *volume.Need
+	hook  string
+}
+
+// Compile makes the problem of placing pods, which it sorts. The result does not
+// read the state again. If the context ends, only the problem's pods are set.
+func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, options Options) (*Problem, error) {
+	c := &compiler{
+		Problem: &Problem{Table: state.Table(), Pods: Queue(pods)},
+		Options: options, ctx: ctx, state: state,
+		shapes: map[*cluster.Shape]*shape{}, needs: map[int32]*volume.Need{}, members: map[int32]member{},
+		nodeSets: map[nodeSetKey]*NodeSet{}, verdicts: map[string]*verdict{}, setIDs: map[*uint64]int{},
+		counters: map[string]int32{}, topologies: map[string]*cluster.Topology{}, scopes: map[string]scope{},
+	}
+	c.Volumes = state.Volumes.NewRules(c.Nodes, c.Index)
+	for _, step := range []func(){
+		c.screenPods, c.findGangs, c.indexSelectors, c.classify, c.measureResources,
+		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,
+	} {
+		if step(); ctx.Err() != nil {
+			return &Problem{Pods: c.Pods}, ctx.Err()
+		}
+	}
+	return c.Problem, nil
+}
+
+// Queue sorts pods into queue order.
+func Queue(pods []*cluster.Pod) []Pod {
+	slices.SortFunc(pods, cluster.Compare)
+	queue := make([]Pod, len(pods))
+	for rank, pod := range pods {
+		queue[rank].Pod = pod
+	}
+	return queue
+}
+
+// interrupted looks at the context on every 256th turn of a loop.
+func (c *compiler) interrupted(turn int) bool { return turn%256 == 0 && c.ctx.Err() != nil }
+
+// screenPods holds the pods that cannot be placed as they are, and resolves the
+// shapes and volumes of the rest.
+func (c *compiler) screenPods() {
+	byKey := map[string]*shape{}
+	for rank := range c.Pods {
+		pod := &c.Pods[rank]
+		switch {
+		case c.interrupted(rank):
+			return
+		case pod.Terminating:
+			pod.Hold = &Hold{model.Terminating, "the pod is being deleted"}
+			continue
+		case pod.Gated:
+			pod.Hold = &Hold{model.SchedulingGated, "the pod has scheduling gates"}
+			continue
+		case pod.Err != nil:
+			pod.Hold = &Hold{model.Invalid, pod.Err.Error()}
+			continue
+		case pod.Shape.Unsupported != "":
+			pod.Hold = &Hold{model.Unsupported, pod.Shape.Unsupported}
+		case pod.UsesVolumes:
+			need, err := c.Volumes.Need(pod.Object, pod.Shape.Constraints)
+			if c.needs[int32(rank)] = need; err != nil {
+				pod.Hold = &Hold{model.WaitingForVolume, err.Error()}
+			}
+		}
+		if c.shapes[pod.Shape] == nil {
+			if byKey[pod.Shape.Key] == nil {
+				byKey[pod.Shape.Key] = &shape{pod.Shape}
+				c.matcher.addShape(pod.Shape)
+				for _, warning := range pod.Shape.Warnings {
+					c.Warnings = append(c.Warnings, "pod "+pod.String()+" and its replicas: "+warning)
+				}
+			}
+			c.shapes[pod.Shape] = byKey[pod.Shape.Key]
+		}
+	}
+}
+
+func (c *compiler) indexSelectors() {
+	selectors := make([]*affinity.PodSelector, len(c.matcher.selectors))
+	for i, s := range c.matcher.selectors {
+		selectors[i] = s.PodSelector
+	}
+	if c.state.Index(c.ctx, selectors) == nil {
+		c.matcher.watch(c.state)
+	}
+}
+
+type classKey struct {
+	shape    *shape
+	match    *match
+	need     *volume.Need
+	gang     *Gang
+	task     string
+	hook     string
+	priority int32
+	alone    int32 // a nominated pod's rank, plus one
+	preempts bool
+}
+
+// classify sorts the pods into classes. A nominated pod is a class of its own, which
+// keeps its room even while the pod is held.
+func (c *compiler) classify() {
+	classes := map[classKey]*Class{}
+	for i := range c.Pods {
+		if c.interrupted(i) {
+			return
+		}
+		rank, pod, nominated := int32(i), &c.Pods[i], int32(-1)
+		if pod.Nominated && c.shapes[pod.Shape] != nil && !pod.Gated && !pod.Terminating {
+			nominated = c.Find(pod.Object.Status.NominatedNodeName)
+		}
+		if pod.Hold != nil && nominated < 0 {
+			continue
+		}
+		key := classKey{shape: c.shapes[pod.Shape], match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), priority: pod.Priority}
+		if pod.UsesVolumes {
+			key.need = c.needs[rank]
+		}
+		if pod.Gang != nil {
+			key.gang, key.task = c.members[rank].gang, c.members[rank].task
+		}
+		if nominated >= 0 {
+			key.alone = rank + 1
+		}
+		if c.Evictions {
+			policy := pod.Object.Spec.PreemptionPolicy
+			key.preempts = policy == nil || *policy != v1.PreemptNever
+		}
+		class := classes[key]
+		if class == nil {
+			class = c.addClass(key, pod.Pod, nominated)
+			classes[key] = class
+		}
+		if pod.Hold == nil {
+			pod.Class = class
+		}
+	}
+	c.Enrol()
+}
+
+func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *Class {
+	class := &Class{
+		ID: int32(len(c.Classes)), Shape: key.shape.Shape, Priority: key.priority, Preempts: key.preempts,
+		Gang: key.gang, Task: key.task, Nominated: nominated,
+	}
+	if key.need != nil && key.need.Dynamic {
+		class.Need = key.need
+	}
+	if key.gang != nil {
+		key.gang.Classes = append(key.gang.Classes, class)
+	}
+	if nominated >= 0 {
+		if c.Reserved == nil {
+			c.Reserved = make([][]*Class, len(c.Nodes))
+		}
+		c.Reserved[nominated] = append(c.Reserved[nominated], class)
+	}
+	c.Classes, c.sources = append(c.Classes, class), append(c.sources, source{first, key.match, key.need, key.hook})
+	return class
+}
+
+// Enrol lists in each class those of its pods that have no hold. It is for making a
+// problem, and for changing holds while no ledger is in use.
+func (p *Problem) Enrol() {
+	for _, class := range p.Classes {
+		class.Pods = nil
+	}
+	join := func(rank int32) {
+		if pod := &p.Pods[rank]; pod.Hold == nil {
+			if pod.Index, pod.Due = int32(len(pod.Class.Pods)), rank; pod.Index > 0 {
+				pod.Due = max(rank, p.Pods[pod.Class.Pods[pod.Index-1]].Due)
+			}
+			pod.Class.Pods = append(pod.Class.Pods, rank)
+		}
+	}
+	for rank := range p.Pods {
+		if class := p.Pods[rank].Class; class != nil && class.Gang == nil {
+			join(int32(rank))
+		}
+	}
+	for _, g := range p.Gangs {
+		for _, rank := range g.Members {
+			join(rank)
+		}
+	}
+}
+
+// measureResources numbers the resources that the classes and gangs ask for, and
+// works out what is free of them.
+func (c *compiler) measureResources() {
+	index := map[v1.ResourceName]int{}
+	for _, class := range c.Classes {
+		for _, r := range class.Shape.Takes {
+			index[r.Name] = 0
+		}
+	}
+	for _, g := range c.Gangs {
+		for name := range g.MinResources {
+			index[name] = 0
+		}
+	}
+	c.Resources = []v1.ResourceName{CPU: v1.ResourceCPU, Memory: v1.ResourceMemory, PodSlots: v1.ResourcePods}
+	for _, name := range c.Resources {
+		delete(index, name)
+	}
+	c.Resources = append(c.Resources, slices.Sorted(maps.Keys(index))...)
+
+	width := len(c.Resources)
+	c.Free = make([]int64, len(c.Nodes)*width)
+	for r, name := range c.Resources {
+		total, used := c.Capacity(name), c.state.Used(name)
+		index[name], c.Total = r, append(c.Total, total)
+		for n, host := range c.Hosts {
+			free := total[n]
+			if int(host) < len(used) {
+				free -= used[host]
+			}
+			c.Free[n*width+r] = free
+		}
+	}
+	for _, class := range c.Classes {
+		class.Request, class.Asks = make([]int64, width), make([]Ask, len(class.Shape.Takes))
+		for i, r := range class.Shape.Takes {
+			class.Request[index[r.Name]], class.Asks[i] = r.Amount, Ask{index[r.Name], r.Amount}
+		}
+	}
+}
+
+// settleMobility works out how each class's placements bear on the binding order.
+func (c *compiler) settleMobility() {
+	for _, class := range c.Classes {
+		class.Liftable = class.Gang == nil
+		limit := func(t *cluster.Topology) {
+			if class.Mobility = max(class.Mobility, WithinGroup); t.PerNode {
+				class.Mobility = Fixed
+			}
+		}
+		for _, r := range class.Rules {
+			if r.Kind != Apart {
+				class.Ordered = true
+				limit(r.Topology)
+			}
+		}
+		for _, id := range class.Adds {
+			if counter := c.Counters[id]; counter.Ordering {
+				class.Ordered = true
+				class.Liftable = class.Liftable && len(counter.Readers) == 1 && counter.Readers[0] == class
+				limit(counter.Topology)
+			}
+		}
+		if class.Gang != nil {
+			for _, tie := range class.Gang.Ties {
+				limit(tie.Topology)
+			}
+		}
+		if class.Nominated >= 0 || class.Need != nil && class.Need.Ordered {
+			class.Mobility, class.Ordered, class.Liftable = Fixed, true, false
+		}
+	}
+}

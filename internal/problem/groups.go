@@ -1,0 +1,127 @@
+package problem
+
+import (
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Groups partitions the nodes so that, to some classes, the nodes of a group differ
+// only in their free room and in rules that are about single nodes.
+type Groups struct {
+	Of    []int32   // by node
+	Nodes [][]int32 // by group, ascending
+	// Offers lists, for each node set of those classes, the groups that it allows.
+	Offers map[*NodeSet][]Offer
+}
+
+// Offer is a group, and the cost of its nodes to a node set.
+type Offer struct {
+	Group int32
+	Cost  int64
+}
+
+// partition is refined one distinction at a time.
+type partition struct {
+	of    []int32
+	next  int32
+	split []int32 // by part: its new half, if that is above the mark
+}
+
+// cut separates the nodes in the set from the rest, in time linear in their number.
+func (p *partition) cut(set labels.Bitset) {
+	mark := p.next
+	for node := range set.All() {
+		part := p.of[node]
+		if p.split[part] < mark {
+			p.split[part] = p.next
+			p.split = append(p.split, 0)
+			p.next++
+		}
+		p.of[node] = p.split[part]
+	}
+}
+
+// sortBy separates the nodes whose values differ.
+func sortBy[V int32 | int64](p *partition, values []V) {
+	type cell struct {
+		part  int32
+		value V
+	}
+	parts := map[cell]int32{}
+	for node, value := range values {
+		key := cell{p.of[node], value}
+		part, ok := parts[key]
+		if !ok {
+			part = int32(len(parts))
+			parts[key] = part
+		}
+		p.of[node] = part
+	}
+	p.next, p.split = int32(len(parts)), make([]int32, len(parts))
+}
+
+// Group partitions the nodes for the classes.
+func (p *Problem) Group(classes []*Class) *Groups {
+	parts := &partition{of: make([]int32, len(p.Nodes)), next: 1, split: []int32{0}}
+	g := &Groups{Of: parts.of, Offers: map[*NodeSet][]Offer{}}
+	cuts, sorted, costed := map[*uint64]bool{}, map[*cluster.Topology]bool{}, map[*int64]bool{}
+	cut := func(set labels.Bitset) {
+		if len(set) > 0 && !cuts[&set[0]] {
+			cuts[&set[0]] = true
+			parts.cut(set)
+		}
+	}
+	count := func(id int32) {
+		if c := p.Counters[id]; !c.PerNode {
+			if cut(c.Only); !sorted[c.Topology] {
+				sorted[c.Topology] = true
+				sortBy(parts, c.Domain)
+			}
+		}
+	}
+	for _, class := range classes {
+		if _, seen := g.Offers[class.Nodes]; !seen {
+			g.Offers[class.Nodes] = nil
+			cut(class.Nodes.Allowed)
+			for _, charge := range class.Nodes.Charges {
+				cut(charge.Nodes)
+			}
+			if extra := class.Nodes.Extra; len(extra) > 0 && !costed[&extra[0]] {
+				costed[&extra[0]] = true
+				sortBy(parts, extra)
+			}
+		}
+		for _, r := range class.Wide {
+			count(r.Counter)
+		}
+		for _, s := range class.WideSoft {
+			count(s.Counter)
+		}
+		for _, id := range class.Adds {
+			count(id)
+		}
+	}
+
+	// Number the groups by their first nodes, whatever the order of the cuts.
+	number, firsts := make([]int32, parts.next), labels.NewBitset(len(p.Nodes))
+	for node, part := range parts.of {
+		if number[part] == 0 {
+			g.Nodes = append(g.Nodes, nil)
+			number[part] = int32(len(g.Nodes))
+			firsts.Add(node)
+		}
+		group := number[part] - 1
+		g.Of[node], g.Nodes[group] = group, append(g.Nodes[group], int32(node))
+	}
+	allowed := labels.NewBitset(len(p.Nodes))
+	for set := range g.Offers {
+		copy(allowed, firsts)
+		allowed.And(set.Allowed)
+		offers := make([]Offer, 0, allowed.Count())
+		for node := range allowed.All() {
+			offers = append(offers, Offer{g.Of[node], set.Cost(int32(node))})
+		}
+		g.Offers[set] = offers
+	}
+	return g
+}

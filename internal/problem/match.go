@@ -1,0 +1,167 @@
+package problem
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/cluster"
+)
+
+// matcher finds the selectors that pick a pending pod, among those of the pending
+// pods and those of the bound pods' terms. It tests a selector only against the pods
+// that have its anchor, and only once for all the pods whose labels read the same.
+type matcher struct {
+	state     *cluster.State
+	selectors []*selector
+	byText    map[string]*selector
+	terms     map[string]*term
+	anchored  map[cluster.Label][]*selector
+	keys      map[string]bool // the label keys that any selector reads
+	idle      bool            // there is no selector at all
+
+	byLabels map[string]*match
+	byResult map[string]*match
+	seen     []cluster.Label
+	text     []byte
+}
+
+type selector struct {
+	*affinity.PodSelector
+	id    int
+	text  string
+	terms []*term // that have this selector
+	// tallies are the counters of pods that match it, and perhaps others too.
+	tallies []conjunction
+}
+
+type conjunction struct {
+	counter int32
+	all     []*selector
+}
+
+type term struct {
+	*cluster.Term
+	selector *selector
+	owners   int32 // the counter of the pods that have it, plus one
+}
+
+// match is the set of selectors that pick a pod, in the order of their texts.
+type match struct{ selectors []*selector }
+
+func (m *match) has(s *selector) bool { return slices.Contains(m.selectors, s) }
+
+func (m *matcher) selector(s *affinity.PodSelector, text string) (_ *selector, isNew bool) {
+	if known := m.byText[text]; known != nil {
+		return known, false
+	}
+	if m.byText == nil {
+		m.byText, m.terms, m.anchored = map[string]*selector{}, map[string]*term{}, map[cluster.Label][]*selector{}
+	}
+	m.byText[text] = &selector{PodSelector: s, id: len(m.selectors), text: text}
+	m.selectors = append(m.selectors, m.byText[text])
+	return m.byText[text], true
+}
+
+func (m *matcher) term(t *cluster.Term) *term {
+	if m.terms[t.Key] == nil {
+		s, _ := m.selector(&t.Pods, t.Selector)
+		m.terms[t.Key] = &term{Term: t, selector: s}
+		s.terms = append(s.terms, m.terms[t.Key])
+	}
+	return m.terms[t.Key]
+}
+
+// addShape takes in the selectors of a pending pod.
+func (m *matcher) addShape(shape *cluster.Shape) {
+	anchor := func(s *selector, isNew bool) {
+		if isNew {
+			for _, label := range cluster.Anchors(s.PodSelector) {
+				m.anchored[label] = append(m.anchored[label], s)
+			}
+		}
+	}
+	for _, t := range shape.Terms {
+		anchor(m.selector(&t.Pods, t.Selector))
+		m.term(t)
+	}
+	for i := range shape.Spread {
+		anchor(m.selector(&shape.Spread[i].Pods, shape.Spread[i].Pods.String()))
+	}
+}
+
+// watch readies the matcher once every pending shape is in.
+func (m *matcher) watch(state *cluster.State) {
+	m.state, m.keys = state, map[string]bool{}
+	m.byLabels, m.byResult = map[string]*match{}, map[string]*match{"": {}}
+	for key := range state.TermKeys() {
+		m.keys[key] = true
+	}
+	for _, s := range m.selectors {
+		for _, r := range s.Labels {
+			m.keys[r.Key] = true
+		}
+	}
+	m.idle = len(m.keys)+len(m.selectors)+len(state.TermsAt(cluster.Label{})) == 0
+}
+
+func (m *matcher) match(pod *cluster.Pod) *match {
+	if m.idle {
+		return m.byResult[""]
+	}
+	m.seen = m.seen[:0]
+	for key, value := range cluster.Project(pod.Object.Labels, m.keys) {
+		m.seen = append(m.seen, cluster.Label{Key: key, Value: value})
+	}
+	slices.SortFunc(m.seen, func(a, b cluster.Label) int { return strings.Compare(a.Key, b.Key) })
+	m.text = appendText(m.text[:0], pod.Namespace)
+	for _, label := range m.seen {
+		m.text = appendText(appendText(m.text, label.Key), label.Value)
+	}
+	result := m.byLabels[string(m.text)]
+	if result == nil {
+		result = m.search(pod, append(m.seen, cluster.Label{}))
+		m.byLabels[string(m.text)] = result
+	}
+	return result
+}
+
+func (m *matcher) search(pod *cluster.Pod, anchors []cluster.Label) *match {
+	var found []*selector
+	var namespaceLabels map[string]string
+	picks := func(s *affinity.PodSelector) bool {
+		if s.NamespaceLabels != nil && namespaceLabels == nil {
+			namespaceLabels = m.state.NamespaceLabels(pod.Namespace)
+		}
+		return s.Matches(pod.Namespace, namespaceLabels, pod.Object.Labels)
+	}
+	for _, anchor := range anchors {
+		for _, s := range m.anchored[anchor] {
+			if picks(s.PodSelector) {
+				found = append(found, s)
+			}
+		}
+		for t := range m.state.TermsAt(anchor) {
+			if picks(&t.Pods) {
+				found = append(found, m.term(t).selector)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b *selector) int { return cmp.Compare(a.text, b.text) })
+	found = slices.Compact(found)
+	var ids []byte
+	for _, s := range found {
+		ids = binary.AppendUvarint(ids, uint64(s.id))
+	}
+	if m.byResult[string(ids)] == nil {
+		m.byResult[string(ids)] = &match{found}
+	}
+	return m.byResult[string(ids)]
+}
+
+// appendText appends s so that different sequences of strings never read the same.
+func appendText(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}

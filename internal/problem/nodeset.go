@@ -1,0 +1,169 @@
+package problem
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Preferences weigh as in kube-scheduler's default profile.
+const (
+	softTaintCost = 3 * Preference
+	missedCost    = 2 * Preference
+
+	hookPoint    = missedCost / 100
+	maxHookPoint = 10000
+)
+
+type nodeSetKey struct{ rules, hook, more string }
+
+// verdict is what the caller's hooks say of each node.
+type verdict struct {
+	masks []Mask
+	extra []int64
+}
+
+// restrictNodes gives each class its nodes, sharing a set wherever the rules are the same.
+func (c *compiler) restrictNodes() {
+	for _, class := range c.Classes {
+		if c.ctx.Err() != nil {
+			return
+		}
+		source := &c.sources[class.ID]
+		key := nodeSetKey{class.Shape.NodeKey, source.hook, c.beyondNodeRules(class, source)}
+		if c.nodeSets[key] == nil {
+			c.nodeSets[key] = c.newNodeSet(class, source)
+		}
+		class.Nodes = c.nodeSets[key]
+	}
+}
+
+// beyondNodeRules describes what else newNodeSet reads.
+func (c *compiler) beyondNodeRules(class *Class, source *source) string {
+	var b []byte
+	for _, s := range class.Shape.Spread {
+		if !s.Required {
+			b = appendText(append(b, 's'), s.TopologyKey)
+		}
+	}
+	if source.need != nil {
+		for _, m := range source.need.Allowed {
+			b = appendText(binary.AppendUvarint(append(b, 'm'), c.setID(m.Nodes)), m.Reason)
+		}
+		for _, p := range source.need.Preferred {
+			b = binary.AppendVarint(binary.AppendUvarint(append(b, 'p'), c.setID(p.Nodes)), int64(p.Weight))
+		}
+	}
+	return string(b)
+}
+
+// setID numbers bitsets by identity.
+func (c *compiler) setID(set labels.Bitset) uint64 {
+	if len(set) == 0 {
+		return 0
+	}
+	if c.setIDs[&set[0]] == 0 {
+		c.setIDs[&set[0]] = len(c.setIDs) + 1
+	}
+	return uint64(c.setIDs[&set[0]])
+}
+
+func (c *compiler) newNodeSet(class *Class, source *source) *NodeSet {
+	set := &NodeSet{Base: c.Rules(class.Shape)}
+	if v := c.askHooks(source); v != nil {
+		set.Masks, set.Extra = slices.Clone(v.masks), v.extra
+	}
+	for i, nodes := range set.Base.Preferred {
+		set.Charges = append(set.Charges, Charge{Nodes: nodes, Cost: int64(class.Shape.PreferredNodes[i].Weight)})
+	}
+	if source.need != nil {
+		for _, m := range source.need.Allowed {
+			set.Masks = append(set.Masks, Mask{model.CauseVolume, m.Reason, m.Nodes})
+		}
+		for _, p := range source.need.Preferred {
+			set.Charges = append(set.Charges, Charge{Nodes: p.Nodes, Cost: int64(p.Weight)})
+		}
+	}
+	var weights int64
+	for _, charge := range set.Charges {
+		weights += charge.Cost
+	}
+	for i := range set.Charges {
+		set.Charges[i].Cost *= missedCost / max(1, weights)
+	}
+	for _, nodes := range set.Base.SoftTaints {
+		set.Charges = append(set.Charges, Charge{nodes, true, softTaintCost})
+	}
+	for _, s := range class.Shape.Spread {
+		if !s.Required { // or a node outside every domain would look like the emptiest
+			set.Charges = append(set.Charges, Charge{c.topology(s.TopologyKey).Nodes, false, 2 * missedCost})
+		}
+	}
+	if set.Allowed = set.Base.Allowed; len(set.Masks) > 0 {
+		set.Allowed = set.Allowed.Clone()
+		for _, m := range set.Masks {
+			set.Allowed.And(m.Nodes)
+		}
+	}
+	return set
+}
+
+// hookKey is equal for the pods that the hooks must treat alike.
+func (c *compiler) hookKey(pod *cluster.Pod) string {
+	switch {
+	case c.Filter == nil && c.Cost == nil:
+		return ""
+	case c.Key != nil:
+		return c.Key(pod.Object)
+	}
+	b := appendText(appendText(nil, pod.Shape.Key), pod.Namespace)
+	for _, set := range []map[string]string{pod.Object.Labels, pod.Object.Annotations} {
+		b = binary.AppendUvarint(b, uint64(len(set)))
+		for _, key := range slices.Sorted(maps.Keys(set)) {
+			b = appendText(appendText(b, key), set[key])
+		}
+	}
+	return string(b)
+}
+
+func (c *compiler) askHooks(source *source) *verdict {
+	if c.Filter == nil && c.Cost == nil || c.verdicts[source.hook] != nil {
+		return c.verdicts[source.hook]
+	}
+	v, pod := &verdict{}, source.first.Object
+	if c.Filter != nil {
+		refused := map[string]labels.Bitset{}
+		for n, node := range c.Nodes {
+			if err := c.Filter(pod, node); err != nil {
+				if refused[err.Error()] == nil {
+					refused[err.Error()] = labels.NewBitset(len(c.Nodes))
+				}
+				refused[err.Error()].Add(n)
+			}
+		}
+		for _, message := range slices.Sorted(maps.Keys(refused)) {
+			rest := labels.FullBitset(len(c.Nodes))
+			rest.AndNot(refused[message])
+			v.masks = append(v.masks, Mask{model.CauseFilterHook, message, rest})
+		}
+	}
+	if c.Cost != nil {
+		v.extra = make([]int64, len(c.Nodes))
+		for n, node := range c.Nodes {
+			v.extra[n] = int64(maxHookPoint+min(max(c.Cost(pod, node), -maxHookPoint), maxHookPoint)) * hookPoint
+		}
+	}
+	c.verdicts[source.hook] = v
+	return v
+}
+
+func (c *compiler) topology(key string) *cluster.Topology {
+	if c.topologies[key] == nil {
+		c.topologies[key] = c.Topology(key)
+	}
+	return c.topologies[key]
+}

@@ -1,0 +1,392 @@
+package problem
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// scope is the nodes over which a spread constraint counts.
+type scope struct {
+	nodes   labels.Bitset
+	domains int32
+}
+
+// writeRules turns what pods say about pods into counters, rules and costs.
+func (c *compiler) writeRules() {
+	for _, s := range c.matcher.selectors { // bound pods' terms came in map order
+		slices.SortFunc(s.terms, func(a, b *term) int { return cmp.Compare(a.Key, b.Key) })
+	}
+	// Each pass needs the one before it to have seen every class.
+	for _, pass := range []func(*Class){c.ownRules, c.othersRules, c.joinCounters} {
+		for _, class := range c.Classes {
+			if c.ctx.Err() != nil {
+				return
+			}
+			pass(class)
+		}
+	}
+	c.portRules()
+	c.interferenceCosts()
+	for _, class := range c.Classes {
+		c.spreadCosts(class)
+	}
+}
+
+// counter returns the counter of that key, making it over the bound pods if need be.
+// Domains is the number of domains whose lowest count is wanted, or zero.
+func (c *compiler) counter(key string, t *cluster.Topology, s scope, bound iter.Seq[*cluster.Pod]) (id int32, isNew bool) {
+	key = strconv.Quote(t.Key) + key
+	if id, ok := c.counters[key]; ok {
+		return id, false
+	}
+	counter := &Counter{Topology: t, Only: s.nodes}
+	if s.domains > 0 {
+		counter.Start.levels = []int32{s.domains}
+	}
+	for pod := range bound {
+		if node := c.NodeOf(pod); node >= 0 {
+			if domain := counter.DomainOf(node); domain >= 0 {
+				counter.Start.Add(domain, 1)
+				counter.Bound = append(counter.Bound, pod)
+			}
+		}
+	}
+	id = int32(len(c.Counters))
+	c.Counters, c.counters[key] = append(c.Counters, counter), id
+	return id, true
+}
+
+// matching returns the counter of the pods that all the selectors pick.
+func (c *compiler) matching(all []*selector, t *cluster.Topology) int32 {
+	key := []byte("matching")
+	for _, s := range all {
+		key = appendText(key, s.text)
+	}
+	id, isNew := c.counter(string(key), t, scope{}, func(yield func(*cluster.Pod) bool) {
+		for pod := range c.state.Matching(all[0].PodSelector) {
+			misses := func(s *selector) bool {
+				return !s.Matches(pod.Namespace, c.state.NamespaceLabels(pod.Namespace), pod.Object.Labels)
+			}
+			if !slices.ContainsFunc(all[1:], misses) && !yield(pod) {
+				return
+			}
+		}
+	})
+	if isNew {
+		all[0].tallies = append(all[0].tallies, conjunction{id, all})
+	}
+	return id
+}
+
+// spreading returns the counter of a spread constraint, and its number of domains.
+func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int32) {
+	t, picked := c.topology(s.TopologyKey), c.matcher.byText[s.Pods.String()]
+	key := appendText(nil, s.TopologyKey)
+	for _, other := range class.Shape.Spread {
+		if other.Required == s.Required {
+			key = appendText(key, other.TopologyKey)
+		}
+	}
+	narrowed := s.HonorNodeAffinity && len(class.Shape.NodeAffinity) > 0
+	if narrowed {
+		key = append(key, 'a')
+		for _, selector := range class.Shape.NodeAffinity {
+			key = appendText(key, selector.String())
+		}
+	}
+	if s.HonorTaints {
+		key = appendText(append(key, 't'), class.Shape.NodeKey)
+	}
+	over, ok := c.scopes[string(key)]
+	if !ok {
+		over = c.newScope(class, s, t)
+		c.scopes[string(key)] = over
+	}
+	id, isNew := c.counter("spreading"+string(appendText(key, picked.text)), t, over, func(yield func(*cluster.Pod) bool) {
+		for pod := range c.state.Matching(picked.PodSelector) {
+			if !pod.Terminating && !yield(pod) {
+				return
+			}
+		}
+	})
+	if isNew {
+		picked.tallies = append(picked.tallies, conjunction{id, nil})
+	}
+	return id, over.domains
+}
+
+func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topology) scope {
+	over := scope{nodes: t.Nodes.Clone()}
+	for _, other := range class.Shape.Spread {
+		if other.Required == s.Required {
+			over.nodes.And(c.topology(other.TopologyKey).Nodes)
+		}
+	}
+	if s.HonorNodeAffinity {
+		over.nodes.And(class.Nodes.Base.Selected)
+	}
+	if s.HonorTaints {
+		for _, tainted := range class.Nodes.Base.Untolerated {
+			over.nodes.AndNot(tainted.Nodes)
+		}
+	}
+	if slices.Equal(over.nodes, t.Nodes) {
+		return scope{domains: int32(t.Domains)}
+	}
+	domains := labels.NewBitset(t.Domains)
+	for node := range over.nodes.All() {
+		domains.Add(int(t.Domain[node]))
+	}
+	over.domains = int32(domains.Count())
+	return over
+}
+
+// ownRules writes the rules and preferences that the class states. Preferences keep
+// their raw weights until joinCounters.
+func (c *compiler) ownRules(class *Class) {
+	for i := range class.Shape.Spread {
+		s := &class.Shape.Spread[i]
+		if id, domains := c.spreading(class, s); s.Required {
+			slack := s.MaxSkew
+			if s.Self {
+				slack--
+			}
+			c.require(class, Rule{Kind: Even, Counter: id, Cause: model.CauseTopologySpread, Slack: slack, FromZero: domains < s.MinDomains})
+		}
+	}
+	var near []*cluster.Term
+	var all []*selector
+	for _, t := range class.Shape.Terms {
+		if t.Kind == cluster.RequiredAffinity {
+			near, all = append(near, t), append(all, c.matcher.terms[t.Key].selector)
+		}
+	}
+	var counters, founding []int32
+	for _, t := range near {
+		counters = append(counters, c.matching(all, c.topology(t.TopologyKey)))
+	}
+	if c.sources[class.ID].match.hasAll(all) {
+		founding = counters
+	}
+	for _, id := range counters {
+		c.require(class, Rule{Kind: Near, Counter: id, Cause: model.CausePodAffinity, Founding: founding})
+	}
+	for _, t := range class.Shape.Terms {
+		if t.Kind != cluster.RequiredAffinity {
+			c.feel(class, t, c.matching([]*selector{c.matcher.terms[t.Key].selector}, c.topology(t.TopologyKey)), model.CausePodAntiAffinity)
+		}
+	}
+}
+
+func (m *match) hasAll(all []*selector) bool {
+	return !slices.ContainsFunc(all, func(s *selector) bool { return !m.has(s) })
+}
+
+// othersRules writes what the terms that pick the class mean to it.
+func (c *compiler) othersRules(class *Class) {
+	for _, s := range c.sources[class.ID].match.selectors {
+		for _, t := range s.terms {
+			own := func(o *cluster.Term) bool { return o.Key == t.Key }
+			if t.Kind == cluster.RequiredAffinity && slices.ContainsFunc(class.Shape.Terms, own) {
+				continue // it must be there already
+			}
+			id, _ := c.counter("owning"+t.Key, c.topology(t.TopologyKey), scope{}, maps.Keys(c.state.Owners(t.Term)))
+			t.owners = id + 1
+			c.feel(class, t.Term, id, model.CauseExistingAntiAffinity)
+		}
+	}
+}
+
+// feel makes the class answer to a term through a counter.
+func (c *compiler) feel(class *Class, t *cluster.Term, counter int32, cause string) {
+	if t.Kind == cluster.RequiredAntiAffinity {
+		c.require(class, Rule{Kind: Apart, Counter: counter, Cause: cause})
+	} else if t.Weight != 0 {
+		c.prefer(class, Soft{Counter: counter, Weight: int64(max(t.Weight, -t.Weight)), Attracts: t.Weight > 0})
+	}
+}
+
+// joinCounters adds the class to the counters that count it, and scales its pod
+// preferences so that the heaviest is worth one missed preference.
+func (c *compiler) joinCounters(class *Class) {
+	match := c.sources[class.ID].match
+	for _, s := range match.selectors {
+		for _, tally := range s.tallies {
+			if match.hasAll(tally.all) {
+				c.join(class, tally.counter)
+			}
+		}
+	}
+	for _, t := range class.Shape.Terms {
+		if owners := c.matcher.terms[t.Key].owners; owners > 0 {
+			c.join(class, owners-1)
+		}
+	}
+	var heaviest int64
+	for s := range class.softs() {
+		heaviest = max(heaviest, s.Weight)
+	}
+	for s := range class.softs() {
+		s.Weight = s.Weight * missedCost / heaviest
+	}
+}
+
+func (c *Class) softs() iter.Seq[*Soft] {
+	return func(yield func(*Soft) bool) {
+		for _, list := range [][]Soft{c.WideSoft, c.LocalSoft} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// spreadCosts prices ScheduleAnyway so that a domain with twice its even share of the
+// pods is as bad as one missed preference.
+func (c *compiler) spreadCosts(class *Class) {
+	for i := range class.Shape.Spread {
+		if s := &class.Shape.Spread[i]; !s.Required {
+			id, domains := c.spreading(class, s)
+			pods := int64(c.Counters[id].Start.Sum)
+			for _, adder := range c.Counters[id].Adders {
+				pods += int64(len(adder.Pods))
+			}
+			c.prefer(class, Soft{Counter: id, Weight: max(missedCost/(2*(1+pods/int64(max(1, domains)))), minSpreadStep)})
+		}
+	}
+}
+
+// minSpreadStep keeps one pod of imbalance dearer than any difference in load.
+const minSpreadStep = Preference / 256
+
+// portRules keeps each host port apart from those that conflict with it.
+func (c *compiler) portRules() {
+	type watched struct {
+		port    affinity.Port
+		counter int32
+	}
+	byNumber := map[int32][]watched{}
+	for _, class := range c.Classes {
+		for _, port := range class.Shape.Ports {
+			key := "port" + strconv.Itoa(int(port.Number)) + strconv.Quote(string(port.Protocol)) + port.IP
+			id, isNew := c.counter(key, c.PerNode(), scope{}, func(yield func(*cluster.Pod) bool) {
+				for pod := range c.state.OnPort(port) {
+					if slices.ContainsFunc(pod.Shape.Ports, port.Conflicts) && !yield(pod) {
+						return
+					}
+				}
+			})
+			if isNew {
+				byNumber[port.Number] = append(byNumber[port.Number], watched{port, id})
+			}
+			c.require(class, Rule{Kind: Apart, Counter: id, Cause: model.CauseHostPort})
+		}
+	}
+	for _, class := range c.Classes {
+		for _, port := range class.Shape.Ports {
+			for _, w := range byNumber[port.Number] {
+				if port.Conflicts(w.port) {
+					c.join(class, w.counter)
+				}
+			}
+		}
+	}
+}
+
+// interferenceCosts charges a pod for each neighbour by their task classes. A Sheep
+// pays only what exceeds the cost of another Sheep: that much is mere load, which is
+// the policy's to judge, and so pods without a class are not affected by each other.
+func (c *compiler) interferenceCosts() {
+	pending := map[affinity.TaskClass][]*Class{}
+	for _, class := range c.Classes {
+		pending[class.Shape.Class] = append(pending[class.Shape.Class], class)
+	}
+	for _, resident := range []affinity.TaskClass{affinity.Sheep, affinity.Rabbit, affinity.Devil, affinity.Turtle} {
+		bound := maps.Keys(c.state.OfClass(resident))
+		if resident == affinity.Sheep {
+			bound = c.boundSheep
+		} else if len(c.state.OfClass(resident))+len(pending[resident]) == 0 {
+			continue
+		}
+		for _, class := range c.Classes {
+			cost := affinity.Interference(resident, class.Shape.Class)
+			if class.Shape.Class == affinity.Sheep {
+				cost -= affinity.Interference(affinity.Sheep, affinity.Sheep)
+			}
+			if cost <= 0 {
+				continue
+			}
+			id, isNew := c.counter("class"+strconv.Itoa(int(resident)), c.PerNode(), scope{}, bound)
+			if isNew {
+				for _, adder := range pending[resident] {
+					c.join(adder, id)
+				}
+			}
+			c.prefer(class, Soft{Counter: id, Weight: cost * missedCost / 1000})
+		}
+	}
+}
+
+func (c *compiler) boundSheep(yield func(*cluster.Pod) bool) {
+	for _, host := range c.Hosts {
+		for _, pod := range c.state.Residents(host) {
+			if pod.Shape.Class == affinity.Sheep && !yield(pod) {
+				return
+			}
+		}
+	}
+}
+
+func (c *compiler) require(class *Class, r Rule) {
+	counter := c.Counters[r.Counter]
+	r.Topology, r.Self = counter.Topology, slices.Contains(class.Adds, r.Counter)
+	counter.Ordering = counter.Ordering || r.Kind != Apart
+	if last := len(counter.Readers) - 1; last < 0 || counter.Readers[last] != class {
+		counter.Readers = append(counter.Readers, class)
+	}
+	if r.Cause == model.CauseHostPort {
+		class.Rules = slices.Insert(class.Rules, 0, r)
+	} else {
+		class.Rules = append(class.Rules, r)
+	}
+	if r.PerNode {
+		class.Local = append(class.Local, r)
+	} else {
+		class.Wide = append(class.Wide, r)
+	}
+}
+
+func (c *compiler) prefer(class *Class, s Soft) {
+	s.Topology, s.Self = c.Counters[s.Counter].Topology, slices.Contains(class.Adds, s.Counter)
+	if s.PerNode {
+		class.LocalSoft = append(class.LocalSoft, s)
+	} else {
+		class.WideSoft = append(class.WideSoft, s)
+	}
+}
+
+// join makes a counter count the pods of a class.
+func (c *compiler) join(class *Class, counter int32) {
+	if slices.Contains(class.Adds, counter) {
+		return
+	}
+	class.Adds, c.Counters[counter].Adders = append(class.Adds, counter), append(c.Counters[counter].Adders, class)
+	for _, list := range [][]Rule{class.Rules, class.Wide, class.Local} {
+		for i := range list {
+			list[i].Self = list[i].Self || list[i].Counter == counter
+		}
+	}
+	for s := range class.softs() {
+		s.Self = s.Self || s.Counter == counter
+	}
+}

@@ -1,0 +1,47 @@
+package problem
+
+import (
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/cluster"
+)
+
+// Running is what preemption needs to know of the bound pods.
+type Running struct {
+	OnNode  [][]*cluster.Pod // in no particular order
+	Budgets []*policyv1.PodDisruptionBudget
+	Gangs   map[gang.Key]*RunningGang
+}
+
+// RunningGang is a gang with bound members.
+type RunningGang struct {
+	// Gang is nil if its minimum is unknown: then it is evicted whole or not at all.
+	*gang.Gang
+	Bound []*cluster.Pod // in no particular order
+}
+
+func (c *compiler) listRunning() {
+	if !c.Evictions || len(c.Classes) == 0 {
+		return
+	}
+	c.Running = &Running{OnNode: make([][]*cluster.Pod, len(c.Nodes)), Budgets: c.state.Budgets(), Gangs: map[gang.Key]*RunningGang{}}
+	for n, host := range c.Hosts {
+		c.Running.OnNode[n] = c.state.Residents(host)
+	}
+	for key := range c.state.GangKeys() {
+		g := &RunningGang{}
+		for pod := range c.state.Members(key) {
+			if pod.Phase == cluster.Bound {
+				g.Bound = append(g.Bound, pod)
+			}
+		}
+		if len(g.Bound) == 0 || c.ctx.Err() != nil {
+			continue
+		}
+		var err error
+		if g.Gang, err = c.state.Gang(key); g.Gang != nil || err != nil {
+			c.Running.Gangs[key] = g
+		}
+	}
+}

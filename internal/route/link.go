@@ -1,0 +1,123 @@
+package route
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/problem"
+)
+
+const (
+	// roughLinks is how many links a network that is not exact aims to stay under.
+	// Beyond its share, a bundle links only to enough groups to hold it a few times over.
+	roughLinks = 60000
+	roughSpare = 4
+	// maxTiers is how many prices the nodes of one group may have for a class.
+	maxTiers = 3
+)
+
+// link connects a bundle to the groups that can take its pods.
+func (n *network) link(b *bundle, index int) {
+	c, offers := b.class, n.Groups.Offers[b.class.Nodes]
+	lead := n.leadOf(c)
+	share := max(roughLinks/len(n.bundles), 8)
+	sparse := !n.exact && len(offers) > share && lead.topology == nil
+	if sparse { // start each bundle elsewhere, cheapest groups first
+		start := index * share % len(offers)
+		offers = slices.Concat(offers[start:], offers[:start])
+		slices.SortStableFunc(offers, func(a, b problem.Offer) int { return cmp.Compare(a.Cost, b.Cost) })
+	}
+	var slots int64
+	for _, offer := range offers {
+		node := n.Groups.Nodes[offer.Group][0]
+		if sparse && len(b.links) >= share && slots >= roughSpare*int64(b.pods) {
+			break
+		}
+		if n.barred(c.Wide, node) {
+			continue
+		}
+		var wide int64
+		for i, s := range c.WideSoft {
+			if &c.WideSoft[i] != lead.soft && !(lead.soft != nil && s.Self && !s.Attracts && s.Topology == lead.topology) {
+				wide += n.Ledger.SoftCost(c.WideSoft[i:i+1], node)
+			}
+		}
+		for _, t := range n.tiers(b, offer.Group) {
+			b.links = append(b.links, link{Offer: offer, penalty: wide + t.cost, pods: int32(t.units), domain: -1})
+			slots += t.units
+		}
+	}
+	for i := range c.Wide {
+		if r := &c.Wide[i]; r.Kind == problem.Near && n.Ledger.Founds(r) {
+			n.found(b, r)
+		}
+	}
+	if lead.topology != nil {
+		n.divide(b, lead)
+	}
+}
+
+// barred reports whether a rule is broken on the node in a way that this batch is
+// unlikely to mend. A domain that is ahead in a spread opens as the others catch up.
+func (n *network) barred(rules []problem.Rule, node int32) bool {
+	for i := range rules {
+		r := &rules[i]
+		if !n.Ledger.Holds(r, node) && (r.Kind != problem.Even || r.Domain[node] < 0 || len(n.Ledger.Counters[r.Counter].Adders) == 0) {
+			return true
+		}
+	}
+	return false
+}
+
+// tiers returns how many of the bundle's pods a group takes at each price, looking at
+// no more nodes than it takes to seat them all for nothing.
+func (n *network) tiers(b *bundle, group int32) (tiers []step) {
+	c, l, pods := b.class, n.Ledger, int64(b.pods)
+	var softs []problem.Soft
+	var again int64 // what a second pod on a node costs more
+	if n.Style.Serves(c) {
+		softs = c.LocalSoft
+	}
+	for _, s := range softs {
+		if s.Self && !s.Attracts {
+			again += s.Weight
+		}
+	}
+	add := func(slots, cost int64) {
+		i, known := slices.BinarySearchFunc(tiers, cost, func(s step, cost int64) int { return cmp.Compare(s.cost, cost) })
+		if !known {
+			tiers = slices.Insert(tiers, i, step{0, cost})
+		}
+		tiers[i].units += slots
+		if last := len(tiers) - 1; last == maxTiers {
+			tiers[last-1].units += tiers[last].units
+			tiers = tiers[:last]
+		}
+	}
+	for _, node := range n.Groups.Nodes[group] {
+		if !l.HasRoom(c, node) {
+			continue
+		}
+		slots := int64(l.Slots(c, node))
+		if slots == 0 || n.barred(c.Local, node) || l.VolumeObjection(c, node) != "" {
+			continue
+		}
+		if cost := l.SoftCost(softs, node); again == 0 || slots == 1 {
+			add(slots, cost)
+		} else {
+			add(1, cost)
+			add(slots-1, cost+again)
+		}
+		if tiers[0].cost == 0 && tiers[0].units >= pods {
+			break
+		}
+	}
+	for i := range tiers {
+		if tiers[i].units >= pods {
+			tiers[i].units = pods
+			return tiers[:i+1]
+		}
+		pods -= tiers[i].units
+	}
+	return tiers
+}

@@ -1,0 +1,154 @@
+package solve
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sort"
+
+	"github.com/flowsched/flowsched/internal/explain"
+	"github.com/flowsched/flowsched/internal/joint"
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/pack"
+	"github.com/flowsched/flowsched/internal/preempt"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/repair"
+	"github.com/flowsched/flowsched/internal/route"
+)
+
+// batch is what the attempts at one set of classes share.
+type batch struct {
+	Options
+	ctx      context.Context
+	classes  []*problem.Class // by falling priority, then from large to small
+	groups   *problem.Groups
+	mix      *pack.Mix
+	barriers []barrier // in queue order
+}
+
+// barrier is a gang or a nominated pod. Once placed it cannot give way to an earlier
+// pod, so the pods before it in the queue must have had their turn.
+type barrier struct {
+	turn    int32
+	gang    *problem.Gang
+	nominee *problem.Class
+}
+
+func newBatch(ctx context.Context, l *ledger.Ledger, classes []*problem.Class, options Options) *batch {
+	b := &batch{Options: options, ctx: ctx, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes)}
+	slices.SortFunc(b.classes, b.order)
+	for _, c := range classes {
+		if c.Nominated >= 0 && c.Gang == nil {
+			turn := sort.Search(len(l.Pods), func(rank int) bool { return l.Pods[rank].Priority <= c.Priority })
+			b.barriers = append(b.barriers, barrier{turn: int32(turn), nominee: c})
+		}
+	}
+	slices.SortFunc(b.barriers, func(x, y barrier) int { return cmp.Compare(x.nominee.ID, y.nominee.ID) })
+	for _, g := range l.Gangs {
+		if slices.ContainsFunc(g.Classes, func(c *problem.Class) bool { return len(c.Pods) > 0 }) {
+			b.barriers = append(b.barriers, barrier{turn: g.Turn, gang: g})
+		}
+	}
+	slices.SortStableFunc(b.barriers, func(x, y barrier) int { return cmp.Compare(x.turn, y.turn) })
+	return b
+}
+
+func (b *batch) order(x, y *problem.Class) int {
+	return cmp.Or(cmp.Compare(y.Priority, x.Priority), b.mix.Larger(x, y))
+}
+
+// attempt is one way to plan a batch.
+//
+// Under a policy it is hopeful: barriers go first, so that no flexible pod strands
+// them, and then all other pods are routed at once. When packing tightly it keeps to
+// queue order, and repairs as it goes.
+type attempt struct {
+	*batch
+	repair.Bench
+	style   pack.Style
+	router  *route.Router
+	evictor *preempt.Evictor // nil unless pods may be evicted
+
+	listed  []bool           // by class: it is in the batch
+	served  int32            // the rank up to which pods have had their turn
+	joining []*problem.Class // of the gangs started since
+	started map[*problem.Gang]bool
+	refused map[*problem.Gang]*explain.Explanation
+}
+
+func (b *batch) attempt(l *ledger.Ledger, style pack.Style) *attempt {
+	a := &attempt{
+		batch: b, style: style, listed: make([]bool, len(l.Classes)),
+		Bench:   repair.Bench{Ctx: b.ctx, Ledger: l, Groups: b.groups, Mix: b.mix, Want: make([]int32, len(l.Classes))},
+		router:  &route.Router{Ledger: l, Groups: b.groups, Mix: b.mix, Style: style},
+		started: map[*problem.Gang]bool{}, refused: map[*problem.Gang]*explain.Explanation{},
+	}
+	for _, c := range b.classes {
+		a.listed[c.ID] = true
+	}
+	a.pickBy(style)
+	return a
+}
+
+func (b *batch) evicting(l *ledger.Ledger) *attempt {
+	a := b.attempt(l, pack.Tight)
+	a.evictor = preempt.New(b.ctx, l, b.mix, a.Picker, a.Placer)
+	return a
+}
+
+func (a *attempt) pickBy(style pack.Style) {
+	a.Picker = pack.NewPicker(a.Ctx, a.Ledger, a.groups, a.mix, style)
+	a.Placer = joint.NewPlacer(a.Ctx, a.Ledger, a.groups, a.mix, a.Picker)
+}
+
+func (a *attempt) run() {
+	for _, b := range a.barriers {
+		if a.style == pack.Tight {
+			a.serveUpTo(b.turn)
+		}
+		if b.gang != nil {
+			a.admit(b.gang)
+		} else if a.evictor == nil { // or the victims that are leaving for it would not count
+			a.Picker.Fill(b.nominee, 1, nil, ledger.Greedy)
+		} else {
+			a.evictor.Fill(b.nominee, 1, nil)
+		}
+	}
+	a.serveUpTo(int32(len(a.Ledger.Pods)))
+	a.finish()
+}
+
+// finish repeats the last stages until none has anything to add.
+func (a *attempt) finish() {
+	for again, reprieved := true, false; again && a.Ctx.Err() == nil; {
+		a.Settle(a.classes)
+		again = a.retryGangs() || a.preempt(a.classes)
+		if !again && !reprieved && a.evictor != nil {
+			again, reprieved = a.evictor.Reprieve(0), true
+		}
+	}
+}
+
+// polish brings a tightly packed plan back towards the policy and the preferences.
+func (a *attempt) polish() {
+	if a.style != pack.Tight || a.Ctx.Err() != nil || repair.K("POLISH", 1) == 0 {
+		return
+	}
+	a.pickBy(a.Policy)
+	a.Polish(a.classes)
+	a.Settle(a.classes)
+}
+
+// jumped reports whether a hopeful attempt let a barrier in while an earlier pod waits.
+func (a *attempt) jumped() bool {
+	if a.style == pack.Tight {
+		return false
+	}
+	last := int32(0)
+	for _, b := range a.barriers {
+		if b.gang != nil && b.gang.Need > 0 && a.started[b.gang] || b.nominee != nil && a.Ledger.Placed(b.nominee) > 0 {
+			last = b.turn
+		}
+	}
+	return slices.ContainsFunc(a.Waiting(a.classes), func(c *problem.Class) bool { return a.Ledger.Pods[a.Ledger.Next(c)].Due < last })
+}

@@ -1,0 +1,53 @@
+package solve
+
+import (
+	"context"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/problem"
+)
+
+// screen finds, on an empty ledger, the classes that no node would take whatever else
+// is placed. Only a spread or an affinity can be mended by placing other pods, and
+// only by those of a class that is not hopeless itself.
+func screen(ctx context.Context, l *ledger.Ledger) (hopeless []bool) {
+	hopeless = slices.Repeat([]bool{true}, len(l.Classes))
+	growing := make([]bool, len(l.Counters))
+	queue := slices.Clone(l.Classes)
+	for i := 0; i < len(queue); i++ {
+		if ctx.Err() != nil {
+			return make([]bool, len(l.Classes))
+		}
+		c := queue[i]
+		if !hopeless[c.ID] || len(c.Pods) == 0 || !mightFit(l, c, growing) {
+			continue
+		}
+		hopeless[c.ID] = false
+		for _, id := range c.Adds {
+			if !growing[id] && l.Counters[id].Ordering {
+				growing[id], queue = true, append(queue, l.Counters[id].Readers...)
+			}
+		}
+	}
+	return hopeless
+}
+
+func mightFit(l *ledger.Ledger, c *problem.Class, growing []bool) bool {
+nodes:
+	for i := range c.Nodes.Allowed.All() {
+		node := int32(i)
+		if !l.HasRoom(c, node) {
+			continue
+		}
+		for j := range c.Rules {
+			if r := &c.Rules[j]; !l.Holds(r, node) && (r.Kind == problem.Apart || r.Domain[node] < 0 || !growing[r.Counter]) {
+				continue nodes
+			}
+		}
+		if l.VolumeObjection(c, node) == "" {
+			return true
+		}
+	}
+	return false
+}

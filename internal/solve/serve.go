@@ -1,0 +1,174 @@
+package solve
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/pack"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/route"
+)
+
+// Repair is budgeted in steps for each pod served.
+const (
+	evacuateSteps = 200
+	gatherSteps   = 6000
+)
+
+// nodesPerPod is the ratio past which the few pods between two barriers are not worth
+// a network.
+const nodesPerPod = 64
+
+// serveUpTo gives their turn to the single pods, and the spare members of started
+// gangs, that come before a rank. When evicting it goes one priority at a time, so that
+// room that an urgent pod could add to is not given away first.
+func (a *attempt) serveUpTo(end int32) {
+	pods := a.Ledger.Pods
+	for a.Ctx.Err() == nil && (a.served < end || len(a.joining) > 0) {
+		from, to := a.served, max(end, a.served)
+		if a.evictor != nil && from < to {
+			to = from + int32(sort.Search(int(to-from), func(i int) bool { return pods[int(from)+i].Priority < pods[from].Priority }))
+		}
+		a.served = to
+		var due []*problem.Class
+		call := func(c *problem.Class, pods int32) {
+			if pods > a.Want[c.ID] {
+				a.Want[c.ID], due = pods, append(due, c)
+			}
+		}
+		for _, c := range a.joining {
+			call(c, a.dueBy(c, to))
+		}
+		a.joining = nil
+		for rank := from; rank < to; rank++ {
+			if pod := &pods[rank]; pod.Hold == nil && pod.Index >= a.Want[pod.Class.ID] && a.open(pod.Class) {
+				call(pod.Class, a.dueBy(pod.Class, to))
+			}
+		}
+		slices.SortFunc(due, a.order)
+		if due = a.Waiting(due); len(due) > 0 {
+			a.serve(due)
+		}
+	}
+}
+
+// dueBy returns how many pods of the class are due before a rank.
+func (a *attempt) dueBy(c *problem.Class, rank int32) int32 {
+	return int32(sort.Search(len(c.Pods), func(i int) bool { return a.Ledger.Pods[c.Pods[i]].Due >= rank }))
+}
+
+// open reports whether the pods of a class may be placed one by one.
+func (a *attempt) open(c *problem.Class) bool {
+	return a.listed[c.ID] && (c.Gang == nil || a.started[c.Gang])
+}
+
+var t0 = time.Now()
+
+func (a *attempt) trace(what string, classes []*problem.Class) {
+	if os.Getenv("TRACE") == "" || len(classes) < 4 && len(a.barriers) > 0 {
+		return
+	}
+	var placed, short int32
+	for _, c := range a.classes {
+		placed += a.Ledger.Placed(c)
+		short += a.Short(c)
+	}
+	fmt.Fprintf(os.Stderr, "%8.1fms style %d %-10s placed %d short %d classes %d groups %d arcs %d\n", time.Since(t0).Seconds()*1e3, a.style, what, placed, short, len(classes), len(a.groups.Nodes), a.router.Arcs)
+	t0 = time.Now()
+}
+
+// serve places the wanted pods of the classes.
+func (a *attempt) serve(classes []*problem.Class) {
+	pods, wanted := 0, make([]int32, len(classes))
+	for i, c := range classes {
+		pods, wanted[i] = pods+int(a.Short(c)), a.Want[c.ID]
+	}
+	a.trace("start", classes)
+	// Until repair is done, only the pods that the flow admits are wanted: the others
+	// would take the room that it gathers.
+	routes := a.route(classes, pods)
+	a.trace("route", classes)
+	a.pack(classes, routes)
+	a.trace("pack", classes)
+	a.repair(classes, pods)
+	for i, c := range classes {
+		a.Want[c.ID] = wanted[i]
+	}
+	a.Sweep(classes, ledger.Greedy)
+	a.trace("sweep", classes)
+	if a.style == pack.Tight && len(a.Waiting(classes)) > 0 {
+		a.Settle(classes)
+		a.trace("settle", classes)
+		a.repair(classes, pods/4+1)
+		a.Settle(classes)
+		a.trace("settle", classes)
+		a.preempt(classes)
+	}
+}
+
+func (a *attempt) route(classes []*problem.Class, pods int) []route.Route {
+	if a.NoFlow || pods == 1 || len(a.barriers) > 0 && pods*nodesPerPod < len(a.Ledger.Nodes) {
+		return make([]route.Route, len(classes))
+	}
+	demands := make([]route.Demand, len(classes))
+	for i, c := range classes {
+		demands[i] = route.Demand{Class: c, Pods: a.Short(c)}
+	}
+	routes, err := a.router.Route(a.Ctx, demands)
+	if err != nil { // the context has ended
+		return make([]route.Route, len(classes))
+	}
+	for i, c := range classes {
+		a.Want[c.ID] = a.Ledger.Placed(c) + routes[i].Admitted
+	}
+	return routes
+}
+
+// pack follows the routes one priority at a time, and then finds other nodes for the
+// pods of that priority that they did not seat.
+func (a *attempt) pack(classes []*problem.Class, routes []route.Route) {
+	first := 0
+	for i, c := range classes {
+		if len(routes[i].Areas) > 0 {
+			a.Picker.FillAreas(c, a.Short(c), routes[i].Areas, ledger.Flow)
+		}
+		if a.style == pack.Tight && !c.Ordered { // while the room that its size needs is still there
+			a.Picker.Fill(c, a.Short(c), nil, ledger.Greedy)
+		}
+		if i+1 == len(classes) || classes[i+1].Priority != c.Priority {
+			a.Sweep(classes[first:i+1], ledger.Greedy)
+			first = i + 1
+		}
+	}
+}
+
+func (a *attempt) repair(classes []*problem.Class, pods int) {
+	if a.style != pack.Tight || a.NoRepair || len(a.Waiting(classes)) == 0 {
+		return
+	}
+	a.Evacuate(classes, evacuateSteps*pods)
+	a.trace("evacuate", classes)
+	a.Gather(classes, gatherSteps*pods)
+	a.trace("gather", classes)
+	a.Rejoin(classes)
+	a.trace("rejoin", classes)
+}
+
+// preempt evicts for the waiting pods of the classes, and reports whether it did.
+func (a *attempt) preempt(classes []*problem.Class) (evicted bool) {
+	if a.evictor == nil {
+		return false
+	}
+	l := a.Ledger
+	before, waiting := len(l.Evictions()), a.Waiting(classes)
+	slices.SortFunc(waiting, func(x, y *problem.Class) int { return int(l.Next(x) - l.Next(y)) })
+	for _, c := range waiting {
+		a.evictor.Fill(c, a.Short(c), nil)
+		a.closeBrokenGangs()
+	}
+	return len(l.Evictions()) > before
+}

@@ -1,0 +1,131 @@
+package flowsched
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/explain"
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/solve"
+	"github.com/flowsched/flowsched/internal/volume"
+)
+
+// report writes an outcome out as a plan. It replays the placements on a fresh ledger
+// first: a fault of ours must cost the caller a plan, and never give them a wrong one.
+func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
+	order := o.Order()
+	if rank := o.Replay(order); rank >= 0 {
+		return nil, fmt.Errorf("internal error: pod %v does not fit node %q in binding order", o.Pods[rank].Key, o.Nodes[o.Seat(rank).Node].Name)
+	}
+	plan := &Plan{
+		Placements: make([]Placement, len(order)), Evictions: evictions(o.Ledger), Gangs: gangResults(o), Warnings: o.Warnings,
+		Stats: Stats{Nodes: len(o.Nodes), Classes: len(o.Classes), FlowSolves: o.Solves, FlowArcs: o.Arcs, Repacked: o.Repacked},
+	}
+	placedBy := [ledger.Stages]*int{
+		ledger.Flow: &plan.Stats.PlacedByFlow, ledger.Greedy: &plan.Stats.PlacedByGreedy, ledger.Gang: &plan.Stats.PlacedAsGang,
+		ledger.Repair: &plan.Stats.PlacedByRepair, ledger.Preemption: &plan.Stats.PlacedByPreemption,
+	}
+	for i, rank := range order {
+		seat := o.Seat(rank)
+		plan.Placements[i] = Placement{refOf(o.Pods[rank].Pod), o.Nodes[seat.Node].Name, claimsOf(o.Bindings(rank))}
+		*placedBy[seat.Stage]++
+	}
+	var err error
+	plan.Pending, err = pending(ctx, o, len(o.Pods)-len(order))
+	return plan, err
+}
+
+// unstarted is the plan of a call that ended before anything was placed.
+func unstarted(pods []problem.Pod, err error) *Plan {
+	plan := &Plan{Placements: []Placement{}, Pending: make([]Pending, len(pods)), Evictions: []Eviction{}}
+	for i, pod := range pods {
+		plan.Pending[i] = Pending{PodRef: refOf(pod.Pod), Reason: OutOfTime, Message: err.Error()}
+	}
+	return plan
+}
+
+func refOf(pod *cluster.Pod) PodRef { return PodRef{pod.Namespace, pod.Name, pod.UID} }
+
+func claimsOf(bindings []volume.Binding) (claims []ClaimBinding) {
+	for _, b := range bindings {
+		claims = append(claims, ClaimBinding(b))
+	}
+	return claims
+}
+
+// pending explains the pods that are not placed, once for each class.
+func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error) {
+	all, byClass := make([]Pending, 0, count), make([]*Pending, len(o.Classes))
+	for rank := range o.Pods {
+		switch pod := &o.Pods[rank]; {
+		case pod.Hold != nil:
+			all = append(all, Pending{PodRef: refOf(pod.Pod), Reason: Reason(pod.Hold.Reason), Message: pod.Hold.Message})
+		case !o.IsPlaced(int32(rank)):
+			if byClass[pod.Class.ID] == nil {
+				byClass[pod.Class.ID] = explainClass(ctx, o, pod.Class)
+			}
+			all = append(all, *byClass[pod.Class.ID])
+			all[len(all)-1].PodRef = refOf(pod.Pod)
+		}
+	}
+	return all, ctx.Err()
+}
+
+func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class) *Pending {
+	reason, e := GangDoesNotFit, o.Refused[c.Gang]
+	if e == nil {
+		if ctx.Err() != nil {
+			return &Pending{Reason: OutOfTime, Message: ctx.Err().Error()}
+		}
+		if reason, e = NoRoom, explain.Class(o.Ledger, c, nil); o.Hopeless[c.ID] && o.Placed(c) == 0 {
+			reason = CannotFit
+		}
+	}
+	p := &Pending{Reason: reason, Message: e.Message}
+	for _, r := range e.Rejections {
+		p.Rejections = append(p.Rejections, Rejection{Cause(r.Cause), r.Detail, r.Nodes})
+	}
+	if e.Nearest != "" {
+		p.Nearest = &Shortfall{e.Nearest, e.Missing}
+	}
+	if e.Blocker != nil {
+		p.Blocker = new(refOf(e.Blocker))
+	}
+	return p
+}
+
+func evictions(l *ledger.Ledger) []Eviction {
+	list := slices.SortedFunc(slices.Values(l.Evictions()), func(a, b ledger.Eviction) int { return cluster.Compare(b.Pod, a.Pod) })
+	all := make([]Eviction, len(list))
+	for i, e := range list {
+		// Name the pod that ended up with the room, if that is plain to see.
+		heir := e.For.Pods[0]
+		if node := l.NodeOf(e.Pod); node >= 0 {
+			on := l.On(node)
+			if j := slices.IndexFunc(on, func(rank int32) bool { return l.Pods[rank].Class == e.For }); j >= 0 {
+				heir = on[j]
+			} else if len(on) > 0 && !l.IsPlaced(heir) {
+				heir = slices.Min(on)
+			}
+		}
+		all[i] = Eviction{refOf(e.Pod), e.Pod.Object.Spec.NodeName, refOf(l.Pods[heir].Pod)}
+	}
+	return all
+}
+
+func gangResults(o *solve.Outcome) (results []GangResult) {
+	for _, g := range o.Gangs {
+		result := GangResult{Namespace: g.Key.Namespace, Name: g.Key.Name, Minimum: g.Minimum, Running: g.Counted}
+		for _, c := range g.Classes {
+			result.Placed += int(o.Placed(c))
+		}
+		if result.Pending = len(g.Members) - result.Placed; o.Refused[g] != nil {
+			result.Message = o.Refused[g].Message
+		}
+		results = append(results, result)
+	}
+	return results
+}
