@@ -95,7 +95,7 @@ func (d *Deployment) Next(sets []*Set) (*Step, error) {
 	if err := v.addStatus(step, collisions); err != nil {
 		return nil, err
 	}
-	if d.Paused || d.Complete(step.Status) {
+	if d.Paused || step.Scaling == nil && d.Complete(step.Status) {
 		// Scaling may have just revived an empty set.
 		step.Delete = slices.DeleteFunc(v.prune(), func(name string) bool {
 			return slices.ContainsFunc(step.Updates, func(u Update) bool { return u.Name == name })
