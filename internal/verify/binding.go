@@ -12,8 +12,8 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// binding settles an unbound claim. With no volume, one is provisioned.
-type binding struct {
+// settlement is a [Binding] with its objects looked up.
+type settlement struct {
 	claim  *v1.PersistentVolumeClaim
 	volume *v1.PersistentVolume
 }
@@ -36,7 +36,7 @@ func (s *storage) reserve(p *pod, n *node, chosen map[string]string) {
 }
 
 // bind checks the pod's bound claims and settles the others, smallest first.
-func (s *storage) bind(p *pod, n *node, chosen map[string]string) ([]binding, *objection) {
+func (s *storage) bind(p *pod, n *node, chosen map[string]string) ([]settlement, *objection) {
 	var unbound []*v1.PersistentVolumeClaim
 	for _, m := range p.mounts() {
 		claim := s.claims[m.claim]
@@ -55,7 +55,7 @@ func (s *storage) bind(p *pod, n *node, chosen map[string]string) ([]binding, *o
 	slices.SortStableFunc(unbound, func(a, b *v1.PersistentVolumeClaim) int {
 		return a.Spec.Resources.Requests.Storage().Cmp(*b.Spec.Resources.Requests.Storage())
 	})
-	var bindings []binding
+	var bindings []settlement
 	for _, claim := range unbound {
 		options := s.options(claim, n)
 		name, settled := chosen[claim.Name]
@@ -63,7 +63,7 @@ func (s *storage) bind(p *pod, n *node, chosen map[string]string) ([]binding, *o
 			if pv == nil {
 				return name == ""
 			}
-			taken := slices.ContainsFunc(bindings, func(b binding) bool { return b.volume == pv })
+			taken := slices.ContainsFunc(bindings, func(b settlement) bool { return b.volume == pv })
 			return !taken && (!settled || name == pv.Name)
 		})
 		if i < 0 {
@@ -72,7 +72,7 @@ func (s *storage) bind(p *pod, n *node, chosen map[string]string) ([]binding, *o
 			}
 			return nil, object(Volume, "no volume can be found or made here for the claim %q", claim.Name)
 		}
-		bindings = append(bindings, binding{claim, options[i]})
+		bindings = append(bindings, settlement{claim, options[i]})
 	}
 	return bindings, nil
 }

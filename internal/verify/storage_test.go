@@ -79,6 +79,7 @@ func TestVolumes(t *testing.T) {
 		{name: "the plan may choose another", pods: pq, more: local, good: "p@a:x=big q@b", bad: "p@a:x=tiny", want: "p a Volume"},
 		{name: "a volume is given once", pods: pq, more: local, good: "p@a:x=small q@a:w=big", bad: "p@a:x=small q@a:w=small", want: "q a Volume"},
 		{name: "a class that cannot provision", pods: pq, more: local, good: "p@a", bad: "p@a:x=", want: "p a Volume"},
+		{name: "a claim gets one volume", pods: pq, more: local, good: "p@a:x=big:x=big", bad: "p@a:x=small:x=big", want: "p a Volume"},
 		{name: "another pod's claim", pods: pq, more: local, good: "p@a:x=big", bad: "p@a:w=big", want: "p a Volume"},
 		{
 			name: "allowed topologies", pods: p, good: "p@c:x=", bad: "p@a", want: "p a Volume",

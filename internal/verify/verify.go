@@ -35,10 +35,12 @@ type Plan struct {
 type Step struct {
 	Pod  Ref
 	Node string // optional in an eviction
-	// Claims maps unbound claims to volumes, or to "" for provisioning. A claim
-	// that is left out is settled as kube-scheduler would settle it.
-	Claims map[string]string
+	// Claims that are left out are settled as kube-scheduler would settle them.
+	Claims []Binding
 }
+
+// Binding gives an unbound claim a volume. With no volume, one is provisioned.
+type Binding struct{ Claim, Volume string }
 
 // Violation is one broken rule.
 type Violation struct {
@@ -174,9 +176,15 @@ func (o *Outcome) place(step Step) {
 		o.report(p, n.Name, ob)
 	}
 	t := o.newTrial(p)
-	t.chosen = step.Claims
+	t.chosen = map[string]string{}
+	for _, b := range step.Claims {
+		if volume, ok := t.chosen[b.Claim]; ok && volume != b.Volume {
+			o.report(p, n.Name, object(Volume, "the plan settles the claim %q in two ways", b.Claim))
+		}
+		t.chosen[b.Claim] = b.Volume
+	}
 	o.report(p, n.Name, t.objections(n, n.pods)...)
-	o.storage.reserve(p, n, step.Claims)
+	o.storage.reserve(p, n, t.chosen)
 	p.placed = true
 	o.add(p, n)
 }

@@ -70,11 +70,12 @@ func (s story) snapshot(t *testing.T) *model.Snapshot {
 // "p@a:claim=volume".
 func parsePlan(text string) (plan verify.Plan) {
 	for word := range strings.FieldsSeq(text) {
-		word, binding, binds := strings.Cut(word, ":")
-		name, node, _ := strings.Cut(strings.TrimLeft(word, "-?"), "@")
+		parts := strings.Split(word, ":")
+		name, node, _ := strings.Cut(strings.TrimLeft(parts[0], "-?"), "@")
 		step := verify.Step{Pod: verify.Ref{Name: name}, Node: node}
-		if claim, volume, _ := strings.Cut(binding, "="); binds {
-			step.Claims = map[string]string{claim: volume}
+		for _, binding := range parts[1:] {
+			claim, volume, _ := strings.Cut(binding, "=")
+			step.Claims = append(step.Claims, verify.Binding{Claim: claim, Volume: volume})
 		}
 		switch word[0] {
 		case '-':
