@@ -75,18 +75,21 @@ func (d *decoder) piece(p piece, out *decoded) error {
 // value decodes an object, or a list of them. Lines can be counted in data if it
 // is verbatim from the file.
 func (d *decoder) value(at origin, data []byte, verbatim bool, list metav1.TypeMeta, out *decoded) error {
-	size := measure(data)
-	if size.depth > maxDepth {
+	o := outlineOf(data)
+	if o.depth > maxDepth {
 		return fmt.Errorf("%v: %w", at, errDepth())
 	}
-	t := typeOf(data)
+	if o.kinds > 1 {
+		return fmt.Errorf(`%v: kind: given twice; is a "---" missing between two objects?`, at)
+	}
+	t := o.TypeMeta
 	t.Kind = cmp.Or(t.Kind, strings.TrimSuffix(list.Kind, "List"))
 	if list.Kind == t.Kind+"List" {
 		t.APIVersion = cmp.Or(t.APIVersion, list.APIVersion)
 	}
 	k, kindErr := kindOf(t)
 	if k != nil {
-		e, err := d.object(at, data, size, k, t)
+		e, err := d.object(at, data, o, k, t)
 		if err != nil || e.rejected != nil {
 			err = cmp.Or(checkSyntax(at, data), err)
 		}
@@ -133,18 +136,8 @@ func (d *decoder) value(at origin, data []byte, verbatim bool, list metav1.TypeM
 
 func errDepth() error { return fmt.Errorf("%w: nested more than %d deep", ErrLimit, maxDepth) }
 
-// checkSyntax makes sure that data is JSON, and not two objects run together.
 func checkSyntax(at origin, data []byte) error {
 	if json.Valid(data) {
-		kinds := 0
-		for name := range members(data) {
-			if unquote(name) == "kind" {
-				kinds++
-			}
-		}
-		if kinds > 1 {
-			return fmt.Errorf(`%v: kind: given twice; is a "---" missing between two objects?`, at)
-		}
 		return nil
 	}
 	err := json.Unmarshal(data, &struct{}{})
@@ -154,32 +147,14 @@ func checkSyntax(at origin, data []byte) error {
 	return fmt.Errorf("%v: invalid JSON: %w", at, err)
 }
 
-func typeOf(object []byte) (t metav1.TypeMeta) {
-	for name, value := range members(object) {
-		if setType(&t, name, value); t.Kind != "" && t.APIVersion != "" {
-			break
-		}
-	}
-	return t
-}
-
-func setType(t *metav1.TypeMeta, name, value []byte) {
-	switch unquote(name) {
-	case "kind":
-		t.Kind = unquote(value)
-	case "apiVersion":
-		t.APIVersion = unquote(value)
-	}
-}
-
 // object decodes one object of a known kind.
-func (d *decoder) object(at origin, data []byte, size extent, k *kind, t metav1.TypeMeta) (*entry, error) {
+func (d *decoder) object(at origin, data []byte, o outline, k *kind, t metav1.TypeMeta) (*entry, error) {
 	e := &entry{origin: at, kind: k}
-	err := d.unmarshal(e, data, size)
+	err := d.unmarshal(e, data, o)
 	if err != nil {
 		// Keep what can be had of the metadata, to say which object is at fault.
 		stub := &v1.Pod{}
-		if meta := member(data, "metadata"); size.values <= maxValues {
+		if meta := member(data, "metadata"); o.values <= maxValues {
 			_ = json.Unmarshal(meta, &stub.ObjectMeta)
 			stub.Name = unquote(member(meta, "name"))
 			stub.Namespace = unquote(member(meta, "namespace"))
@@ -207,15 +182,15 @@ func (d *decoder) object(at origin, data []byte, size extent, k *kind, t metav1.
 
 // unmarshal sets the entry's object. Fields are inspected one by one only when the
 // decoder has a complaint, or must be kept from a quantity that would stall it.
-func (d *decoder) unmarshal(e *entry, data []byte, size extent) error {
-	if size.values > maxValues {
+func (d *decoder) unmarshal(e *entry, data []byte, o outline) error {
+	if o.values > maxValues {
 		return fmt.Errorf("%w: more than %d values in one object", ErrLimit, maxValues)
 	}
 	inspect := func(values bool) (err error) {
 		e.notes, err = d.fields.inspect(e.kind, data, values)
 		return err
 	}
-	if size.hugeNumber || e.kind.custom {
+	if o.hugeNumber || e.kind.custom {
 		if err := inspect(e.kind.custom); err != nil {
 			return err
 		}

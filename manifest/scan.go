@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"iter"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The functions here find the bounds of JSON values without checking or decoding
@@ -116,40 +118,60 @@ func unquote(value []byte) string {
 	return s
 }
 
-// extent is what the limits need to know of a value.
-type extent struct {
+// outline is what must be known of a value before it is decoded.
+type outline struct {
+	metav1.TypeMeta
+	kinds         int // more than 1 if two objects ran together
 	depth, values int
 	hugeNumber    bool // some string or number would be too long as a quantity
 }
 
-func measure(data []byte) (e extent) {
+func outlineOf(data []byte) (o outline) {
 	for i, depth := 0, 0; i < len(data); i++ {
 		switch c := data[i]; c {
 		case '{', '[':
 			depth++
-			e.depth = max(e.depth, depth)
-			e.values++
+			o.depth = max(o.depth, depth)
+			o.values++
 		case '}', ']':
 			depth--
 		case ',':
-			e.values++
+			o.values++
 		case '"':
 			end := stringEnd(data, i)
 			if end < 0 {
-				return e
+				return o
 			}
-			e.hugeNumber = e.hugeNumber || isHugeNumber(data[i+1:end-1])
+			o.hugeNumber = o.hugeNumber || isHugeNumber(data[i+1:end-1])
+			if depth == 1 {
+				o.member(string(data[i+1:end-1]), data[end:])
+			}
 			i = end - 1
 		case '-', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9':
 			if n := valueEnd(data[i:]); n > 0 {
-				e.hugeNumber = e.hugeNumber || isHugeNumber(data[i:i+n])
+				o.hugeNumber = o.hugeNumber || isHugeNumber(data[i:i+n])
 				i += n - 1
 			} else {
-				return e
+				return o
 			}
 		}
 	}
-	return e
+	return o
+}
+
+// member takes note of a string, if what follows makes it the name of the kind or
+// of the version.
+func (o *outline) member(name string, rest []byte) {
+	if name != "kind" && name != "apiVersion" {
+		return
+	}
+	switch value, _ := cutValue(rest, ":"); {
+	case value == nil:
+	case name == "kind":
+		o.Kind, o.kinds = unquote(value), o.kinds+1
+	default:
+		o.APIVersion = unquote(value)
+	}
 }
 
 func isHugeNumber(text []byte) bool {

@@ -40,7 +40,7 @@ type splitter struct {
 	in    *window
 	at    origin
 	batch []piece
-	size  int // of the batch
+	text  []byte // of the batch
 	emit  func([]piece) error
 	// hold is set while items wait for the kind of their list, which may come last.
 	hold bool
@@ -98,7 +98,7 @@ func (s *splitter) skipFiller() error {
 		default:
 			return nil
 		}
-		s.in.take(n)
+		s.in.skip(n)
 		if skipped += n; skipped > maxObjectBytes {
 			return s.fail(errObjectSize())
 		}
@@ -108,16 +108,21 @@ func (s *splitter) skipFiller() error {
 
 func (s *splitter) add(n int, yaml bool, list *metav1.TypeMeta) error {
 	s.at.line = s.in.line
-	p := piece{origin: s.at, text: s.in.take(n), yaml: yaml, list: list}
+	if s.text == nil {
+		s.text = make([]byte, 0, len(s.in.data))
+	}
+	s.text = append(s.text, s.in.data[:n]...)
+	s.in.skip(n)
+	p := piece{origin: s.at, text: s.text[len(s.text)-n:], yaml: yaml, list: list}
 	if p.item == 1 && list.Kind == "" {
 		data, err := p.json()
-		s.hold = err == nil && typeOf(data).Kind == ""
+		s.hold = err == nil && outlineOf(data).Kind == ""
 	}
-	s.batch, s.size = append(s.batch, p), s.size+n
+	s.batch = append(s.batch, p)
 	switch {
 	case len(s.batch) > maxObjects:
 		return s.fail(fmt.Errorf("%w: more than %d objects", ErrLimit, maxObjects))
-	case !s.hold && (s.size >= maxObjectBytes || len(s.batch) >= batchPieces):
+	case !s.hold && (len(s.text) >= maxObjectBytes || len(s.batch) >= batchPieces):
 		return s.flush()
 	}
 	return nil
@@ -125,8 +130,17 @@ func (s *splitter) add(n int, yaml bool, list *metav1.TypeMeta) error {
 
 func (s *splitter) flush() error {
 	batch := s.batch
-	s.batch, s.size, s.hold = nil, 0, false
+	s.batch, s.text, s.hold = batch[:0], s.text[:0], false
 	return s.emit(batch)
+}
+
+func setType(t *metav1.TypeMeta, name, value []byte) {
+	switch unquote(name) {
+	case "kind":
+		t.Kind = unquote(value)
+	case "apiVersion":
+		t.APIVersion = unquote(value)
+	}
 }
 
 func (s *splitter) fail(err error) error {
@@ -231,7 +245,9 @@ func (s *splitter) jsonValue() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.in.take(n), nil
+	value := bytes.Clone(s.in.data[:n])
+	s.in.skip(n)
+	return value, nil
 }
 
 func (s *splitter) syntaxError(want string) error {
@@ -267,14 +283,14 @@ func (s *splitter) yamlDocument() error {
 		for name, value := range members(data) {
 			setType(list, name, value)
 		}
-		s.in.take(n)
+		s.in.skip(n)
 	}
 	return s.flush()
 }
 
 // yamlItems consumes the line "items:" and the block sequence below it.
 func (s *splitter) yamlItems(list *metav1.TypeMeta) error {
-	s.in.take(s.yamlLength(func(line []byte) bool { return startsAt(line, len(line)) }))
+	s.in.skip(s.yamlLength(func(line []byte) bool { return startsAt(line, len(line)) }))
 	dash := s.in.view()
 	dash = dash[:min(len(dash), len(dash)-len(trimSpace(dash))+1)]
 	for bytes.HasSuffix(dash, []byte{'-'}) && bytes.HasPrefix(s.in.data, dash) && !isMarker(s.in.data) {

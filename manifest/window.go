@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
@@ -10,11 +11,12 @@ import (
 )
 
 // window is a view of a stream that always reaches past the largest object allowed,
-// so that objects can be found with plain slice operations. Slices of it stay valid.
+// so that objects can be found with plain slice operations.
 type window struct {
 	source countingReader
 	text   io.Reader
-	data   []byte // not yet consumed
+	buffer bytes.Buffer
+	data   []byte // the part of the buffer not yet consumed
 	line   int    // of data[0]
 	done   bool   // data holds all that is left
 	err    error  // why the stream ended early
@@ -22,27 +24,22 @@ type window struct {
 
 func newWindow(r io.Reader) *window {
 	w := &window{source: countingReader{r: r}, line: 1}
-	w.text = transform.NewReader(&w.source, unicode.BOMOverride(transform.Nop))
-	w.take(0)
+	w.text = transform.NewReader(bufio.NewReaderSize(&w.source, 1<<16), unicode.BOMOverride(transform.Nop))
+	w.skip(0)
 	return w
 }
 
-// take consumes n bytes and returns them.
-func (w *window) take(n int) []byte {
-	taken := w.data[:n:n]
+// skip consumes n bytes. Slices of the window are invalid afterwards.
+func (w *window) skip(n int) {
+	w.line += bytes.Count(w.data[:n], []byte{'\n'})
 	w.data = w.data[n:]
-	w.line += bytes.Count(taken, []byte{'\n'})
 	if !w.done && len(w.data) <= maxObjectBytes {
-		const step = 4 * maxObjectBytes
-		var buf bytes.Buffer
-		if w.source.count > 0 {
-			buf.Grow(len(w.data) + step + bytes.MinRead)
-		}
-		buf.Write(w.data)
-		read, err := buf.ReadFrom(io.LimitReader(w.text, step))
-		w.data, w.done, w.err = buf.Bytes(), read < step || err != nil, err
+		want := int64(2*maxObjectBytes - bytes.MinRead - len(w.data))
+		w.buffer.Reset()
+		w.buffer.Write(w.data)
+		read, err := w.buffer.ReadFrom(io.LimitReader(w.text, want))
+		w.data, w.done, w.err = w.buffer.Bytes(), read < want || err != nil, err
 	}
-	return taken
 }
 
 // view returns the next bytes: one more than an object may have, or all that is left.
@@ -50,7 +47,7 @@ func (w *window) view() []byte { return w.data[:min(len(w.data), maxObjectBytes+
 
 func (w *window) skipSpace() {
 	view := w.view()
-	w.take(len(view) - len(trimSpace(view)))
+	w.skip(len(view) - len(trimSpace(view)))
 }
 
 // eat consumes white space, and then c if that comes next.
@@ -59,7 +56,7 @@ func (w *window) eat(c byte) bool {
 	if len(w.data) == 0 || w.data[0] != c {
 		return false
 	}
-	w.take(1)
+	w.skip(1)
 	return true
 }
 
