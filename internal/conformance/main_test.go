@@ -60,12 +60,10 @@ func byUID(pods []*v1.Pod) map[types.UID]*v1.Pod {
 }
 
 // load gives kube-scheduler the cluster without the evicted pods.
-func (c *testCase) load(t *rapid.T, evicted []types.UID) {
+func (c *testCase) load(evicted []types.UID) error {
 	s := *c.stored
 	s.Pods = slices.DeleteFunc(slices.Clone(s.Pods), func(pod *v1.Pod) bool { return slices.Contains(evicted, pod.UID) })
-	if err := c.upstream.Load(&s); err != nil {
-		t.Fatal(err)
-	}
+	return c.upstream.Load(&s)
 }
 
 // diffFeasible compares our nodes for the pod with kube-scheduler's. We may leave out

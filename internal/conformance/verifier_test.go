@@ -13,7 +13,9 @@ import (
 // random plan, so the verifier accepts exactly the plans that kube-scheduler does.
 func TestVerifierAgreesWithUpstream(t *testing.T) {
 	check(t, func(t *rapid.T, c *testCase) {
-		c.load(t, nil)
+		if err := c.load(nil); err != nil {
+			t.Fatal(err)
+		}
 		var plan verify.Plan
 		for waiting := slices.Clone(c.upstream.Pending()); ; {
 			outcome, err := verify.Replay(c.snapshot, plan)

@@ -75,7 +75,7 @@ func (t *trial) filter(n *node, pods []*pod) iter.Seq[*objection] {
 	checks := []func(*trial, site) *objection{
 		(*trial).checkCordon, (*trial).checkTaints, (*trial).checkNodeAffinity, (*trial).checkPorts,
 		(*trial).checkResources, (*trial).checkBandwidth, (*trial).checkFeatures,
-		(*trial).checkClaims, (*trial).checkExclusiveClaims, (*trial).checkDisks, (*trial).checkAttachLimits,
+		(*trial).checkClaims, (*trial).checkExclusiveClaims, (*trial).checkDisks, (*trial).checkAttachLimits, (*trial).checkDatasets,
 		(*trial).checkSpread, (*trial).checkAffinity, (*trial).checkAntiAffinity, (*trial).checkRepellers,
 	}
 	return func(yield func(*objection) bool) {

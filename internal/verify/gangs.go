@@ -143,10 +143,11 @@ func (o *Outcome) checkTopology(g *gang.Gang, state *gangState, members, placed 
 	}
 }
 
-// admits reports whether one more member could join the gang on the node.
+// admits reports whether one more member is owed a place on the node. A gang that
+// is already split over several domains is owed none until the plan picks one.
 func (s *gangState) admits(n *node) bool {
 	for key, open := range s.domains {
-		if value, ok := n.Labels[key]; !ok || len(open) > 0 && !slices.Contains(open, value) {
+		if value, ok := n.Labels[key]; !ok || len(open) > 1 || len(open) == 1 && open[0] != value {
 			return false
 		}
 	}

@@ -28,6 +28,7 @@ func TestVolumes(t *testing.T) {
 	on := func(kind, key, value string) string {
 		return "nodeAffinity: {required: {nodeSelectorTerms: [{" + kind + ": [{key: " + key + ", operator: In, values: [" + value + "]}]}]}}"
 	}
+	const byUID = "fluid.io/s-01234567-89ab-cdef-0123-456789abcdef"
 	const limitOfOne = "csiNodes: [{metadata: {name: a}, spec: {drivers: [{name: d, allocatable: {count: 1}}, {name: ebs.csi.aws.com, allocatable: {count: 1}}]}}], "
 	ebs := func(id string) string {
 		return spec("volumes: [{name: v, awsElasticBlockStore: {volumeID: " + id + "}}]")
@@ -61,6 +62,15 @@ func TestVolumes(t *testing.T) {
 			pods: []string{"p metadata: {uid: u1}, " + spec("volumes: [{name: v, ephemeral: {}}]"), "q metadata: {uid: u2}, " + spec("volumes: [{name: v, ephemeral: {}}]")},
 			more: class("provisioner: d") + claims(unbound("p-v, ownerReferences: [{uid: u2, controller: true}]"), unbound("q-v, ownerReferences: [{uid: u2, controller: true}]")),
 			good: "q@a", bad: "p@a", want: "p a Volume",
+		},
+		{
+			name: "required dataset", a: `metadata: {labels: {fluid.io/s-default-x: "true"}}`, more: ready,
+			pods: []string{"p metadata: {labels: {fluid.io/dataset.x.sched: required}}, " + mounts("x")}, good: "p@a", bad: "p@b", want: "p b Volume",
+		},
+		{
+			name: "required dataset with a long name", a: `metadata: {labels: {` + byUID + `: "true"}}`,
+			more: claims("{metadata: {name: x, labels: {fluid.io/managed-by: "+strings.Repeat("x", 50)+", "+byUID+`: "true"}}, spec: {volumeName: x}, status: {phase: Bound}}`) + volumes(volume("x", "")),
+			pods: []string{"p metadata: {labels: {fluid.io/dataset.x.sched: required}}, " + mounts("x")}, good: "p@a", bad: "p@b", want: "p b Volume",
 		},
 		{name: "ReadWriteOncePod", pods: twins, more: claims(bound("x", "ReadWriteOncePod")) + volumes(volume("x", "")), good: "q@b", bad: "p@a q@b", want: "q b Volume"},
 		{name: "disk conflict", pods: []string{"r@a " + ebs("vol-1"), "p " + ebs("vol-1")}, good: "p@b", bad: "p@a", want: "p a Volume"},

@@ -1,0 +1,39 @@
+package verify
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+)
+
+var cacheKeyByUID = regexp.MustCompile(`^fluid\.io/s-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// checkDatasets keeps a pod on the nodes that cache the Fluid datasets it requires.
+func (t *trial) checkDatasets(at site) *objection {
+	if t.Labels["fluid.io/enable-injection"] == "false" {
+		return nil
+	}
+	for _, m := range t.mounts() {
+		claim := t.cluster.storage.claims[m.claim]
+		if claim == nil || m.ephemeral || t.Labels["fluid.io/dataset."+claim.Name+".sched"] != "required" {
+			continue
+		}
+		manager, ok := claim.Labels["fluid.io/managed-by"]
+		if !ok {
+			manager = claim.Labels["fluid.io/wrapped-by"]
+		}
+		key := "fluid.io/s-" + m.claim.Namespace + "-" + cmp.Or(manager, claim.Name)
+		if len(key) >= 63 { // Fluid then uses the dataset's UID, and labels the claim with that key too
+			for _, label := range slices.Sorted(maps.Keys(claim.Labels)) {
+				if cacheKeyByUID.MatchString(label) {
+					key = label
+				}
+			}
+		}
+		if at.Labels[key] != "true" {
+			return object(Volume, "the node does not cache the dataset of the claim %q", claim.Name)
+		}
+	}
+	return nil
+}
