@@ -33,6 +33,7 @@ type rolloutPlay struct {
 	created  int
 	rivals   int       // pending pods of other workloads
 	pending  []Pending // as of the last plan
+	planned  bool      // no replica has left since then
 
 	held, peak v1.ResourceList // relative to the start
 	steps      []RolloutStep
@@ -43,6 +44,9 @@ type playedSet struct {
 	*rollout.Set
 	isNew    bool
 	replicas []*forecast.Replica
+	// window, if above 0, says that the last plan had no room for one of the set's
+	// pods, and is how many to offer to the next.
+	window int
 }
 
 type ownedReplica struct {
@@ -61,7 +65,9 @@ func (p *rolloutPlay) play(ctx context.Context, deployment *rollout.Deployment) 
 		if err != nil {
 			return nil, err
 		}
-		d.Status = next.Status
+		if d.Status = next.Status; next.Create != nil {
+			d.Template.Pod = next.Create.Template.Pod // comparing them is now free
+		}
 		if next.Create == nil && len(next.Updates) == 0 {
 			if !p.startPods() {
 				p.complete = d.Complete(next.Status)
@@ -87,7 +93,7 @@ func (p *rolloutPlay) fork() *rolloutPlay {
 	f.held, f.peak, f.steps = v1.ResourceList{}, v1.ResourceList{}, []RolloutStep{}
 	f.sets, f.replicas, f.starting = nil, make(map[forecast.Key]*ownedReplica, len(p.replicas)), nil
 	for _, set := range p.sets {
-		copied := &playedSet{Set: new(*set.Set), isNew: set.isNew}
+		copied := &playedSet{Set: new(*set.Set), isNew: set.isNew, window: set.window}
 		f.sets = append(f.sets, copied)
 		for _, r := range set.replicas {
 			f.enter(copied, new(*r))
@@ -132,17 +138,19 @@ func (p *rolloutPlay) apply(next *rollout.Step) (resized bool) {
 }
 
 // follow lets the ReplicaSet controller and the scheduler catch up with the sizes.
-func (p *rolloutPlay) follow(ctx context.Context) (step RolloutStep, err error) {
+func (p *rolloutPlay) follow(ctx context.Context) (step RolloutStep, _ error) {
 	p.now = p.now.Add(time.Second)
 	for _, set := range p.sets {
 		step.Removed = append(step.Removed, p.shrink(set)...)
 	}
-	// An evicted replica is created anew, and needs another round.
-	for again := true; again; {
+	for {
 		for _, set := range p.sets {
-			p.grow(set)
+			p.grow(set) // in the loop, since an evicted replica is created anew
 		}
-		if again, err = p.schedule(ctx, &step); err != nil {
+		if !p.worthPlanning() {
+			break
+		}
+		if err := p.schedule(ctx, &step); err != nil {
 			return step, err
 		}
 	}
@@ -192,38 +200,10 @@ func (p *rolloutPlay) grow(set *playedSet) {
 		for _, claim := range p.index.EphemeralClaims(pod) {
 			p.upsert(claim)
 		}
-		p.upsert(pod)
-		p.enter(set, forecast.NewReplica(pod, prototype.requests))
+		r := forecast.NewReplica(pod, prototype.requests)
+		r.Made, r.Withheld = true, true
+		p.enter(set, r)
 	}
-}
-
-// schedule plays one round, and reports whether it evicted any of the replicas.
-func (p *rolloutPlay) schedule(ctx context.Context, step *RolloutStep) (evicted bool, _ error) {
-	if p.pending = nil; p.onNode[""]+p.rivals == 0 {
-		return false, nil
-	}
-	plan, err := planAndAssume(ctx, p.scheduler, p.moved)
-	if err != nil {
-		return false, err
-	}
-	p.pending, step.Evicted = plan.Pending, append(step.Evicted, plan.Evictions...)
-	for _, e := range plan.Evictions {
-		if r := p.replicas[forecastKey(e.PodRef)]; r != nil {
-			r.set.replicas = slices.DeleteFunc(r.set.replicas, func(other *forecast.Replica) bool { return other == r.Replica })
-			p.leave(r.Replica)
-			evicted = true
-		}
-	}
-	for _, placement := range plan.Placements {
-		if r := p.replicas[forecastKey(placement.PodRef)]; r != nil {
-			p.place(r, placement.Node)
-			step.Placed = append(step.Placed, placement)
-		} else {
-			p.rivals--
-			step.Others = append(step.Others, placement)
-		}
-	}
-	return evicted, nil
 }
 
 // startPods makes the placed pods ready, and reports whether there were any.
@@ -260,7 +240,7 @@ func (p *rolloutPlay) leave(r *forecast.Replica) {
 	key := forecast.KeyOf(r.Pod)
 	delete(p.replicas, key)
 	p.onNode[r.Node]--
-	p.moved[key] = ""
+	p.moved[key], p.planned = "", false
 	p.delete(r.Pod)
 	for _, claim := range p.index.EphemeralClaims(r.Pod) {
 		p.delete(claim)

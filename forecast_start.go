@@ -71,10 +71,14 @@ func (f *forecaster) keepAfter(t metav1.Time) {
 }
 
 func (f *forecaster) settle(ctx context.Context, pending map[forecast.Key]*v1.Pod) error {
-	plan, err := planAndAssume(ctx, f.scheduler, f.moved)
+	plan, err := f.scheduler.Plan(ctx)
 	if err != nil {
 		return err
 	}
+	if err := f.scheduler.Assume(plan); err != nil {
+		return err
+	}
+	recordMoves(f.moved, plan)
 	for _, p := range plan.Pending {
 		key := forecastKey(p.PodRef)
 		if p.Reason == CannotFit || p.Reason == NoRoom || p.Reason == GangDoesNotFit {
@@ -86,22 +90,13 @@ func (f *forecaster) settle(ctx context.Context, pending map[forecast.Key]*v1.Po
 	return nil
 }
 
-// planAndAssume plays one round of scheduling, and records where pods went.
-func planAndAssume(ctx context.Context, s *Scheduler, moved map[forecast.Key]string) (*Plan, error) {
-	plan, err := s.Plan(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.Assume(plan); err != nil {
-		return nil, err
-	}
+func recordMoves(moved map[forecast.Key]string, plan *Plan) {
 	for _, e := range plan.Evictions {
 		moved[forecastKey(e.PodRef)] = ""
 	}
 	for _, p := range plan.Placements {
 		moved[forecastKey(p.PodRef)] = p.Node
 	}
-	return plan, nil
 }
 
 func forecastKey(ref PodRef) forecast.Key {

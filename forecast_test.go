@@ -30,6 +30,8 @@ func TestForecast(t *testing.T) {
 		warning string
 	}{
 		{name: "room to surge", story: roomy()},
+		{name: "a long queue of new pods moves one at a time", story: newRolloutStory(9, 1, 9).bounds("100%", "1")},
+		{name: "one old pod makes room for many new ones", story: newRolloutStory(6, 5, 6).old(requestCPUs(5)).bounds("100%", "1")},
 		{
 			name: "one replica per host", story: roomy().both(keepApart(v1.LabelHostname)),
 			blocked: flowsched.CannotFit, fixes: []string{"set maxUnavailable to 1", "add a node like n0"},

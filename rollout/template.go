@@ -35,8 +35,8 @@ func (k Kind) SameTemplate(a, b *Template) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return equality.Semantic.DeepEqual(k.unhashed(a), k.unhashed(b)) &&
-		equality.Semantic.DeepEqual(a.Pod, b.Pod) &&
+	return (a.Pod == b.Pod || equality.Semantic.DeepEqual(a.Pod, b.Pod)) &&
+		equality.Semantic.DeepEqual(k.unhashed(a), k.unhashed(b)) &&
 		sameMachine(a.Machine, b.Machine)
 }
 

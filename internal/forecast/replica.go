@@ -16,6 +16,9 @@ type Replica struct {
 	Node string // empty while pending
 	// Requests is what the replica holds while it has a node.
 	Requests v1.ResourceList
+	// Made is true for a pod that the forecast created, and Withheld while the
+	// scheduler has not been told of it.
+	Made, Withheld bool
 
 	phase    int // pending 0, unknown 1, running 2
 	ready    bool

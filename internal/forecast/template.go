@@ -1,6 +1,8 @@
 package forecast
 
 import (
+	"maps"
+	"reflect"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -23,14 +25,14 @@ func (x *Index) noteClasses(pod *v1.Pod) {
 	if pod.Spec.PriorityClassName != "" && pod.Spec.Priority != nil {
 		keep(x.ofPriority, pod.Spec.PriorityClassName)
 	}
-	if pod.Spec.RuntimeClassName != nil && pod.Spec.Overhead != nil {
+	if pod.Spec.RuntimeClassName != nil && (pod.Spec.Overhead != nil || pod.Spec.NodeName != "") {
 		keep(x.ofRuntime, *pod.Spec.RuntimeClassName)
 	}
 }
 
 // Prototype returns the pod that a set would create, with what the snapshot shows
-// admission to add: the values of its classes, and the sidecars and default requests
-// that the workload's running pods have beyond their own template.
+// admission to add: the values of its classes, and the sidecars, default requests,
+// node selector and tolerations that the workload's pods have beyond their own template.
 func (x *Index) Prototype(w *Workload, set *rollout.Set) *v1.Pod {
 	template := set.Template.PodTemplate()
 	pod := &v1.Pod{Spec: template.Spec, Status: v1.PodStatus{Phase: v1.PodPending}}
@@ -51,7 +53,8 @@ func (x *Index) Prototype(w *Workload, set *rollout.Set) *v1.Pod {
 		spec.Priority, spec.PreemptionPolicy = sample.Spec.Priority, sample.Spec.PreemptionPolicy
 	}
 	if class := spec.RuntimeClassName; class != nil && spec.Overhead == nil && x.ofRuntime[*class] != nil {
-		spec.Overhead = x.ofRuntime[*class].Spec.Overhead
+		spec.Overhead = v1.ResourceList{} // known, even if there is none
+		maps.Copy(spec.Overhead, x.ofRuntime[*class].Spec.Overhead)
 	}
 	pinToNode(spec)
 	return pod.DeepCopy()
@@ -73,6 +76,9 @@ func inherit(spec, template, running *v1.PodSpec) {
 	if spec.PriorityClassName == "" && template.PriorityClassName == "" && spec.Priority == nil {
 		spec.Priority, spec.PreemptionPolicy = running.Priority, running.PreemptionPolicy
 	}
+	if reflect.DeepEqual(spec.RuntimeClassName, template.RuntimeClassName) {
+		inheritNodeRules(spec, template, running)
+	}
 	for i, actual := range containers(running) {
 		written, own := named(template, actual.Name), named(spec, actual.Name)
 		switch {
@@ -87,6 +93,20 @@ func inherit(spec, template, running *v1.PodSpec) {
 					defaultRequest(own, name, actual.Resources.Requests)
 				}
 			}
+		}
+	}
+}
+
+func inheritNodeRules(spec, template, running *v1.PodSpec) {
+	for key, value := range running.NodeSelector {
+		_, written := template.NodeSelector[key]
+		if _, own := spec.NodeSelector[key]; !written && !own {
+			spec.NodeSelector = rollout.WithLabel(spec.NodeSelector, key, value)
+		}
+	}
+	for _, t := range running.Tolerations {
+		if !slices.ContainsFunc(template.Tolerations, func(written v1.Toleration) bool { return written.MatchToleration(&t) }) {
+			spec.Tolerations = append(spec.Tolerations, t)
 		}
 	}
 }
