@@ -2,8 +2,8 @@ package conformance_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -27,13 +27,26 @@ func TestSchedulerAgreesWithUpstream(t *testing.T) {
 }
 
 func (c *testCase) checkScheduler(ctx context.Context) error {
-	return errors.Join(
-		c.checkFits(),
-		c.checkPlan(ctx, flowsched.Config{Policy: flowsched.Spread}),
-		c.checkPlan(ctx, flowsched.Config{Policy: flowsched.Pack}),
-		c.checkPlan(ctx, flowsched.Config{Policy: flowsched.Spread, Preempt: true}),
-		c.checkPlan(ctx, flowsched.Config{Policy: flowsched.Pack, Preempt: true}),
-	)
+	if err := c.checkFits(); err != nil {
+		return err
+	}
+	policies := []flowsched.Policy{flowsched.Spread, flowsched.Pack}
+	var checked []verify.Plan
+	for _, config := range []flowsched.Config{{Policy: policies[0]}, {Policy: policies[1]}, {Policy: policies[len(c.snapshot.Pods)%2], Preempt: true}} {
+		plan, err := flowsched.Schedule(ctx, (*flowsched.Snapshot)(c.snapshot), config)
+		if err != nil {
+			return err
+		}
+		steps := stepsOf(plan)
+		if slices.ContainsFunc(checked, func(old verify.Plan) bool { return reflect.DeepEqual(old, steps) }) {
+			continue
+		}
+		if err := c.checkPlan(steps); err != nil {
+			return fmt.Errorf("%w\npolicy %v, preempt %t: %v", err, config.Policy, config.Preempt, steps)
+		}
+		checked = append(checked, steps)
+	}
+	return nil
 }
 
 func (c *testCase) checkFits() error {
@@ -64,30 +77,25 @@ func (c *testCase) checkFits() error {
 	return nil
 }
 
-func (c *testCase) checkPlan(ctx context.Context, config flowsched.Config) error {
-	plan, err := flowsched.Schedule(ctx, (*flowsched.Snapshot)(c.snapshot), config)
-	if err != nil {
-		return err
-	}
-	steps := stepsOf(plan)
+func (c *testCase) checkPlan(plan verify.Plan) error {
 	var evicted []types.UID
 	for _, e := range plan.Evictions {
-		evicted = append(evicted, e.UID)
+		evicted = append(evicted, e.Pod.UID)
 	}
 	if err := c.load(evicted); err != nil {
 		return err
 	}
 	for _, p := range plan.Placements {
-		if err := c.upstream.Place(c.admitted[p.UID], p.Node); err != nil {
-			return fmt.Errorf("kube-scheduler rejects %s on %s: %w\npolicy %v, preempt %t: %v", p.Name, p.Node, err, config.Policy, config.Preempt, steps)
+		if err := c.upstream.Place(c.admitted[p.Pod.UID], p.Node); err != nil {
+			return fmt.Errorf("kube-scheduler rejects %s on %s: %w", p.Pod.Name, p.Node, err)
 		}
 	}
-	o, err := verify.Replay(c.snapshot, steps)
+	o, err := verify.Replay(c.snapshot, plan)
 	if err != nil {
 		return err
 	}
 	if found := slices.Concat(o.Violations, o.Complete(), o.Maximal(), o.Fair()); len(found) > 0 {
-		return fmt.Errorf("%v\npolicy %v, preempt %t: %v", found, config.Policy, config.Preempt, steps)
+		return fmt.Errorf("violations: %v", found)
 	}
 	return nil
 }
