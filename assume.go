@@ -101,7 +101,7 @@ func recheck(p *problem.Problem, placements []Placement) ([][]volume.Binding, er
 		}
 		rank := l.Next(pod.Class)
 		l.Place(pod.Class, node, ledger.Greedy)
-		if bindings[i] = l.Bindings(rank); !slices.Equal(claimsOf(bindings[i]), placement.Claims) {
+		if bindings[i] = slices.Concat(l.Bindings(rank), p.Provisions(pod.Pod)); !slices.Equal(claimsOf(bindings[i]), placement.Claims) {
 			return nil, stale(placement, "its claims would be bound otherwise")
 		}
 		if g := pod.Class.Gang; g != nil {

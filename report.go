@@ -30,7 +30,7 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 	}
 	for i, rank := range order {
 		seat := o.Seat(rank)
-		plan.Placements[i] = Placement{refOf(o.Pods[rank].Pod), o.Nodes[seat.Node].Name, claimsOf(o.Bindings(rank))}
+		plan.Placements[i] = Placement{refOf(o.Pods[rank].Pod), o.Nodes[seat.Node].Name, claimsOf(o.Bindings(rank), o.Provisions(o.Pods[rank].Pod))}
 		*placedBy[seat.Stage]++
 	}
 	var err error
@@ -49,8 +49,8 @@ func unstarted(pods []problem.Pod, err error) *Plan {
 
 func refOf(pod *cluster.Pod) PodRef { return PodRef{pod.Namespace, pod.Name, pod.UID} }
 
-func claimsOf(bindings []volume.Binding) (claims []ClaimBinding) {
-	for _, b := range bindings {
+func claimsOf(bindings ...[]volume.Binding) (claims []ClaimBinding) {
+	for _, b := range slices.Concat(bindings...) {
 		claims = append(claims, ClaimBinding(b))
 	}
 	return claims

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -32,7 +31,7 @@ type portKey struct {
 // boundIndex finds bound pods by label, term, port and task class, and their terms
 // by the labels that those select.
 type boundIndex struct {
-	indexed  map[string]bool // the label keys in byLabel; replaced, never changed
+	indexed  KeySet // the label keys in byLabel; replaced, never changed
 	byLabel  cow.Multimap[spacedLabel, *Pod]
 	bySpace  cow.Multimap[string, *Pod] // kept while indexed has the empty key
 	byTerm   cow.Multimap[string, *Pod]
@@ -72,7 +71,7 @@ func labelsOf(r *labels.Requirement) (all []Label) {
 }
 
 func (x *boundIndex) add(pod *Pod) {
-	x.fileLabels(pod, x.indexed, true)
+	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), true)
 	x.fileShape(pod, true)
 	for _, t := range pod.Shape.Terms {
 		if x.terms.Get(t.Key) == nil {
@@ -82,7 +81,7 @@ func (x *boundIndex) add(pod *Pod) {
 }
 
 func (x *boundIndex) remove(pod *Pod) {
-	x.fileLabels(pod, x.indexed, false)
+	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), false)
 	x.fileShape(pod, false)
 	for _, t := range pod.Shape.Terms {
 		if len(x.byTerm.Members(t.Key)) == 0 {
@@ -99,35 +98,52 @@ func file[K, M comparable](m *cow.Multimap[K, M], key K, member M, present bool)
 	}
 }
 
-func (x *boundIndex) fileLabels(pod *Pod, keys map[string]bool, present bool) {
-	if len(keys) == 0 {
-		return
-	}
-	if keys[""] {
+// fileLabels files a pod under the labels that some keys gave.
+func (x *boundIndex) fileLabels(pod *Pod, keys *KeySet, found []Label, present bool) {
+	if keys.has[""] {
 		file(&x.bySpace, pod.Namespace, pod, present)
 	}
-	for key, value := range Project(pod.Object.Labels, keys) {
-		file(&x.byLabel, spacedLabel{pod.Namespace, Label{key, value}}, pod, present)
+	for _, label := range found {
+		file(&x.byLabel, spacedLabel{pod.Namespace, label}, pod, present)
 	}
 }
 
-// Project yields the labels of set whose key is in keys, in no particular order.
-func Project(set map[string]string, keys map[string]bool) iter.Seq2[string, string] {
-	return func(yield func(string, string) bool) {
-		if len(keys) < len(set) {
-			for key := range keys {
-				if value, ok := set[key]; ok && !yield(key, value) {
-					return
-				}
-			}
-			return
+// KeySet is a set of label keys. The zero value is empty.
+type KeySet struct {
+	list []string
+	has  map[string]bool
+}
+
+// Add puts a key in the set.
+func (k *KeySet) Add(key string) {
+	if !k.has[key] {
+		if k.has == nil {
+			k.has = map[string]bool{}
 		}
-		for key, value := range set {
-			if keys[key] && !yield(key, value) {
-				return
+		k.list, k.has[key] = append(k.list, key), true
+	}
+}
+
+// Len returns the number of keys.
+func (k *KeySet) Len() int { return len(k.list) }
+
+// Project appends to found the labels of set that have one of the keys, in no
+// particular order. Its cost is that of the smaller of the two.
+func (k *KeySet) Project(found []Label, set map[string]string) []Label {
+	if len(k.list) <= 2 || len(k.list) < len(set) {
+		for _, key := range k.list {
+			if value, ok := set[key]; ok {
+				found = append(found, Label{key, value})
 			}
+		}
+		return found
+	}
+	for key, value := range set {
+		if k.has[key] {
+			found = append(found, Label{key, value})
 		}
 	}
+	return found
 }
 
 func (x *boundIndex) fileShape(pod *Pod, present bool) {
@@ -155,14 +171,56 @@ func (x *boundIndex) fileTerm(t *Term, present bool) {
 // Index prepares [State.Matching] for the selectors, in one pass over the bound pods
 // if any reads a label key that is not indexed yet.
 func (s *State) Index(ctx context.Context, selectors []*affinity.PodSelector) error {
-	x := &s.bound
-	if len(x.indexed) > maxIndexedKeys {
-		x.forgetLabels()
+	return s.bound.index(ctx, selectors, func() (pods []*Pod) {
+		for h := range s.hosts {
+			pods = append(pods, s.hosts[h].pods...)
+		}
+		return pods
+	})
+}
+
+func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelector, bound func() []*Pod) error {
+	missing := x.unindexed(selectors)
+	if missing.Len() == 0 {
+		return nil
 	}
-	missing := map[string]bool{}
+	if x.indexed.Len() > maxIndexedKeys {
+		x.forgetLabels()
+		missing = x.unindexed(selectors)
+	}
+	pods := bound()
+	found := make([][]Label, len(pods))
+	err := produce(ctx, len(pods), func() func(from, to int) {
+		return func(from, to int) {
+			batch := make([]Label, 0, to-from)
+			for i := from; i < to; i++ {
+				start := len(batch)
+				batch = missing.Project(batch, pods[i].Object.Labels)
+				found[i] = batch[start:]
+			}
+		}
+	}).consume(func(from, to int) error {
+		for i := from; i < to; i++ {
+			x.fileLabels(pods[i], missing, found[i], true)
+		}
+		return nil
+	})
+	if err != nil {
+		x.forgetLabels()
+		return err
+	}
+	for _, key := range x.indexed.list {
+		missing.Add(key)
+	}
+	x.indexed = *missing
+	return nil
+}
+
+func (x *boundIndex) unindexed(selectors []*affinity.PodSelector) *KeySet {
+	missing := &KeySet{}
 	need := func(key string) {
-		if !x.indexed[key] {
-			missing[key] = true
+		if !x.indexed.has[key] {
+			missing.Add(key)
 		}
 	}
 	for _, selector := range selectors {
@@ -175,25 +233,11 @@ func (s *State) Index(ctx context.Context, selectors []*affinity.PodSelector) er
 			}
 		}
 	}
-	if len(missing) == 0 {
-		return nil
-	}
-	for h := range s.hosts {
-		if err := ctx.Err(); err != nil {
-			x.forgetLabels()
-			return err
-		}
-		for _, pod := range s.hosts[h].pods {
-			x.fileLabels(pod, missing, true)
-		}
-	}
-	maps.Copy(missing, x.indexed)
-	x.indexed = missing
-	return nil
+	return missing
 }
 
 func (x *boundIndex) forgetLabels() {
-	x.indexed, x.byLabel, x.bySpace = nil, cow.Multimap[spacedLabel, *Pod]{}, cow.Multimap[string, *Pod]{}
+	x.indexed, x.byLabel, x.bySpace = KeySet{}, cow.Multimap[spacedLabel, *Pod]{}, cow.Multimap[string, *Pod]{}
 }
 
 // Matching yields the bound pods that an indexed selector picks.

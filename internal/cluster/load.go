@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"sync"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/model"
 )
@@ -21,8 +21,8 @@ const loadBatch = 1024
 // refuses objects that cannot be told apart, as the result would depend on their order.
 func Load(ctx context.Context, snapshot *model.Snapshot, schedulerName string) (*State, error) {
 	s := New(schedulerName)
-	reading := readPods(ctx, snapshot.Pods, schedulerName)
-	defer reading.done.Wait()
+	pods := make([]*Pod, len(snapshot.Pods))
+	reading := s.readPods(ctx, snapshot.Pods, pods)
 	err := errors.Join(
 		loadAll(ctx, s, "Nodes", snapshot.Nodes, nameOf),
 		loadAll(ctx, s, "Namespaces", snapshot.Namespaces, nameOf),
@@ -41,8 +41,10 @@ func Load(ctx context.Context, snapshot *model.Snapshot, schedulerName string) (
 		loadAll(ctx, s, "Jobs", snapshot.Jobs, pathOf),
 		loadAll(ctx, s, "PodDisruptionBudgets", snapshot.PodDisruptionBudgets, pathOf),
 	)
+	s.pods.Grow(len(pods))
+	err = errors.Join(err, reading.consume(func(from, to int) error { return s.addPods(pods, from, to) }))
 	if err == nil {
-		err = s.addPods(ctx, reading)
+		err = s.indexFor(ctx, pods)
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -83,57 +85,51 @@ func errRepeated(field string, i int, name string) error {
 	return fmt.Errorf("%s[%d]: metadata.name: %q appears twice", field, i, name)
 }
 
-// podReading is pods being read in the background, a batch at a time.
-type podReading struct {
-	pods  []*Pod
-	ready []chan struct{} // by batch
-	done  sync.WaitGroup
-}
-
-// readPods reads on every core: most of loading is waiting for pod specs to arrive
-// from memory.
-func readPods(ctx context.Context, objects []*v1.Pod, schedulerName string) *podReading {
-	r := &podReading{pods: make([]*Pod, len(objects))}
-	for range (len(objects) + loadBatch - 1) / loadBatch {
-		r.ready = append(r.ready, make(chan struct{}))
-	}
-	workers := min(runtime.GOMAXPROCS(0), len(r.ready))
-	for first := range workers {
-		r.done.Go(func() {
-			var shapes shapeCache
-			for batch := first; batch < len(r.ready); batch += workers {
-				if ctx.Err() == nil {
-					for i := batch * loadBatch; i < min(len(objects), (batch+1)*loadBatch); i++ {
-						if objects[i] != nil && objects[i].Name != "" {
-							r.pods[i] = read(objects[i], schedulerName, &shapes)
-						}
-					}
+func (s *State) readPods(ctx context.Context, objects []*v1.Pod, pods []*Pod) *pipeline {
+	return produce(ctx, len(objects), func() func(from, to int) {
+		var shapes shapeCache
+		return func(from, to int) {
+			for i, obj := range objects[from:to] {
+				if obj != nil && obj.Name != "" {
+					pods[from+i] = s.read(obj, &shapes)
 				}
-				close(r.ready[batch])
-			}
-		})
-	}
-	return r
-}
-
-func (s *State) addPods(ctx context.Context, r *podReading) error {
-	s.pods.Grow(len(r.pods))
-	for i := range r.pods {
-		if i%loadBatch == 0 {
-			if <-r.ready[i/loadBatch]; ctx.Err() != nil {
-				return ctx.Err()
 			}
 		}
-		pod := r.pods[i]
+	})
+}
+
+func (s *State) addPods(pods []*Pod, from, to int) error {
+	for i := from; i < to; i++ {
+		pod := pods[i]
 		if pod == nil {
 			return errUnnamed("Pods", i)
 		}
-		if s.pods.Set(pod.Key, pod); s.pods.Len() != i+1 {
+		if s.pods.Set(pod.id, pod); s.pods.Len() != i+1 {
 			return errRepeated("Pods", i, pod.String())
 		}
 		s.add(pod)
 	}
 	return nil
+}
+
+// indexFor indexes the labels that the pending pods select on. A plan would do that
+// anyway, but here the pods are still in the order in which they lie in memory.
+func (s *State) indexFor(ctx context.Context, pods []*Pod) error {
+	var selectors []*affinity.PodSelector
+	seen := map[*Shape]bool{nil: true}
+	pods = slices.DeleteFunc(pods, func(pod *Pod) bool {
+		if pod.Phase == Pending && !seen[pod.Shape] {
+			seen[pod.Shape] = true
+			for _, t := range pod.Shape.Terms {
+				selectors = append(selectors, &t.Pods)
+			}
+			for i := range pod.Shape.Spread {
+				selectors = append(selectors, &pod.Shape.Spread[i].Pods)
+			}
+		}
+		return pod.Phase != Bound
+	})
+	return s.bound.index(ctx, selectors, func() []*Pod { return pods })
 }
 
 // PendingIn identifies the pending pods among objects that could not be loaded in time.

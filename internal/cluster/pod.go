@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -27,10 +29,11 @@ type Pod struct {
 	Key
 	UID    types.UID
 	Object *v1.Pod
-	Shape  *Shape    // nil unless bound, or pending and valid
-	Err    error     // why a pending pod has no shape
+	Shape  *Shape    // nil unless bound, or pending and either valid or nominated
+	Err    error     // why a pending pod is not valid
 	Gang   *gang.Key // nil outside a gang
 
+	id       fingerprint
 	created  int64 // Unix seconds
 	nanos    int32
 	Priority int32
@@ -86,18 +89,42 @@ func Compare(a, b *Pod) int {
 	return strings.Compare(a.Name, b.Name)
 }
 
-// read makes the record of a pod. It touches no state but the cache, so that
-// goroutines with a cache each can read pods side by side.
-func read(obj *v1.Pod, schedulerName string, shapes *shapeCache) *Pod {
+// Sort puts pods in queue order. It settles most comparisons on a compact copy, without
+// following a pointer.
+func Sort(pods []*Pod) {
+	type entry struct {
+		key uint64
+		pod *Pod
+	}
+	entries := make([]entry, len(pods))
+	for i, pod := range pods {
+		entries[i] = entry{uint64(math.MaxInt32-int64(pod.Priority))<<32 | uint64(min(max(pod.created, 0), math.MaxUint32)), pod}
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		if a.key != b.key {
+			return cmp.Compare(a.key, b.key)
+		}
+		return Compare(a.pod, b.pod)
+	})
+	for i, e := range entries {
+		pods[i] = e.pod
+	}
+}
+
+// read makes the record of a pod. It changes nothing but the cache, so that goroutines
+// with a cache each can read pods side by side.
+func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
 	pod := Identify(obj)
-	pod.Phase, pod.Terminating = PhaseOf(obj, schedulerName), obj.DeletionTimestamp != nil
+	pod.id, pod.Phase, pod.Terminating = s.seeds.of(pod.Key), PhaseOf(obj, s.schedulerName), obj.DeletionTimestamp != nil
 	switch pod.Phase {
 	case Foreign:
 		return pod
 	case Pending:
 		pod.Shape, pod.Err = shapes.pending(obj)
 		pod.Gated, pod.Nominated = len(obj.Spec.SchedulingGates) > 0, obj.Status.NominatedNodeName != ""
-		pod.UsesVolumes = volume.Uses(obj)
+		if pod.UsesVolumes = volume.Uses(obj); pod.Err != nil && pod.Nominated {
+			pod.Shape = shapes.bound(obj) // it still reserves its room
+		}
 	case Bound:
 		pod.Shape, pod.UsesVolumes = shapes.bound(obj), volume.Uses(obj)
 	}
@@ -110,17 +137,17 @@ func read(obj *v1.Pod, schedulerName string, shapes *shapeCache) *Pod {
 // Read returns the record that a pod would have if it were pending here.
 func (s *State) Read(obj *v1.Pod) *Pod {
 	unbound := *obj
-	unbound.Spec.NodeName, unbound.Status.Phase = "", v1.PodPending
-	return read(&unbound, "", &shapeCache{})
+	unbound.Spec.NodeName, unbound.Spec.SchedulerName, unbound.Status.Phase = "", s.schedulerName, v1.PodPending
+	return s.read(&unbound, &shapeCache{})
 }
 
 // Pod returns the pod of that name, or nil.
-func (s *State) Pod(key Key) *Pod { return s.pods.Get(key) }
+func (s *State) Pod(key Key) *Pod { return s.pods.Get(s.seeds.of(key)) }
 
 // Pending returns the pods to place, in no particular order.
 func (s *State) Pending() []*Pod {
 	pods := make([]*Pod, 0, s.pending.Len())
-	for _, pod := range s.pending.All() {
+	for pod := range s.pending.All() {
 		pods = append(pods, pod)
 	}
 	return pods
@@ -132,18 +159,18 @@ func otherUID(a, b types.UID) bool { return a != b && a != "" && b != "" }
 func (p *Pod) Is(uid types.UID) bool { return !otherUID(p.UID, uid) }
 
 func (s *State) upsertPod(obj *v1.Pod) {
-	old := s.pods.Get(NewKey(obj.Namespace, obj.Name))
+	old := s.Pod(KeyOf(obj))
 	if old != nil && old.assumed != nil && old.Is(obj.UID) && PhaseOf(obj, s.schedulerName) == Pending {
 		s.assume(old, obj, old.Object.Spec.NodeName, old.assumed.bindings) // the bind is still on its way
 		return
 	}
-	s.replace(old, read(obj, s.schedulerName, &s.shapes))
+	s.replace(old, s.read(obj, &s.shapes))
 }
 
 func (s *State) deletePod(obj *v1.Pod) {
-	if old := s.pods.Get(NewKey(obj.Namespace, obj.Name)); old != nil && old.Is(obj.UID) {
+	if old := s.Pod(KeyOf(obj)); old != nil && old.Is(obj.UID) {
 		s.remove(old)
-		s.pods.Delete(old.Key)
+		s.pods.Delete(old.id)
 		s.shapes.trim(s.pods.Len())
 	}
 }
@@ -157,7 +184,7 @@ func (s *State) Assume(pod *Pod, node string, bindings []volume.Binding) {
 func (s *State) assume(old *Pod, unbound *v1.Pod, node string, bindings []volume.Binding) {
 	bound := *unbound
 	bound.Spec.NodeName = node
-	pod := read(&bound, s.schedulerName, &s.shapes)
+	pod := s.read(&bound, &s.shapes)
 	pod.assumed = &assumption{unbound, bindings}
 	s.replace(old, pod)
 }
@@ -165,7 +192,7 @@ func (s *State) assume(old *Pod, unbound *v1.Pod, node string, bindings []volume
 // Forget makes an assumed pod pending again. Any other pod stays as it is.
 func (s *State) Forget(pod *Pod) {
 	if pod.assumed != nil {
-		s.replace(pod, read(pod.assumed.unbound, s.schedulerName, &s.shapes))
+		s.replace(pod, s.read(pod.assumed.unbound, &s.shapes))
 	}
 }
 
@@ -173,7 +200,7 @@ func (s *State) replace(old, pod *Pod) {
 	if old != nil {
 		s.remove(old)
 	}
-	s.pods.Set(pod.Key, pod)
+	s.pods.Set(pod.id, pod)
 	s.add(pod)
 	s.shapes.trim(s.pods.Len())
 }
@@ -185,7 +212,7 @@ func (s *State) add(pod *Pod) {
 	}
 	switch pod.Phase {
 	case Pending:
-		s.pending.Set(pod.Key, pod)
+		s.pending.Set(pod, struct{}{})
 	case Bound:
 		pod.host = s.host(pod.Object.Spec.NodeName)
 		s.occupy(pod)
@@ -206,7 +233,7 @@ func (s *State) remove(pod *Pod) {
 	}
 	switch pod.Phase {
 	case Pending:
-		s.pending.Delete(pod.Key)
+		s.pending.Delete(pod)
 	case Bound:
 		s.vacate(pod)
 		s.bound.remove(pod)

@@ -6,6 +6,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"maps"
 	"slices"
@@ -35,6 +36,17 @@ func KeyOf(obj metav1.Object) Key { return NewKey(obj.GetNamespace(), obj.GetNam
 // String returns "namespace/name".
 func (k Key) String() string { return k.Namespace + "/" + k.Name }
 
+// fingerprint stands for a pod's key in the map of pods. It is worked out while the pod
+// is being read, so that storing the pod need not fetch its name from memory again. At
+// 128 randomly seeded bits, two keys do not share one.
+type fingerprint [2]uint64
+
+type seeds [2]maphash.Seed
+
+func (s seeds) of(key Key) fingerprint {
+	return fingerprint{maphash.Comparable(s[0], key), maphash.Comparable(s[1], key)}
+}
+
 // groupKey keeps a Volcano Job apart from the PodGroup made for it.
 type groupKey struct {
 	gang.Key
@@ -52,8 +64,9 @@ type State struct {
 	used      map[v1.ResourceName]*usage
 	table     *Table // nil after a change to a node
 
-	pods    cow.Map[Key, *Pod]
-	pending cow.Map[Key, *Pod]
+	seeds   seeds
+	pods    cow.Map[fingerprint, *Pod]
+	pending cow.Map[*Pod, struct{}]
 	members cow.Multimap[gang.Key, *Pod]
 	shapes  shapeCache
 	bound   boundIndex
@@ -72,7 +85,7 @@ type State struct {
 // New returns an empty cluster. Only the unbound pods that name the scheduler count
 // as pending; with an empty name they all do.
 func New(schedulerName string) *State {
-	return &State{schedulerName: schedulerName, used: map[v1.ResourceName]*usage{}}
+	return &State{schedulerName: schedulerName, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}}
 }
 
 // Fork returns an independent copy.
@@ -84,6 +97,7 @@ func (s *State) Fork() *State {
 		idleHosts:     slices.Clone(s.idleHosts),
 		used:          make(map[v1.ResourceName]*usage, len(s.used)),
 		table:         s.table,
+		seeds:         s.seeds,
 		pods:          s.pods.Fork(),
 		pending:       s.pending.Fork(),
 		members:       s.members.Fork(),

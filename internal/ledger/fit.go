@@ -118,16 +118,16 @@ func (l *Ledger) Crowds(c *problem.Class, node int32) bool {
 		for _, ask := range nominee.Asks {
 			room[ask.Resource] = max(room[ask.Resource], 0) - ask.Amount
 		}
-		if l.count(nominee.Adds, node, 1); nominee.Need != nil && !nominee.Need.Ordered {
-			l.book.Add(nominee.Need, node)
-		}
+		l.reserve(nominee, 1)
 	})
 	crowds := slices.ContainsFunc(c.Asks, func(ask problem.Ask) bool { return room[ask.Resource] < ask.Amount }) ||
 		l.Broken(c.Rules, node) != nil || l.VolumeObjection(c, node) != ""
-	each(func(nominee *problem.Class) {
-		if l.count(nominee.Adds, node, -1); nominee.Need != nil && !nominee.Need.Ordered {
-			l.book.Remove(nominee.Need, node)
-		}
-	})
+	each(func(nominee *problem.Class) { l.reserve(nominee, -1) })
 	return crowds
+}
+
+func (l *Ledger) reserve(c *problem.Class, pods int32) {
+	l.count(c.Adds, c.Nominated, pods)
+	l.count(c.WhileNominated, c.Nominated, pods)
+	l.book.Reserve(c.Nominee, c.Nominated, int(pods))
 }

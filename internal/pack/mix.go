@@ -17,6 +17,8 @@ type Mix struct {
 
 	layerOf []int     // by class
 	size    []float64 // by class
+	scarce  []bool    // by resource: it is under nearly the highest pressure
+	snug    bool
 }
 
 // Layer is the pods whose scarcest resource is the same.
@@ -27,10 +29,11 @@ type Layer struct {
 	worth  float64 // of room for one mean pod
 }
 
-// NewMix measures the unplaced pods of the classes.
-func NewMix(l *ledger.Ledger, classes []*problem.Class) *Mix {
+// NewMix measures the unplaced pods of the classes. Snug says that they will not all be
+// placed from large to small.
+func NewMix(l *ledger.Ledger, classes []*problem.Class, snug bool) *Mix {
 	width := len(l.Resources)
-	m := &Mix{Mean: make([]int64, width), layerOf: make([]int, len(l.Classes)), size: make([]float64, len(l.Classes))}
+	m := &Mix{snug: snug, Mean: make([]int64, width), layerOf: make([]int, len(l.Classes)), size: make([]float64, len(l.Classes))}
 	supply := make([]float64, width)
 	for node := range int32(len(l.Nodes)) {
 		for r, free := range l.Room(node) {
@@ -42,6 +45,9 @@ func NewMix(l *ledger.Ledger, classes []*problem.Class) *Mix {
 	for r := range width {
 		supply[r] = max(supply[r], 1)
 		pressure[r], order[r], m.Mean[r] = demand[r]/supply[r], r, int64(math.Round(demand[r]/max(pods, 1)))
+	}
+	for _, p := range pressure {
+		m.scarce = append(m.scarce, p > 0.75*min(slices.Max(pressure), 1))
 	}
 	// Devices lead whatever their pressure: their pods have the fewest nodes to go to.
 	device := func(r int) bool { return r > problem.PodSlots && slices.Contains(l.Total[r], 0) }
@@ -123,8 +129,7 @@ func (m *Mix) Larger(a, b *problem.Class) int {
 
 // loss returns how much usable room a request takes from a node. Room is usable as
 // far as mean pods could fill it, so a request that leaves one resource without the
-// others loses more than its size; and a little room is worth less than its share of
-// a lot, which favours the snuggest fit.
+// others loses more than its size.
 func (m *Mix) loss(room, request []int64) int64 {
 	var loss float64
 	for i := range m.Layers {
@@ -141,8 +146,34 @@ func (m *Mix) loss(room, request []int64) int64 {
 			}
 		}
 		if before > 0 && before < math.MaxFloat64 {
-			loss += layer.worth * (before*before/(before+1) - after*after/(after+1))
+			loss += layer.worth * (m.value(before) - m.value(after))
 		}
 	}
 	return int64(loss)
+}
+
+// value is the worth of room for so many mean pods. When the large pods of a batch come
+// first, it is concave, so that each node keeps some room for the small ones that even
+// out its resources. When large pods may come later, it is convex, and the snuggest fit wins.
+func (m *Mix) value(pods float64) float64 {
+	if m.snug {
+		return pods * pods / (pods + 1)
+	}
+	return pods + math.Sqrt(pods)
+}
+
+// Misfit returns how ill a request suits some room, from 0 when they are in proportion
+// to half of ledger.MaxLoad, in the resources that are scarce.
+func (m *Mix) Misfit(c *problem.Class, room []float64) int64 {
+	least, most := math.MaxFloat64, 0.0
+	for _, ask := range c.Asks {
+		if m.scarce[ask.Resource] {
+			share := float64(ask.Amount) / max(room[ask.Resource], 1)
+			least, most = min(least, share), max(most, share)
+		}
+	}
+	if most == 0 {
+		return 0
+	}
+	return int64(ledger.MaxLoad / 2 * (1 - least/most))
 }

@@ -1,5 +1,12 @@
 package pack
 
+import (
+	"cmp"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/problem"
+)
+
 // tree is a tournament over the nodes of one group. Vertex 1 is the root, vertex v
 // has the children 2v and 2v+1, and the nodes are the leaves from len(nodes) on.
 type tree struct {
@@ -12,7 +19,12 @@ func (p *Picker) tree(group int32) *tree {
 	if p.trees[group] != nil {
 		return p.trees[group]
 	}
-	nodes := p.groups.Nodes[group]
+	// With like machines side by side, a subtree's most room is that of a real node more
+	// often, and so rules out more.
+	nodes, total := slices.Clone(p.groups.Nodes[group]), p.ledger.Total
+	slices.SortFunc(nodes, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(total[problem.CPU][a], total[problem.CPU][b]), cmp.Compare(total[problem.Memory][a], total[problem.Memory][b]), cmp.Compare(a, b))
+	})
 	t := &tree{nodes, make([]int64, 2*len(nodes)), make([]int64, 2*len(nodes)*p.width)}
 	for i, node := range nodes {
 		p.leafOf[node] = int32(len(nodes) + i)

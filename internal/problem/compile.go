@@ -79,7 +79,7 @@ func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, opt
 
 // Queue sorts pods into queue order.
 func Queue(pods []*cluster.Pod) []Pod {
-	slices.SortFunc(pods, cluster.Compare)
+	cluster.Sort(pods)
 	queue := make([]Pod, len(pods))
 	for rank, pod := range pods {
 		queue[rank].Pod = pod
@@ -93,28 +93,26 @@ func (c *compiler) interrupted(turn int) bool { return turn%256 == 0 && c.ctx.Er
 // screenPods holds the pods that cannot be placed as they are, and resolves the
 // shapes and volumes of the rest.
 func (c *compiler) screenPods() {
+	for rank := range c.Pods {
+		pod := &c.Pods[rank]
+		if pod.Hold = holdOf(pod.Pod); pod.UsesVolumes && (pod.Hold == nil || pod.Nominated) {
+			c.Volumes.Expect(pod.Object)
+		}
+	}
 	byKey := map[string]*shape{}
 	for rank := range c.Pods {
 		pod := &c.Pods[rank]
-		switch {
-		case c.interrupted(rank):
+		if c.interrupted(rank) {
 			return
-		case pod.Terminating:
-			pod.Hold = &Hold{model.Terminating, "the pod is being deleted"}
-			continue
-		case pod.Gated:
-			pod.Hold = &Hold{model.SchedulingGated, "the pod has scheduling gates"}
-			continue
-		case pod.Err != nil:
-			pod.Hold = &Hold{model.Invalid, pod.Err.Error()}
-			continue
-		case pod.Shape.Unsupported != "":
-			pod.Hold = &Hold{model.Unsupported, pod.Shape.Unsupported}
-		case pod.UsesVolumes:
+		}
+		if pod.Hold == nil && pod.UsesVolumes {
 			need, err := c.Volumes.Need(pod.Object, pod.Shape.Constraints)
 			if c.needs[int32(rank)] = need; err != nil {
 				pod.Hold = &Hold{model.WaitingForVolume, err.Error()}
 			}
+		}
+		if pod.Hold != nil && !pod.Nominated {
+			continue
 		}
 		if c.shapes[pod.Shape] == nil {
 			if byKey[pod.Shape.Key] == nil {
@@ -127,6 +125,20 @@ func (c *compiler) screenPods() {
 			c.shapes[pod.Shape] = byKey[pod.Shape.Key]
 		}
 	}
+}
+
+func holdOf(pod *cluster.Pod) *Hold {
+	switch {
+	case pod.Terminating:
+		return &Hold{model.Terminating, "the pod is being deleted"}
+	case pod.Gated:
+		return &Hold{model.SchedulingGated, "the pod has scheduling gates"}
+	case pod.Err != nil:
+		return &Hold{model.Invalid, pod.Err.Error()}
+	case pod.Shape.Unsupported != "":
+		return &Hold{model.Unsupported, pod.Shape.Unsupported}
+	}
+	return nil
 }
 
 func (c *compiler) indexSelectors() {
@@ -160,7 +172,7 @@ func (c *compiler) classify() {
 			return
 		}
 		rank, pod, nominated := int32(i), &c.Pods[i], int32(-1)
-		if pod.Nominated && c.shapes[pod.Shape] != nil && !pod.Gated && !pod.Terminating {
+		if pod.Nominated {
 			nominated = c.Find(pod.Object.Status.NominatedNodeName)
 		}
 		if pod.Hold != nil && nominated < 0 {
@@ -207,6 +219,7 @@ func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *
 		if c.Reserved == nil {
 			c.Reserved = make([][]*Class, len(c.Nodes))
 		}
+		class.Nominee = first.Object
 		c.Reserved[nominated] = append(c.Reserved[nominated], class)
 	}
 	c.Classes, c.sources = append(c.Classes, class), append(c.sources, source{first, key.match, key.need, key.hook})

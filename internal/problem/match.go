@@ -19,8 +19,8 @@ type matcher struct {
 	byText    map[string]*selector
 	terms     map[string]*term
 	anchored  map[cluster.Label][]*selector
-	keys      map[string]bool // the label keys that any selector reads
-	idle      bool            // there is no selector at all
+	keys      cluster.KeySet // the label keys that any selector reads
+	idle      bool           // there is no selector at all
 
 	byLabels map[string]*match
 	byResult map[string]*match
@@ -94,27 +94,24 @@ func (m *matcher) addShape(shape *cluster.Shape) {
 
 // watch readies the matcher once every pending shape is in.
 func (m *matcher) watch(state *cluster.State) {
-	m.state, m.keys = state, map[string]bool{}
+	m.state = state
 	m.byLabels, m.byResult = map[string]*match{}, map[string]*match{"": {}}
 	for key := range state.TermKeys() {
-		m.keys[key] = true
+		m.keys.Add(key)
 	}
 	for _, s := range m.selectors {
 		for _, r := range s.Labels {
-			m.keys[r.Key] = true
+			m.keys.Add(r.Key)
 		}
 	}
-	m.idle = len(m.keys)+len(m.selectors)+len(state.TermsAt(cluster.Label{})) == 0
+	m.idle = m.keys.Len()+len(m.selectors)+len(state.TermsAt(cluster.Label{})) == 0
 }
 
 func (m *matcher) match(pod *cluster.Pod) *match {
 	if m.idle {
 		return m.byResult[""]
 	}
-	m.seen = m.seen[:0]
-	for key, value := range cluster.Project(pod.Object.Labels, m.keys) {
-		m.seen = append(m.seen, cluster.Label{Key: key, Value: value})
-	}
+	m.seen = m.keys.Project(m.seen[:0], pod.Object.Labels)
 	slices.SortFunc(m.seen, func(a, b cluster.Label) int { return strings.Compare(a.Key, b.Key) })
 	m.text = appendText(m.text[:0], pod.Namespace)
 	for _, label := range m.seen {

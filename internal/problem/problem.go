@@ -44,6 +44,14 @@ type Problem struct {
 	Warnings []string
 }
 
+// Provisions returns those bindings of a pod's claims that are the same wherever it goes.
+func (p *Problem) Provisions(pod *cluster.Pod) []volume.Binding {
+	if !pod.UsesVolumes {
+		return nil
+	}
+	return p.Volumes.Provisions(pod.Object)
+}
+
 // Pod is a pending pod. Unless it has a hold, it is among the pods of its class.
 type Pod struct {
 	*cluster.Pod
@@ -78,9 +86,13 @@ type Class struct {
 	WideSoft, LocalSoft []Soft
 	Adds                []int32 // the counters that count its pods
 
-	Gang      *Gang
-	Task      string
-	Nominated int32 // node, or -1
+	Gang *Gang
+	Task string
+
+	Nominated int32   // node, or -1
+	Nominee   *v1.Pod // its one pod, which reserves that node even while it is held
+	// WhileNominated lists counters that count the reservation, but not the pod once bound.
+	WhileNominated []int32
 
 	Mobility Mobility
 	// Ordered reports that whether it may bind, or whether others may, depends on

@@ -110,6 +110,12 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 		over = c.newScope(class, s, t)
 		c.scopes[string(key)] = over
 	}
+	// An empty selector counts no bound pod, but kube-scheduler lets it count the
+	// nominated pods of its namespace.
+	namespace, empty := c.sources[class.ID].first.Namespace, s.Self && s.Pods.None
+	if empty {
+		key = appendText(append(key, 'e'), namespace)
+	}
 	id, isNew := c.counter("spreading"+string(appendText(key, picked.text)), t, over, func(yield func(*cluster.Pod) bool) {
 		for pod := range c.state.Matching(picked.PodSelector) {
 			if !pod.Terminating && !yield(pod) {
@@ -119,6 +125,13 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 	})
 	if isNew {
 		picked.tallies = append(picked.tallies, conjunction{id, nil})
+	}
+	if isNew && empty {
+		for _, nominee := range slices.Concat(c.Reserved...) {
+			if c.sources[nominee.ID].first.Namespace == namespace {
+				nominee.WhileNominated = append(nominee.WhileNominated, id)
+			}
+		}
 	}
 	return id, over.domains
 }

@@ -35,6 +35,7 @@ type network struct {
 	bundles []*bundle
 	waiting []waiting
 	curves  [][]step        // by group; nil for those that nothing links to
+	rooms   [][]float64     // by group and resource, for those with a curve
 	founded map[int32]int32 // by counter: the domain chosen for its first pod
 	pledged []int64         // by group: units expected from such choices
 }
@@ -45,7 +46,7 @@ type step struct{ units, cost int64 }
 func newNetwork(ctx context.Context, r *Router, lead int, demands []Demand, indexes []int) *network {
 	n := &network{
 		Router: r, ctx: ctx, lead: lead, exact: true, founded: map[int32]int32{},
-		curves: make([][]step, len(r.Groups.Nodes)), pledged: make([]int64, len(r.Groups.Nodes)),
+		curves: make([][]step, len(r.Groups.Nodes)), rooms: make([][]float64, len(r.Groups.Nodes)), pledged: make([]int64, len(r.Groups.Nodes)),
 	}
 	first, sums := demands[indexes[0]].Class.Request, make([]float64, len(r.Ledger.Resources))
 	for _, i := range indexes {
@@ -93,10 +94,11 @@ func (n *network) curve(group int32) []step {
 	}
 	var slotsAt [ledger.MaxLoad + 1]int64
 	var units float64
+	n.rooms[group] = make([]float64, len(n.mean))
 	for _, node := range n.Groups.Nodes[group] {
 		room, slots := n.Ledger.Room(node), n.pods
 		for r, amount := range n.mean {
-			if amount > 0 {
+			if n.rooms[group][r] += float64(max(room[r], 0)); amount > 0 {
 				slots = min(slots, max(room[r], 0)/amount)
 			}
 		}
@@ -168,6 +170,9 @@ func (n *network) solve(admit bool) (flow.Solution, error) {
 			}
 			if !admit && n.Style.Serves(b.class) {
 				cost = min(l.Cost+l.penalty, maxCost)
+			}
+			if !admit && !n.exact && n.Style == pack.Tight {
+				cost += n.Mix.Misfit(b.class, n.rooms[l.Group])
 			}
 			l.arc = g.AddArc(from, groups[l.Group], int64(l.pods)*b.biggest, cost)
 		}

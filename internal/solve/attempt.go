@@ -35,7 +35,7 @@ type barrier struct {
 }
 
 func newBatch(ctx context.Context, l *ledger.Ledger, classes []*problem.Class, options Options) *batch {
-	b := &batch{Options: options, ctx: ctx, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes)}
+	b := &batch{Options: options, ctx: ctx, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
 	slices.SortFunc(b.classes, b.order)
 	for _, c := range classes {
 		if c.Nominated >= 0 && c.Gang == nil {

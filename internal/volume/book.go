@@ -23,6 +23,7 @@ type Book struct {
 type page struct {
 	withDisks []*Need
 	evicted   []*v1.Pod
+	reserved  []*v1.Pod
 	mounts    map[volumeID]int
 	attached  map[string]int // by driver
 }
@@ -116,13 +117,26 @@ func (b *Book) Evict(pod *v1.Pod, node int32) { b.move(pod, node, -1) }
 // Restore undoes Evict.
 func (b *Book) Restore(pod *v1.Pod, node int32) { b.move(pod, node, 1) }
 
-func (b *Book) move(pod *v1.Pod, node int32, delta int) {
-	r := b.rules
-	if !r.frozen || !Uses(pod) {
-		return
+// Reserve counts a nominated pod as being on its node, whatever the state of its
+// claims. A delta of -1 undoes one of 1.
+func (b *Book) Reserve(pod *v1.Pod, node int32, delta int) {
+	if b.rules.frozen && Uses(pod) {
+		p := b.page(node)
+		p.reserved = edit(p.reserved, pod, delta)
+		b.reside(pod, node, delta)
 	}
-	p := b.page(node)
-	p.evicted = edit(p.evicted, pod, -delta)
+}
+
+func (b *Book) move(pod *v1.Pod, node int32, delta int) {
+	if b.rules.frozen && Uses(pod) {
+		p := b.page(node)
+		p.evicted = edit(p.evicted, pod, -delta)
+		b.reside(pod, node, delta)
+	}
+}
+
+func (b *Book) reside(pod *v1.Pod, node int32, delta int) {
+	r := b.rules
 	for _, v := range r.store.podVolumes(pod) {
 		b.mount(node, v, delta)
 	}
@@ -176,7 +190,8 @@ func (b *Book) diskInUse(n *Need, node int32) bool {
 			return true
 		}
 	}
-	return p != nil && slices.ContainsFunc(p.withDisks, func(other *Need) bool { return anyConflict(n.disks, other.disks) })
+	return p != nil && (slices.ContainsFunc(p.withDisks, func(other *Need) bool { return anyConflict(n.disks, other.disks) }) ||
+		slices.ContainsFunc(p.reserved, func(pod *v1.Pod) bool { return anyConflict(n.disks, disksOf(pod)) }))
 }
 
 // match appends a pick for each unbound claim. Smaller claims choose first, each
