@@ -50,15 +50,17 @@ func (g *generator) container(name string) v1.Container {
 	if r.Requests = g.amounts(); name != "main" && !g.oneIn(4) {
 		r.Requests = v1.ResourceList{v1.ResourceCPU: g.quantity("250m", "500m"), v1.ResourceMemory: g.quantity("256Mi")}
 	}
-	switch {
-	case g.uses(Resources, 8):
-		r.Requests, r.Limits = nil, r.Requests
-	case g.uses(Resources, 8):
-		delete(r.Requests, pick(g, v1.ResourceCPU, v1.ResourceMemory))
-	case g.uses(Resources, 16):
-		r.Requests = nil
-	case g.uses(Resources, 16): // fractions that round up
-		r.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("0.9995"), v1.ResourceMemory: resource.MustParse("1073741823500m")}
+	if g.uses(Resources, 4) {
+		switch g.intn(4) {
+		case 0:
+			r.Requests, r.Limits = nil, r.Requests
+		case 1:
+			delete(r.Requests, pick(g, v1.ResourceCPU, v1.ResourceMemory))
+		case 2:
+			r.Requests = nil
+		default: // fractions that round up
+			r.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("0.9995"), v1.ResourceMemory: resource.MustParse("1073741823500m")}
+		}
 	}
 	if g.uses(Resources, 8) {
 		extra := pick(g, v1.ResourceList{gpu: resource.MustParse("1")}, v1.ResourceList{gpu: resource.MustParse("2")},

@@ -86,10 +86,11 @@ func (t *trial) eligibleFor(s spread) *eligible {
 	if t.Spec.Affinity != nil {
 		affinity = t.Spec.Affinity.NodeAffinity
 	}
-	id := fmt.Sprintf("%q %q %t %t %q %q", s.topologyKey, keys, s.honorAffinity, s.honorTaints, t.Spec.NodeSelector, affinity)
+	var tolerations []string
 	for _, toleration := range t.Spec.Tolerations {
-		id += toleration.String()
+		tolerations = append(tolerations, toleration.String())
 	}
+	id := fmt.Sprintf("%q %q %t %t %q %q %q", s.topologyKey, keys, s.honorAffinity, s.honorTaints, t.Spec.NodeSelector, affinity, tolerations)
 	if e := t.cluster.eligibles[id]; e != nil {
 		return e
 	}

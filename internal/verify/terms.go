@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -88,10 +89,11 @@ type host struct {
 
 // hosts lists the nodes that hold a pod which all the terms select.
 func (c *cluster) hosts(terms ...term) []*host {
-	id := ""
-	for _, t := range terms {
-		id += t.id + "\n"
+	ids := make([]string, len(terms))
+	for i, t := range terms {
+		ids[i] = t.id
 	}
+	id := strings.Join(ids, "\n")
 	y := c.tallies[id]
 	if y == nil {
 		y = &tally{on: map[*node]*host{}}
