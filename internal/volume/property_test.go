@@ -26,9 +26,9 @@ func storageCluster(t *rapid.T) *model.Snapshot {
 }
 
 func step(pod *v1.Pod, node string, bindings []Binding) verify.Step {
-	s := verify.Step{Pod: verify.Ref{Namespace: pod.Namespace, Name: pod.Name}, Node: node, Claims: map[string]string{}}
+	s := verify.Step{Pod: verify.Ref{Namespace: pod.Namespace, Name: pod.Name}, Node: node}
 	for _, b := range bindings {
-		s.Claims[b.Claim] = b.Volume
+		s.Claims = append(s.Claims, verify.Binding(b))
 	}
 	return s
 }
