@@ -55,16 +55,20 @@ func solveAdmitted(ctx context.Context, p *problem.Problem, options Options) *Ou
 }
 
 func admissionUnits(p *problem.Problem) (units []unit) {
-	gangs, first := p.Gangs, map[*problem.Class]int32{}
+	var minimums []unit
+	first := map[*problem.Class]int32{}
+	for _, g := range p.Gangs {
+		u := unit{gang: g, minimum: true}
+		for _, role := range joint.ForGang(p, g).Roles {
+			first[role.Class], u.ranks = role.First, append(u.ranks, role.Class.Pods[:role.First]...)
+		}
+		if len(u.ranks) > 0 {
+			minimums = append(minimums, u)
+		}
+	}
 	for rank := range len(p.Pods) + 1 {
-		for ; len(gangs) > 0 && int(gangs[0].Turn) <= rank; gangs = gangs[1:] {
-			u := unit{gang: gangs[0], minimum: true}
-			for _, role := range joint.ForGang(p, u.gang).Roles {
-				first[role.Class], u.ranks = role.First, append(u.ranks, role.Class.Pods[:role.First]...)
-			}
-			if len(u.ranks) > 0 {
-				units = append(units, u)
-			}
+		for ; len(minimums) > 0 && int(minimums[0].gang.Turn) <= rank; minimums = minimums[1:] {
+			units = append(units, minimums[0])
 		}
 		if rank < len(p.Pods) {
 			if pod := &p.Pods[rank]; pod.Hold == nil && pod.Index >= first[pod.Class] {

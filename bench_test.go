@@ -1,0 +1,139 @@
+package flowsched_test
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/internal/synth"
+)
+
+func benchmarkSchedule(b *testing.B, snapshot *flowsched.Snapshot, config flowsched.Config) {
+	b.Helper()
+	b.ReportAllocs()
+	runtime.GC()
+	var plan *flowsched.Plan
+	for b.Loop() {
+		plan = must(flowsched.Schedule(b.Context(), snapshot, config))
+	}
+	b.ReportMetric(float64(len(plan.Placements)), "placed")
+	b.ReportMetric(float64(len(plan.Evictions)), "evicted")
+}
+
+func BenchmarkSchedule(b *testing.B) {
+	for _, name := range synth.Names() {
+		b.Run(name, func(b *testing.B) { benchmarkSchedule(b, scenario(name, 1), flowsched.Config{}) })
+	}
+}
+
+func BenchmarkPreempt(b *testing.B) {
+	benchmarkSchedule(b, scenario("mixed", 1), flowsched.Config{Preempt: true})
+}
+
+// BenchmarkGrowth shows what ten times the nodes and pods costs.
+func BenchmarkGrowth(b *testing.B) {
+	for _, name := range []string{"basic", "spread", "antiaffinity"} {
+		for _, scale := range []float64{1, 10} {
+			b.Run(fmt.Sprintf("%s/scale=%v", name, scale), func(b *testing.B) { benchmarkSchedule(b, scenario(name, scale), flowsched.Config{}) })
+		}
+	}
+}
+
+// BenchmarkLargeGang places the same 10,000 pods on 5,000 nodes singly and as one gang.
+func BenchmarkLargeGang(b *testing.B) {
+	b.Run("single", func(b *testing.B) {
+		benchmarkSchedule(b, snapshotOf(workers(5000, 4), replicas(10000, "m", 1)), flowsched.Config{})
+	})
+	b.Run("gang", func(b *testing.B) {
+		benchmarkSchedule(b, snapshotOf(workers(5000, 4), group("g", 10000, 0), replicas(10000, "m", 1, in("g"))), flowsched.Config{})
+	})
+}
+
+// BenchmarkCancel reports the longest that a call on mixed outlives its context, over
+// deadlines spread across the whole call.
+func BenchmarkCancel(b *testing.B) {
+	snapshot, start := scenario("mixed", 1), time.Now()
+	must(flowsched.Schedule(b.Context(), snapshot, flowsched.Config{}))
+	whole, worst := time.Since(start), time.Duration(0)
+	for b.Loop() {
+		for step := range time.Duration(40) {
+			runtime.GC()
+			deadline := time.Now().Add(whole * step / 40)
+			ctx, cancel := context.WithDeadline(b.Context(), deadline)
+			if _, err := flowsched.Schedule(ctx, snapshot, flowsched.Config{}); err != nil {
+				worst = max(worst, time.Since(deadline))
+			}
+			cancel()
+		}
+	}
+	b.ReportMetric(worst.Seconds()*1000, "worst-ms")
+}
+
+// BenchmarkLive works on mixed after its plan was assumed, which leaves some 140,000
+// pods bound. Pods of 20 workloads that fit nowhere are waiting, 400 in all.
+func BenchmarkLive(b *testing.B) {
+	snapshot := scenario("mixed", 1)
+	before := heapInUse()
+	s := loaded(snapshot, flowsched.Config{})
+	plan := must(s.Plan(b.Context()))
+	state := heapInUse() - before
+	ok(b, s.Assume(plan))
+
+	pending := slices.DeleteFunc(slices.Clone(snapshot.Pods), func(p *v1.Pod) bool { return p.Spec.NodeName != "" })
+	for _, p := range plan.Pending {
+		ok(b, s.Delete(podBuilder{&v1.Pod{}}.edit(func(object *v1.Pod) { object.Namespace, object.Name = p.Namespace, p.Name }).Pod))
+	}
+	copyOf := func(i int, name string) podBuilder {
+		return podBuilder{pending[i*397%len(pending)].DeepCopy()}.edit(func(p *v1.Pod) { p.Name, p.UID = name, "" })
+	}
+	for i := range 400 {
+		ok(b, s.Upsert(copyOf(i%20, fmt.Sprint("stuck-", i)).asks(v1.ResourceCPU, 200).Pod))
+	}
+	var arrivals []*v1.Pod // copies of pending pods that still fit
+	for i := 0; len(arrivals) < 400; i++ {
+		if p := copyOf(i, fmt.Sprint("new-", i)).Pod; len(must(s.Fits(p))) > 100 {
+			arrivals = append(arrivals, p)
+		}
+	}
+
+	b.Run("event", func(b *testing.B) {
+		b.ReportAllocs()
+		for i := 0; b.Loop(); i++ {
+			if p := snapshot.Pods[i/2*7919%100000]; i%2 == 0 {
+				ok(b, s.Delete(p))
+			} else {
+				ok(b, s.Upsert(p))
+			}
+		}
+		b.ReportMetric(float64(state)/1e6, "state-MB")
+	})
+	for _, pods := range []int{1, 100} {
+		b.Run(fmt.Sprint("plan/pods=", pods), func(b *testing.B) {
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				batch := arrivals[i*pods%len(arrivals):][:pods]
+				for _, p := range batch {
+					ok(b, s.Upsert(p))
+				}
+				if plan := must(s.Plan(b.Context())); len(plan.Placements) != pods {
+					b.Fatalf("placed %d of %d", len(plan.Placements), pods)
+				}
+				for _, p := range batch {
+					ok(b, s.Delete(p))
+				}
+			}
+		})
+	}
+	b.Run("fork", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			s.Fork()
+		}
+	})
+}

@@ -1,0 +1,94 @@
+package flowsched_test
+
+import (
+	"slices"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched"
+)
+
+func urgent(p podBuilder) podBuilder { return p.priority(100) }
+
+// onEach puts a running pod of an app on each of the first n nodes with that prefix.
+func onEach(n int, prefix, app string, cpus int64, edits ...func(podBuilder) podBuilder) fixtures {
+	return replicas(n, app, cpus, append(edits, func(p podBuilder) podBuilder { return p.on(prefix + p.Name[len(app):]) })...)
+}
+
+func budget(app string, allowed int32) fixture {
+	return raw{&policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: app},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: appSelector(app)},
+		Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: allowed},
+	}}
+}
+
+func TestPreemption(t *testing.T) {
+	never := func(p *v1.Pod) { p.Spec.PreemptionPolicy = new(v1.PreemptNever) }
+	for _, c := range []struct {
+		name            string
+		cluster         fixtures
+		placed, evicted counts
+	}{
+		{"free room comes first",
+			fixtures{workers(2, 1), pod("low", 1).on("worker-0"), urgent(pod("new", 1))}, counts{"new": 1}, counts{}},
+		{"the lowest priority goes",
+			fixtures{workers(2, 1), pod("mid", 1).priority(5).on("worker-0"), pod("low", 1).on("worker-1"), urgent(pod("new", 1))},
+			counts{"new": 1}, counts{"low": 1}},
+		{"one large pod goes rather than several small ones",
+			fixtures{node("a", 6), replicas(3, "small", 1, runningOn("a")), pod("large", 3).on("a"), urgent(pod("new", 3))},
+			counts{"new": 1}, counts{"large": 1}},
+		{"the room of one victim serves several pods",
+			fixtures{workers(2, 4), onEach(2, "worker", "low", 4), replicas(3, "new", 1, urgent)}, counts{"new": 3}, counts{"low": 1}},
+		{"equal priority is safe", fixtures{node("a", 1), pod("old", 1).on("a"), pod("new", 1)}, counts{}, counts{}},
+		{"preemptionPolicy Never", fixtures{node("a", 1), pod("low", 1).on("a"), urgent(pod("new", 1)).edit(never)}, counts{}, counts{}},
+		{"a budget counts across the plan",
+			fixtures{workers(4, 1), onEach(4, "worker", "low", 1), budget("low", 2), replicas(2, "new", 1, urgent), pod("newer", 1).priority(50)},
+			counts{"new": 2}, counts{"low": 2}},
+		{"an unprotected pod goes instead",
+			fixtures{node("a", 2), pod("low", 1).on("a"), pod("mid", 1).priority(5).on("a"), budget("low", 0), urgent(pod("new", 1))},
+			counts{"new": 1}, counts{"mid": 1}},
+		{"nothing goes for a gang that still cannot start",
+			fixtures{workers(3, 1), onEach(3, "worker", "low", 1), group("g", 4, 0), replicas(4, "new", 1, urgent, in("g"))}, counts{}, counts{}},
+		{"a gang takes free room and evicts for the rest",
+			fixtures{workers(5, 1), onEach(3, "worker", "low", 1), group("g", 4, 0), replicas(4, "new", 1, urgent, in("g")), pod("meek", 1)},
+			counts{"new": 4}, counts{"low": 2}},
+		{"in the rack where that costs least",
+			fixtures{zoned(rack, 2, 1, "a", "b"), onEach(2, "a", "many", 1), onEach(1, "b", "few", 1), group("g", 2, 0).edit(requireRack), replicas(2, "new", 1, urgent, in("g"))},
+			counts{"new": 2}, counts{"few": 1}},
+		{"a running gang gives up a spare member",
+			fixtures{workers(3, 1), group("g", 2, 0), onEach(3, "worker", "low", 1, in("g")), urgent(pod("new", 1))}, counts{"new": 1}, counts{"low": 1}},
+		{"or else goes whole",
+			fixtures{workers(3, 1), group("g", 3, 0), onEach(3, "worker", "low", 1, in("g")), urgent(pod("new", 1))}, counts{"new": 1}, counts{"low": 3}},
+		{"so a single pod is the cheaper victim",
+			fixtures{workers(3, 1), group("g", 2, 0), onEach(2, "worker", "member", 1, in("g")), pod("single", 1).on("worker-2"), urgent(pod("new", 1))},
+			counts{"new": 1}, counts{"single": 1}},
+		{"a pod on every node repels the urgent one",
+			fixtures{workers(5, 64), onEach(5, "worker", "low", 1, func(p podBuilder) podBuilder { return p.apart("new", host) }), urgent(pod("new", 1))},
+			counts{"new": 1}, counts{"low": 1}},
+		{"a pod elsewhere in the zone does",
+			fixtures{zoned(zone, 2, 8, "a"), pod("low", 1).on("a-0"), urgent(pod("new", 1)).apart("low", zone).selects(host, "a-1")},
+			counts{"new": 1}, counts{"low": 1}},
+		{"a host port is taken",
+			fixtures{node("a", 8), pod("low", 1).port(80).on("a"), pod("idle", 1).on("a"), urgent(pod("new", 1)).port(80)}, counts{"new": 1}, counts{"low": 1}},
+		{"a needed partner stays",
+			fixtures{node("a", 3), pod("cache", 1).on("a"), replicas(2, "low", 1, runningOn("a")), urgent(pod("new", 2)).near("cache", host)},
+			counts{"new": 1}, counts{"low": 2}},
+	} {
+		eachPolicy(t, c.name, func(t *testing.T, config flowsched.Config) {
+			want(t, "evictions without Preempt", 0, len(planInAnyOrder(t, config, c.cluster).Evictions))
+			config.Preempt = true
+			plan, evicted := planInAnyOrder(t, config, c.cluster), counts{}
+			for _, e := range plan.Evictions {
+				if evicted[appOf(e.Name)]++; !slices.ContainsFunc(plan.Placements, func(p flowsched.Placement) bool { return p.PodRef == e.For }) {
+					t.Errorf("%v is evicted for %v, which is not placed", e.PodRef, e.For)
+				}
+			}
+			want(t, "placed", c.placed, byApp(plan))
+			want(t, "evicted", c.evicted, evicted)
+		})
+	}
+}
