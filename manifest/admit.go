@@ -59,19 +59,32 @@ func (a *admission) admitAll() {
 		case *v1.PersistentVolumeClaim:
 			a.claim(o)
 		case *v1.Pod:
-			if e.rejected != nil {
-				continue
-			}
-			if served(o) {
-				if o.Spec.PriorityClassName != "" {
-					a.priority(&o.Spec)
-				}
-			} else if err := a.pod(o.Namespace, &o.Spec); o.Spec.NodeName == "" && !finished(o) {
-				e.rejected = err
-			} else if err != nil {
-				a.store.warn(e, err.Error())
-			}
+			a.readPod(e, o)
 		}
+	}
+}
+
+func (a *admission) readPod(e *entry, pod *v1.Pod) {
+	var err error
+	pending := pod.Spec.NodeName == "" && !finished(pod)
+	switch {
+	case e.rejected != nil:
+		return
+	case !e.admitted:
+		err = a.pod(pod.Namespace, &pod.Spec)
+	default:
+		// A dumped pod has been through all this, unless it was edited since.
+		if pod.Spec.PriorityClassName != "" {
+			a.priority(&pod.Spec)
+		}
+		if name := pod.Spec.RuntimeClassName; pending && name != nil && pod.Spec.Overhead == nil && find[*nodev1.RuntimeClass](a.store, "", *name) != nil {
+			err = a.runtimeClass(&pod.Spec)
+		}
+	}
+	if pending {
+		e.rejected = err
+	} else if err != nil {
+		a.store.warn(e, err.Error())
 	}
 }
 

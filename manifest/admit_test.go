@@ -56,9 +56,11 @@ func TestRuntimeClasses(t *testing.T) {
 		  scheduling: {nodeSelector: {vm: "1"}, tolerations: [{key: vm, operator: Exists}]}`)+
 			object("Pod", "name: new", "spec: {runtimeClassName: kata, nodeSelector: {a: b}}")+
 			object("Pod", "name: dumped"+live, "spec: {runtimeClassName: absent}")+
+			object("Pod", "name: edited"+live, "spec: {runtimeClassName: kata}")+
 			object("Pod", "name: unknown", "spec: {runtimeClassName: absent}")+
 			object("Pod", "name: conflict", `spec: {runtimeClassName: kata, nodeSelector: {vm: "0"}}`))
-	check(t, "pods", []string{"new", "dumped"}, names(result.Objects))
+	check(t, "pods", []string{"new", "dumped", "edited"}, names(result.Objects))
+	check(t, "edited overhead", amounts("250m", "1Gi"), only[*v1.Pod](result)[2].Spec.Overhead)
 	spec := only[*v1.Pod](result)[0].Spec
 	check(t, "overhead", amounts("250m", "1Gi"), spec.Overhead)
 	check(t, "selector", map[string]string{"a": "b", "vm": "1"}, spec.NodeSelector)
@@ -106,6 +108,10 @@ func TestLaterObjectStands(t *testing.T) {
 		check(t, "allocatable", amounts("1", "1"), node.Status.Allocatable)
 		check(t, "volume", "v", only[*v1.PersistentVolumeClaim](result)[0].Spec.VolumeName)
 		check(t, "node", "x", only[*v1.Pod](result)[0].Spec.NodeName)
+	})
+	t.Run("a manifest for a pending pod is admitted afresh", func(t *testing.T) {
+		result := load(t, object("Pod", "name: p, uid: u"+live, ""), object("Pod", "name: p", "spec: {runtimeClassName: absent}"))
+		check(t, "rejected", 1, len(result.Rejected))
 	})
 	t.Run("a later dump replaces an earlier one", func(t *testing.T) {
 		result := load(t, object("Node", "name: x"+live, "spec: {unschedulable: true}"), object("Node", "name: x"+live, ""))

@@ -35,9 +35,6 @@ func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 	slices.SortFunc(sets, func(a, b *appsv1.ReplicaSet) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	// Pods whose ReplicaSet was left out of the dump are told from others by the hash.
-	loose, _ := childrenOf[*v1.Pod](x.owners, e, d.Spec.Selector)
-	loose = slices.DeleteFunc(loose, func(pod *v1.Pod) bool { return pod.Labels[hashLabel] == "" })
 	counted := map[*v1.Pod]bool{}
 	var current *appsv1.ReplicaSet
 	var have, upToDate int32
@@ -58,7 +55,11 @@ func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 	if have > upToDate && current == nil {
 		x.warn(e, "has pods of an earlier template, which stay as they are; replacing them is a rollout, and needs a forecast")
 	}
-	lacking := *d.Spec.Replicas - have - active(slices.DeleteFunc(loose, func(pod *v1.Pod) bool { return counted[pod] }))
+	// Pods whose ReplicaSet was left out of the dump are told from others by the hash.
+	loose, _ := childrenOf[*v1.Pod](x.owners, e, d.Spec.Selector) // the selector was checked above
+	loose = slices.DeleteFunc(loose, func(pod *v1.Pod) bool { return counted[pod] || pod.Labels[hashLabel] == "" })
+	x.noteKept(e, loose)
+	lacking := *d.Spec.Replicas - have - active(loose)
 	if lacking <= 0 || d.DeletionTimestamp != nil || current == nil && d.Spec.Paused {
 		return nil
 	}
@@ -111,13 +112,14 @@ func (x *expander) statefulSet(e *entry, set *appsv1.StatefulSet) error {
 	if set.Spec.Ordinals != nil {
 		first = set.Spec.Ordinals.Start
 	}
-	_, err := childrenOf[*v1.Pod](x.owners, e, set.Spec.Selector)
+	pods, err := childrenOf[*v1.Pod](x.owners, e, set.Spec.Selector)
 	if err = cmp.Or(err, notNegative("spec.replicas", *set.Spec.Replicas), notNegative("spec.ordinals.start", first)); err != nil {
 		return err
 	}
 	if first > math.MaxInt32-*set.Spec.Replicas {
 		return fmt.Errorf("spec.ordinals.start: %d is too high", first)
 	}
+	x.noteKept(e, pods)
 	name := func(ordinal int) string { return set.Name + "-" + strconv.Itoa(ordinal) }
 	claims := set.Spec.VolumeClaimTemplates
 	t := set.Spec.Template.DeepCopy()
@@ -151,6 +153,7 @@ func (x *expander) daemonSet(e *entry, set *appsv1.DaemonSet) error {
 	if err != nil {
 		return err
 	}
+	x.noteKept(e, pods)
 	t := set.Spec.Template.DeepCopy()
 	t.Labels = rollout.WithLabel(t.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, rollout.EncodeHash(templateHash(t, nil)))
 	t.Labels["pod-template-generation"] = cmp.Or(set.Annotations[appsv1.DeprecatedTemplateGeneration], "1")

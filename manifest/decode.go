@@ -22,6 +22,7 @@ import (
 type decoder struct {
 	namespace string
 	fields    fieldCache
+	aliased   atomic.Int64 // bytes that aliases have added
 }
 
 // decoded is what one piece held.
@@ -62,6 +63,10 @@ func (p piece) json() ([]byte, error) {
 
 func (d *decoder) piece(p piece, out *decoded) error {
 	data, err := p.json()
+	// Without aliases, YAML seldom grows at all as JSON.
+	if added := len(data) - 2*len(p.text); err == nil && added > 0 && d.aliased.Add(int64(added)) > maxAliasBytes {
+		err = errAliases()
+	}
 	if err != nil {
 		return fmt.Errorf("%v: %w", p.origin, err)
 	}

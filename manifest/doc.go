@@ -15,6 +15,6 @@
 //
 // An input past a limit is refused with [ErrLimit]: 16 GiB in one file or stream,
 // 2,000,000 objects in all, 4 MiB and 100,000 values in one object, 200 levels of
-// nesting, YAML aliases that make a document 100 times as long, and 500,000 pods and
-// claims made for workloads.
+// nesting, YAML aliases that make a document 100 times as long or add 16 MiB in all,
+// and 500,000 pods and claims made for workloads.
 package manifest

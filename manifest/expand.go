@@ -195,7 +195,7 @@ func (x *expander) claim(from *entry, name string, meta *metav1.ObjectMeta, spec
 // they exist already, whether or not they were dumped.
 func (x *expander) ephemeralClaims() {
 	for e, pod := range all[*v1.Pod](x.store) {
-		if e.rejected != nil || pod.Spec.NodeName != "" || pod.ResourceVersion != "" {
+		if e.rejected != nil || pod.Spec.NodeName != "" || e.admitted {
 			continue
 		}
 		for _, volume := range pod.Spec.Volumes {
@@ -294,6 +294,13 @@ func active(pods []*v1.Pod) (n int32) {
 		}
 	}
 	return n
+}
+
+// noteKept warns that a manifest's template does not reach the pods that exist.
+func (x *expander) noteKept(e *entry, pods []*v1.Pod) {
+	if !e.admitted && active(pods) > 0 {
+		x.warn(e, "has pods already, which stay as they are even if its template has changed")
+	}
 }
 
 // taken reports whether an unfinished pod has this name.

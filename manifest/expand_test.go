@@ -121,6 +121,10 @@ func TestChartOverADump(t *testing.T) {
 	check(t, "edited: selector", map[string]string{"a": "b"}, made(edited)[1].Spec.NodeSelector)
 	check(t, "edited: sets", []int32{1, 2}, sizes(edited))
 	check(t, "edited: warnings", 1, len(edited.Warnings))
+
+	// Without the ReplicaSet there is no telling whether the template has changed.
+	check(t, "pods only: warnings", []string{"b:2: document 1 (Deployment default/w): has pods already, which stay as they are even if its template has changed"},
+		expand(t, member("a", "h", "Running"), workload("Deployment", "", "", "")).Warnings)
 }
 
 func TestStatefulSet(t *testing.T) {

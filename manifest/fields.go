@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // rules are the fields within which every field restricts where a pod may go.
@@ -30,9 +31,35 @@ var schedulingFields = append([]string{
 	"schedulerName", "spec", "template", "unschedulable", "volumeClaimTemplates", "volumes",
 }, rules...)
 
-// fieldCache maps a struct type to the types of its fields, by JSON name.
-type fieldCache struct{ types sync.Map }
+// fieldCache remembers what is worked out about struct types, because a dump from a
+// newer cluster asks the same of every object.
+type fieldCache struct{ types, guesses sync.Map }
 
+// guess is what an unknown field may have been meant as.
+type guess struct {
+	meant      string // the most similar field of its struct, if any is
+	scheduling bool   // it is like one of the schedulingFields
+}
+
+func (c *fieldCache) guess(t reflect.Type, name string) (g guess) {
+	type question struct {
+		t    reflect.Type
+		name string
+	}
+	if known, ok := c.guesses.Load(question{t, name}); ok {
+		return known.(guess)
+	}
+	for field := range c.of(t) {
+		if resembles(name, field) && (g.meant == "" || cmp.Or(distance(name, field)-distance(name, g.meant), strings.Compare(field, g.meant)) < 0) {
+			g.meant = field
+		}
+	}
+	g.scheduling = slices.ContainsFunc(schedulingFields, func(field string) bool { return resembles(name, field) })
+	c.guesses.Store(question{t, name}, g)
+	return g
+}
+
+// of returns the types of a struct's fields, by JSON name.
 func (c *fieldCache) of(t reflect.Type) map[string]reflect.Type {
 	if fields, ok := c.types.Load(t); ok {
 		return fields.(map[string]reflect.Type)
@@ -53,20 +80,20 @@ func (c *fieldCache) of(t reflect.Type) map[string]reflect.Type {
 // fields that can be dropped without harm. With values set, it also tries to decode
 // each value, because the decoder's own errors seldom say where they arose.
 func (c *fieldCache) inspect(k *kind, data []byte, values bool) (notes []string, err error) {
-	in := inspector{cache: c, kind: k, values: values}
+	in := inspector{cache: c, kind: k, data: data, values: values}
 	in.served = member(data, "metadata", "resourceVersion") != nil || member(data, "metadata", "uid") != nil
-	in.pending = isPendingPod(k, data)
 	err = in.walk(data, k.shape)
 	return in.notes, err
 }
 
 type inspector struct {
-	cache           *fieldCache
-	kind            *kind
-	values          bool
-	served, pending bool
-	path            []string
-	notes           []string
+	cache  *fieldCache
+	kind   *kind
+	values bool
+	served bool
+	data   []byte
+	path   []string
+	notes  []string
 }
 
 func (in *inspector) walk(value []byte, t reflect.Type) error {
@@ -131,12 +158,8 @@ func (in *inspector) object(object []byte, t reflect.Type) error {
 // unknown judges a field that the struct type t lacks. An API server writes no
 // misspellings, so what it served is doubted only where an edit would change a plan.
 func (in *inspector) unknown(name string, value []byte, t reflect.Type) error {
-	var meant string
-	for field := range in.cache.of(t) {
-		if resembles(name, field) && (meant == "" || cmp.Or(distance(name, field)-distance(name, meant), strings.Compare(field, meant)) < 0) {
-			meant = field
-		}
-	}
+	guess := in.cache.guess(t, name)
+	meant := guess.meant
 	inStatus := in.path[0] == "status"
 	partial := in.kind.custom && !strings.HasPrefix(t.PkgPath(), "k8s.io/")
 	switch {
@@ -144,9 +167,9 @@ func (in *inspector) unknown(name string, value []byte, t reflect.Type) error {
 		!inStatus && (partial || in.withinRule())):
 		return in.fault("unknown field; did you mean %q?", meant)
 	case partial || in.served && inStatus || slices.Contains([]string{"null", "{}", "[]"}, string(value)):
-	case slices.ContainsFunc(schedulingFields, func(field string) bool { return resembles(name, field) }):
+	case guess.scheduling:
 		return in.fault("this field does not belong here; check its indentation")
-	case in.withinRule() && (in.pending || !in.served):
+	case in.withinRule() && (!in.served || isPendingPod(in.kind, in.data)):
 		return in.fault("unknown field in a scheduling rule")
 	default:
 		in.note("is unknown, and was ignored")
@@ -175,6 +198,9 @@ func explain(err error, value []byte, t reflect.Type) string {
 	if t == reflect.TypeFor[resource.Quantity]() {
 		return "is not a quantity such as 500m, 2 or 4Gi"
 	}
+	if t == reflect.TypeFor[metav1.Time]() {
+		return "is not a time such as 2026-01-31T12:00:00Z"
+	}
 	if _, ok := errors.AsType[*json.UnmarshalTypeError](err); !ok || t.Kind() == reflect.Struct && value[0] != '[' && value[0] != '"' {
 		return "is not a valid " + t.Name()
 	}
@@ -192,45 +218,4 @@ func explain(err error, value []byte, t reflect.Type) string {
 		return "should be a mapping"
 	}
 	return "should be a whole number, without quotes, that fits an " + t.Kind().String()
-}
-
-// resembles reports whether a name is a likely slip for another: it differs in
-// case, in separators, or by an edit or two.
-func resembles(name, other string) bool {
-	slack := 1
-	if len(other) >= 8 {
-		slack = 2
-	}
-	if len(name) > len(other)+8 || len(name) < len(other)-slack {
-		return false
-	}
-	return distance(name, other) <= slack
-}
-
-// distance counts the insertions, deletions, changes and swaps between two names,
-// ignoring case and separators.
-func distance(a, b string) int {
-	fold := func(s string) string {
-		return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(s, "_", ""), "-", ""))
-	}
-	a, b = fold(a), fold(b)
-	width := len(b) + 1
-	cells := make([]int, 3*width)
-	older, old, row := cells[:width], cells[width:2*width], cells[2*width:]
-	for j := range row {
-		row[j] = j
-	}
-	for i := 1; i <= len(a); i++ {
-		older, old, row = old, row, older
-		row[0] = i
-		for j := 1; j <= len(b); j++ {
-			row[j] = min(old[j], row[j-1], old[j-1]) + 1
-			if a[i-1] == b[j-1] {
-				row[j] = old[j-1]
-			} else if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				row[j] = min(row[j], older[j-2]+1)
-			}
-		}
-	}
-	return row[len(b)]
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"unicode"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -83,6 +84,11 @@ func kindOf(t metav1.TypeMeta) (*kind, error) {
 		case resembles(t.Kind, k.name):
 			return nil, fmt.Errorf("kind: %q is unknown; did you mean %q?", t.Kind, k.name)
 		}
+	}
+	if strings.ContainsFunc(t.Kind, func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-'
+	}) {
+		return nil, fmt.Errorf("kind: %+q has characters that no kind may have", t.Kind)
 	}
 	return nil, nil
 }

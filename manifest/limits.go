@@ -12,8 +12,9 @@ const (
 	maxObjectBytes       = 4 << 20   // the API server accepts 3 MiB
 	maxValues            = 100_000   // in one object; "{}," can decode to 400 bytes
 	maxDepth             = 200
-	maxAliasGrowth       = 100     // times the size of the YAML document
-	maxExpanded          = 500_000 // pods and claims made for workloads
+	maxAliasGrowth       = 100      // times the size of the YAML document
+	maxAliasBytes        = 16 << 20 // added by aliases, in all sources
+	maxExpanded          = 500_000  // pods and claims made for workloads
 
 	// Parsing or comparing a quantity takes time in proportion to its digits when
 	// written out, which for 1e-999999999 is hours.

@@ -27,11 +27,11 @@ func (e *endless) Read(p []byte) (int, error) {
 
 func TestPastALimitIsRefusedInLittleMemory(t *testing.T) {
 	bomb := func(level string) string {
-		text := "a0: &a0 {x: x}\n"
+		text := []byte("a0: &a0 {x: x}\n")
 		for i := range 30 {
-			text += fmt.Sprintf("a%d: &a%d "+level+"\n", i+1, i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
+			text = fmt.Appendf(text, "a%d: &a%d "+level+"\n", i+1, i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
 		}
-		return text
+		return string(text)
 	}
 	const template = "template: {spec: {containers: [{name: c}]}}"
 	streams := map[string]io.Reader{}
@@ -39,6 +39,7 @@ func TestPastALimitIsRefusedInLittleMemory(t *testing.T) {
 		"alias bomb":        bomb("[%s]"),
 		"merge bomb":        bomb("{<<: [%s]}"),
 		"long aliased text": "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 10_000) + "]",
+		"many small bombs":  strings.Repeat("---\nkind: A\na: &a "+strings.Repeat("x", 10_000)+"\nb: ["+strings.Repeat("*a,", 90)+"]\n", 100),
 		"alias of itself":   "a: &a [*a]",
 		"merge of itself":   "a: &a {<<: *a}",
 		"deep JSON":         `{"a": ` + strings.Repeat("[", 1e6) + strings.Repeat("]", 1e6) + "}",

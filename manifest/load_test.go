@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -37,7 +38,9 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 		}
 		return encoded
 	}
-	kindless := func(text string) string { return "{" + text[strings.Index(text, `"metadata"`):] }
+	kindless := func(text string) string {
+		return regexp.MustCompile(`"apiVersion": "v1", "kind": "\w+", `).ReplaceAllString(text, "")
+	}
 	documents := nodeYAML + "---\n" + podYAML
 	list := `{"apiVersion": "v1", "items": [` + nodeJSON + ",\n" + podJSON + `], "kind": "List"}`
 	want := load(t, nodeJSON, podJSON)
@@ -121,23 +124,26 @@ func TestErrorsNameThePlace(t *testing.T) {
 		`a:3: document 1, item 2 (Node n1): status.capacity.cpu: true is not a quantity`:    "[\n" + podJSON + ",\n" + strings.Replace(nodeJSON, `"2"`, "true", 1) + "]",
 		`(Node x): metadata.labels.gpu: true should be a string; put it in quotes`:          object("Node", "name: x, labels: {gpu: yes}", ""),
 		`(Node x): spec.taints: {"key":"a"} should be a list`:                               object("Node", "name: x", "spec: {taints: {key: a}}"),
-		`(Node x): metadata.creationTimestamp: "today" is not a valid Time`:                 object("Node", "creationTimestamp: today, name: x", ""),
+		`(Node x): metadata.creationTimestamp: "today" is not a time`:                       object("Node", "creationTimestamp: today, name: x", ""),
 		`(Deployment default/d): spec.replicas: 3000000000 should be a whole number`:        object("Deployment", "name: d", "spec: {replicas: 3000000000}"),
 		`(Node): metadata.name: missing`:                                                    object("Node", "", ""),
 		`a:1: document 1: kind: missing`:                                                    "replicaCount: 3\n",
 		`apiVersion: missing; a Pod has "v1"`:                                               "kind: Pod\n",
 		`apiVersion: "extensions/v1beta1" is not supported for a Deployment; use "apps/v1"`: object("extensions/v1beta1/Deployment", "name: d", ""),
 		`kind: "Statefulset" is unknown; did you mean "StatefulSet"?`:                       object("apps/v1/Statefulset", "name: d", ""),
-		`items: missing`: "kind: List\nItems: [{}]\n",
-		`expected a Kubernetes object, found "NAME RE`: "NAME READY\nweb 1/1\n",
-		`a:2: document 1: invalid JSON`:                "{\"kind\": \"Pod\", \"apiVersion\": \"v1\",\n}",
-		`document 1: invalid JSON: unexpected end`:     podJSON[:60],
-		`document 1: invalid JSON: invalid character`:  `{"kind": "Service", "spec": tru}`,
-		`document 2: invalid YAML: line 11`:            nodeYAML + "---\na: 1\nb: 2\nc: d: e\n",
-		`document 1: invalid YAML`:                     "  kind: Service\n" + podYAML,
-		`a template that has not been rendered`:        "kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n",
-		`kind: given twice; is a "---" missing`:        "apiVersion: v1\nkind: Service\n" + nodeYAML,
-		`document 1: kind: given twice`:                podYAML + nodeYAML,
+		`kind: " Node " has characters`:                                                     `{"apiVersion": "v1", "kind": " Node "}`,
+		`kind: "\uff2e\uff4fde" has characters`:                                             "apiVersion: v1\nkind: Ｎｏde\n",
+		`lines must end in LF or CRLF`:                                                      strings.ReplaceAll("# a\n"+nodeYAML+"---\n"+podYAML, "\n", "\r"),
+		`items: missing`:                                                                    "kind: List\nItems: [{}]\n",
+		`expected a Kubernetes object, found "NAME RE`:                                      "NAME READY\nweb 1/1\n",
+		`a:2: document 1: invalid JSON`:                                                     "{\"kind\": \"Pod\", \"apiVersion\": \"v1\",\n}",
+		`document 1: invalid JSON: unexpected end`:                                          podJSON[:60],
+		`document 1: invalid JSON: invalid character`:                                       `{"kind": "Service", "spec": tru}`,
+		`document 2: invalid YAML: line 11`:                                                 nodeYAML + "---\na: 1\nb: 2\nc: d: e\n",
+		`document 1: invalid YAML`:                                                          "  kind: Service\n" + podYAML,
+		`a template that has not been rendered`:                                             "kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n",
+		`kind: given twice; is a "---" missing`:                                             "apiVersion: v1\nkind: Service\n" + nodeYAML,
+		`document 1: kind: given twice`:                                                     podYAML + nodeYAML,
 	} {
 		_, err := try(manifest.Options{}, text)
 		checkError(t, err, want)

@@ -331,7 +331,7 @@ func isMarker(data []byte) bool {
 }
 
 func firstLine(data []byte) []byte {
-	if i := bytes.IndexByte(data, '\n'); i >= 0 {
+	if i := bytes.IndexAny(data, "\r\n"); i >= 0 {
 		return data[:i+1]
 	}
 	return data

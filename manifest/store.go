@@ -26,6 +26,7 @@ type entry struct {
 	kind     *kind
 	object   metav1.Object
 	notes    []string
+	admitted bool  // its spec is as an API server had it
 	rejected error // set for a pending pod only, of which only the metadata can be trusted
 }
 
@@ -109,6 +110,7 @@ func (s *store) apply(e *entry) {
 	for _, text := range e.notes {
 		s.warn(e, text)
 	}
+	e.admitted = served(e.object)
 	switch old := s.index[e.key()]; {
 	case old == nil:
 	case e.rejected != nil && old.object.(*v1.Pod).Spec.NodeName != "":
@@ -116,6 +118,9 @@ func (s *store) apply(e *entry) {
 		return
 	case served(old.object) && !served(e.object):
 		inherit(e.object, old.object)
+		if pod, ok := old.object.(*v1.Pod); ok && pod.Spec.NodeName != "" { // a running pod's spec is fixed
+			e.object.(*v1.Pod).Spec, e.admitted = pod.Spec, true
+		}
 	case !served(old.object):
 		s.warn(e, "replaces an earlier object of the same name")
 	}
@@ -172,10 +177,6 @@ func inherit(object, live metav1.Object) {
 	}
 	switch o := object.(type) {
 	case *v1.Pod:
-		// A pod's spec is fixed once it runs.
-		if live := live.(*v1.Pod); live.Spec.NodeName != "" {
-			o.Spec = live.Spec
-		}
 		keep(&o.Status, live.(*v1.Pod).Status)
 	case *v1.Node:
 		keep(&o.Spec.Taints, live.(*v1.Node).Spec.Taints)

@@ -28,7 +28,7 @@ func yamlToJSON(text []byte, line int) ([]byte, error) {
 	if err := parser.Decode(&surplus); err != io.EOF {
 		return nil, relocate(cmp.Or(err, errors.New("lines must end in LF or CRLF")), line)
 	}
-	c := converter{out: make([]byte, 0, len(text)), budget: min(maxAliasGrowth*len(text), 4*maxObjectBytes)}
+	c := converter{out: make([]byte, 0, len(text)), budget: min(maxAliasGrowth*len(text), 2*len(text)+maxAliasBytes)}
 	err := c.value(root.Content[0], 0)
 	return c.out, err
 }
@@ -39,6 +39,9 @@ func relocate(err error, line int) error {
 	number, rest, _ := strings.Cut(strings.TrimPrefix(message, "line "), ": ")
 	if n, err := strconv.Atoi(number); err == nil {
 		message = fmt.Sprintf("line %d: %s", line+n-1, rest)
+	}
+	if strings.HasSuffix(message, "cannot start any token") {
+		message += ", such as a tab or a backquote"
 	}
 	return errors.New("invalid YAML: " + message)
 }
@@ -57,9 +60,13 @@ func (c *converter) enter(n *yaml.Node, depth int) (*yaml.Node, error) {
 		return nil, errDepth()
 	}
 	if c.budget -= len(n.Value) + 2; c.budget < 0 {
-		return nil, fmt.Errorf("%w: aliases expand the document more than %d times, or past %d MiB", ErrLimit, maxAliasGrowth, 4*maxObjectBytes>>20)
+		return nil, errAliases()
 	}
 	return n, nil
+}
+
+func errAliases() error {
+	return fmt.Errorf("%w: aliases make a document more than %d times as long, or add more than %d MiB in all", ErrLimit, maxAliasGrowth, maxAliasBytes>>20)
 }
 
 func (c *converter) value(n *yaml.Node, depth int) error {

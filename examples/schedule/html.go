@@ -62,7 +62,7 @@ func writeHTML(w io.Writer, r *result, all bool) error {
 		"text":    cli.Text,
 		"number":  number,
 		"count":   count,
-		"percent": func(share float64) string { return fmt.Sprintf("%.0f%%", share) },
+		"percent": percent,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func newPage(r *result, all bool) page {
 	if all {
 		rows = math.MaxInt
 	}
-	p := page{summary: summarise(r), Plan: r.plan, Warnings: slices.Concat(r.input.Warnings, r.plan.Warnings), AllGangs: len(r.plan.Gangs)}
+	p := page{summary: summarise(r, all), Plan: r.plan, Warnings: slices.Concat(r.input.Warnings, r.plan.Warnings), AllGangs: len(r.plan.Gangs)}
 	p.Pending, p.MorePending = head(p.Pending, rows)
 	p.Placed, p.MorePlaced = head(p.Placed, rows)
 	p.Evicted, p.MoreEvicted = head(p.Evicted, rows)
@@ -106,6 +106,8 @@ func newPage(r *result, all bool) page {
 	return p
 }
 
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", math.Round(share)) }
+
 func bars(sum usage, resources []v1.ResourceName) []bar {
 	out := make([]bar, len(resources))
 	for i, name := range resources {
@@ -128,7 +130,7 @@ func newCell(n nodeUsage, resources []v1.ResourceName, requested func(use) float
 	for i, name := range resources {
 		if u := n.usage[name]; u.allocatable > 0 {
 			classes = append(classes, fmt.Sprintf("v%d-%d", i+1, level(u)))
-			title = append(title, fmt.Sprintf("%s %.0f%%", cli.Text(string(name)), 100*requested(u)/u.allocatable))
+			title = append(title, cli.Text(string(name))+" "+percent(100*requested(u)/u.allocatable))
 		}
 	}
 	return cell{strings.Join(classes, " "), strings.Join(title, "\n")}

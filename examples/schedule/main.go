@@ -71,7 +71,7 @@ func parse(args []string, stderr io.Writer) (options, error) {
 		}
 		return nil
 	})
-	flags.BoolVar(&o.all, "all", false, "list every row of the table or page, and not only the largest groups")
+	flags.BoolVar(&o.all, "all", false, "show every row and whole messages in the table or page")
 	flags.TextVar(&o.config.Policy, "policy", flowsched.Spread, "`spread` pods over the nodes, or pack them onto few")
 	flags.BoolVar(&o.config.Preempt, "preempt", false, "evict pods of lower priority to make room")
 	flags.StringVar(&o.config.SchedulerName, "scheduler-name", "", "place only the pods with this spec.schedulerName")

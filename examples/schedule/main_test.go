@@ -100,7 +100,7 @@ func TestDemoNeedsAJointDecision(t *testing.T) {
 	check(t, "together", map[string]string{"api": "small", "db": "large", "train": "CannotFit"}, fates(plan(t, "")))
 
 	// The note's claim: by itself "api" takes the large node, and "db" then fits nowhere.
-	nodes := demo[:strings.Index(demo, "kind: Pod")] + "kind: Service\n"
+	nodes, _, _ := strings.Cut(demo, "apiVersion: v1\nkind: Pod")
 	check(t, "api alone", map[string]string{"api": "large"}, fates(plan(t, nodes+pod("api", cpu("6")), "-")))
 	check(t, "db after it", map[string]string{"db": "CannotFit"},
 		fates(plan(t, nodes+pod("api", "nodeName: large, "+cpu("6"))+pod("db", cpu("12")), "-")))
@@ -187,10 +187,19 @@ func TestManyPodsFitOnAScreen(t *testing.T) {
 	check(t, "placements listed by -all", 219, len(regexp.MustCompile(`(?m) [ab]1$`).FindAllString(out, -1)))
 }
 
+func TestLongMessagesAreShortened(t *testing.T) {
+	const node = "---\n{apiVersion: v1, kind: Node, metadata: {name: t%d}, spec: {taints: [{key: example.com/t%[1]d, effect: NoSchedule}]}}\n"
+	input := pod("p", cpu("9")) + fmt.Sprintf(node, 0) + fmt.Sprintf(node, 1) + fmt.Sprintf(node, 2)
+	out, _ := command(t, 0, input, cluster, "-")
+	contains(t, out, "    No node fits: 2 short of cpu, 3 tainted. b1 comes closest, and lacks 1 cpu.\n")
+	out, _ = command(t, 0, input, "-all", cluster, "-")
+	contains(t, out, "example.com/t2")
+}
+
 func TestUsersTextStaysText(t *testing.T) {
 	const evil = "\"></i></style><script>alert(1)</script>\x1b[2J\u009b\u202e\r\t"
 	node := fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %q, labels: {topology.kubernetes.io/zone: %[1]q}}, "+
-		"status: {allocatable: {cpu: 1, pods: 9, %[1]q: 1}}, %[1]q: 1}\n---\n{kind: %[1]q}\n", evil)
+		"status: {allocatable: {cpu: 1, pods: 9, %[1]q: 1}}, %[1]q: 1}\n", evil)
 	input := node + pod(evil, cpu("1")) + pod(evil+"2", cpu("2")) + pod(evil+"3", cpu(fmt.Sprintf("%q", evil))) +
 		pod("bound", fmt.Sprintf("nodeName: %q, containers: [{resources: {requests: {%[1]q: 1}}}]", evil))
 	for _, format := range []string{"table", "json", "html"} {

@@ -19,6 +19,7 @@ import (
 // summary is a plan reduced to what the table and the page show.
 type summary struct {
 	Headline string
+	Took     time.Duration
 	Facts    []string // a sentence each
 	Reasons  []tally
 	Pending  []group
@@ -44,11 +45,12 @@ type group struct {
 	bare     bool
 }
 
-func summarise(r *result) summary {
+// summarise shortens long messages, unless all is set.
+func summarise(r *result, all bool) summary {
 	plan := r.plan
-	s := summary{Facts: facts(r)}
-	s.Headline = fmt.Sprintf("Placed %s of %s on %s in %v", number(len(plan.Placements)),
-		count(len(plan.Placements)+len(plan.Pending), "pod"), count(len(r.snapshot.Nodes), "node"), rounded(r.took))
+	s := summary{Facts: facts(r), Took: rounded(r.took)}
+	s.Headline = fmt.Sprintf("Placed %s of %s on %s", number(len(plan.Placements)),
+		count(len(plan.Placements)+len(plan.Pending), "pod"), count(len(r.snapshot.Nodes), "node"))
 
 	owners := ownersOf(r)
 	pending, placed, evicted := newGrouper(owners), newGrouper(owners), newGrouper(owners)
@@ -58,7 +60,9 @@ func summarise(r *result) summary {
 		for _, rejection := range p.Rejections {
 			causes.WriteString(string(rejection.Cause) + rejection.Detail)
 		}
-		pending.add(p.PodRef, p.Reason, causes.String(), "", p.Message)
+		if g := pending.add(p.PodRef, p.Reason, causes.String(), "", p.Message); g.Pods == 1 && !all {
+			g.Detail = why(p)
+		}
 		reasons[string(p.Reason)]++
 	}
 	for _, p := range plan.Placements {
@@ -149,7 +153,7 @@ func newGrouper(owners map[flowsched.PodRef]string) *grouper {
 	return &grouper{owners, map[groupKey]*group{}, map[groupKey]bool{}}
 }
 
-func (g *grouper) add(pod flowsched.PodRef, reason flowsched.Reason, causes, node, detail string) {
+func (g *grouper) add(pod flowsched.PodRef, reason flowsched.Reason, causes, node, detail string) *group {
 	pod.UID = ""
 	key := groupKey{namespace: pod.Namespace, workload: g.owners[pod], reason: reason, causes: causes}
 	if key.workload == "" && reason == flowsched.Invalid {
@@ -165,6 +169,7 @@ func (g *grouper) add(pod flowsched.PodRef, reason flowsched.Reason, causes, nod
 		g.nodes[key] = true
 		found.Nodes++
 	}
+	return found
 }
 
 // groups returns the largest first.

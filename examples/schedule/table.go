@@ -24,8 +24,9 @@ func writeTable(w io.Writer, r *result, all bool) error {
 		}
 		return rows
 	}
-	s := summarise(r)
+	s := summarise(r, all)
 	t := table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	s.Headline += " in " + s.Took.String()
 	if len(r.plan.Pending) > 0 {
 		s.Headline += "; " + number(len(r.plan.Pending)) + " left pending (" + list(s.Reasons) + ")"
 	}

@@ -144,7 +144,7 @@ func newUser(t *testing.T, modCache string, env ...string) shell {
 	goSum := fmt.Sprintf("%s %s %s\n%[1]s %[2]s/go.mod %[4]s\n", module, version, sums.Sum, sums.GoModSum)
 
 	checkout := newShell(root)
-	goMod := fmt.Sprintf("module example.com/user\ngo %s\nrequire %s %s\n", checkout.run(t, "go", "list", "-m", "-f", "{{.GoVersion}}"), module, version)
+	goMod := fmt.Appendf(nil, "module example.com/user\ngo %s\nrequire %s %s\n", checkout.run(t, "go", "list", "-m", "-f", "{{.GoVersion}}"), module, version)
 	// A replacement must have a go.mod, and old modules have theirs outside their folder.
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
 	const format = "{{with .Module}}{{if not .Main}}{{.Path}}\t{{.Version}}\t{{.Dir}}\t{{.GoMod}}{{end}}{{end}}"
@@ -152,13 +152,13 @@ func newUser(t *testing.T, modCache string, env ...string) shell {
 	slices.Sort(modules)
 	for _, line := range slices.Compact(modules) {
 		fields := strings.Split(line, "\t")
-		goMod += fmt.Sprintf("require %s %s\nreplace %[1]s => %[3]q\n", fields[0], fields[1], fields[2])
+		goMod = fmt.Appendf(goMod, "require %s %s\nreplace %[1]s => %[3]q\n", fields[0], fields[1], fields[2])
 		overlay.Replace[filepath.Join(fields[2], "go.mod")] = fields[3]
 	}
 	overlayJSON, err := json.Marshal(overlay)
 	must(t, err)
 	must(t, os.CopyFS(user.dir, os.DirFS("testdata")))
-	must(t, os.CopyFS(user.dir, fstest.MapFS{"go.mod": {Data: []byte(goMod)}, "go.sum": {Data: []byte(goSum)}, "overlay.json": {Data: overlayJSON}}))
+	must(t, os.CopyFS(user.dir, fstest.MapFS{"go.mod": {Data: goMod}, "go.sum": {Data: []byte(goSum)}, "overlay.json": {Data: overlayJSON}}))
 	// Without optimisation and debug information, the library compiles much faster.
 	return user.with("GOFLAGS=-modcacherw -buildvcs=false -overlay=overlay.json '-ldflags=-s -w' '-gcflags=" + module + "/...=-N -l -dwarf=false'")
 }
