@@ -75,7 +75,7 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 
 // Lists of more than 4 MiB are read an item at a time.
 func TestLongLists(t *testing.T) {
-	const pods = 45
+	const pods = 90 // more than is read from a stream at once
 	padding := strings.Repeat("x", 100_000)
 	repeat := func(format, separator string) string {
 		items := make([]string, pods)
@@ -107,8 +107,8 @@ func TestLongLists(t *testing.T) {
 		t.Run(name, func(t *testing.T) { check(t, "result", want, load(t, text+"\n---\n"+nodeYAML)) })
 	}
 	for want, text := range map[string]string{
-		"a:45: document 1, item 45: unexpected EOF":          jsonList[:len(jsonList)-100],
-		"a:45: document 1: unexpected EOF":                   jsonList[:len(jsonList)-1],
+		"a:90: document 1, item 90: unexpected EOF":          jsonList[:len(jsonList)-100],
+		"a:90: document 1: unexpected EOF":                   jsonList[:len(jsonList)-1],
 		`a:2: document 1, item 1: invalid JSON: expected ",`: strings.Replace(jsonList, ",\n", "\n", 1),
 		"a:8: document 1, item 8: invalid JSON":              strings.Replace(jsonList, `"p7"`, "p7", 1),
 		"item 8: invalid YAML: line 68":                      "items:\n" + strings.Replace(yamlItems(""), "p7", "p7: x", 1),

@@ -292,7 +292,7 @@ func (s *splitter) yamlDocument() error {
 func (s *splitter) yamlItems(list *metav1.TypeMeta) error {
 	s.in.skip(s.yamlLength(func(line []byte) bool { return startsAt(line, len(line)) }))
 	dash := s.in.view()
-	dash = dash[:min(len(dash), len(dash)-len(trimSpace(dash))+1)]
+	dash = bytes.Clone(dash[:min(len(dash), len(dash)-len(trimSpace(dash))+1)])
 	for bytes.HasSuffix(dash, []byte{'-'}) && bytes.HasPrefix(s.in.data, dash) && !isMarker(s.in.data) {
 		s.at.item++
 		n := s.yamlLength(func(line []byte) bool { return startsAt(line, len(dash)-1) })
