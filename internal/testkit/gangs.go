@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"slices"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -14,9 +15,12 @@ import (
 // formGang makes the pods a gang. Now and then it lacks a member, or the object
 // that states its minimum.
 func (g *generator) formGang(name string, pods []*v1.Pod) {
-	minimum := len(pods) - g.intn(len(pods))*g.intn(2)
-	if g.oneIn(16) {
-		minimum = len(pods) + 1
+	size := max(1, len(slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool {
+		return pod.Status.Phase == v1.PodFailed || pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0
+	})))
+	minimum := size - g.intn(size)*g.intn(2)
+	if g.oneIn(32) {
+		minimum = size + 1
 	}
 	annotate := func(key, value string) {
 		for _, pod := range pods {
@@ -50,9 +54,9 @@ func (g *generator) formGang(name string, pods []*v1.Pod) {
 		annotate(gang.KueueCountKey, strconv.Itoa(minimum))
 	case gang.Percent:
 		annotate(gang.PercentKey, pick(g, "100", "75", "50", "0"))
-		g.addController(group.ObjectMeta, pods)
+		g.addController(group.ObjectMeta, new(int32(size)), pods)
 	}
-	if source <= gang.Coscheduling && !g.oneIn(16) {
+	if source <= gang.Coscheduling && !g.oneIn(32) {
 		push(&g.Groups, group)
 	}
 	if g.uses(GangTopology, 2) {
@@ -70,8 +74,7 @@ func (g *generator) addTasks(group *gang.Group, pods []*v1.Pod) {
 	}
 }
 
-func (g *generator) addController(meta metav1.ObjectMeta, pods []*v1.Pod) {
-	size := new(int32(len(pods)))
+func (g *generator) addController(meta metav1.ObjectMeta, size *int32, pods []*v1.Pod) {
 	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: pick(g, "ReplicaSet", "Job", "Deployment"), Name: meta.Name, UID: meta.UID}
 	switch {
 	case g.oneIn(16):

@@ -35,6 +35,9 @@ func (g *generator) replicas(name, namespace string, firstPending bool) (pods []
 	template := g.template(name, namespace)
 	mount := g.mounter(template)
 	running := pick(g, 0, 0, 2, 4) // in 4, the share of replicas that are bound
+	if !firstPending && g.uses(Priorities, 4) { // something to preempt
+		running, template.Spec.Priority = 4, new(int32(-10))
+	}
 	created, staggered := g.intn(4), g.oneIn(2)
 	for i := range pick(g, 1, 2, 3, 1, 4, 2, 3, 6) {
 		pod := template.DeepCopy()
