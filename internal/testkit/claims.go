@@ -118,6 +118,8 @@ func (g *generator) disk() v1.VolumeSource {
 	return pick(g,
 		v1.VolumeSource{GCEPersistentDisk: &v1.GCEPersistentDiskVolumeSource{PDName: "pd" + id, ReadOnly: readOnly}},
 		v1.VolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-0" + id, ReadOnly: readOnly}},
+		v1.VolumeSource{Cinder: &v1.CinderVolumeSource{VolumeID: id}},
+		v1.VolumeSource{PortworxVolume: &v1.PortworxVolumeSource{VolumeID: id}},
 		v1.VolumeSource{ISCSI: &v1.ISCSIVolumeSource{TargetPortal: "192.0.2.1", IQN: "iqn.2026-01.com.example:" + id, ReadOnly: readOnly}},
 		v1.VolumeSource{RBD: &v1.RBDVolumeSource{CephMonitors: []string{"mon" + id}, RBDImage: "image", RBDPool: pick(g, "", "rbd"), ReadOnly: readOnly}})
 }

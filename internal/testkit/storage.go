@@ -10,11 +10,8 @@ import (
 )
 
 const (
-	driver     = "csi.example.com"
-	ebsDriver  = "ebs.csi.aws.com"
-	ebsPlugin  = "kubernetes.io/aws-ebs"
-	ebsZoneKey = "topology.ebs.csi.aws.com/zone"
-	gceDriver  = "pd.csi.storage.gke.io"
+	driver    = "csi.example.com"
+	ebsPlugin = "kubernetes.io/aws-ebs"
 
 	dynamicClass   = "dynamic"
 	localClass     = "local"
@@ -83,7 +80,11 @@ func (g *generator) addCapacity() {
 
 func (g *generator) addCSINode(n *v1.Node) {
 	csiNode := &storagev1.CSINode{ObjectMeta: g.meta("", n.Name)}
-	for _, name := range []string{driver, ebsDriver, gceDriver} {
+	drivers := []string{driver, "ebs.csi.aws.com"}
+	if g.has(Disks) {
+		push(&drivers, "pd.csi.storage.gke.io", "cinder.csi.openstack.org", "disk.csi.azure.com", "pxd.portworx.com")
+	}
+	for _, name := range drivers {
 		d := storagev1.CSINodeDriver{Name: name, NodeID: n.Name}
 		if !g.oneIn(4) {
 			d.Allocatable = &storagev1.VolumeNodeResources{Count: new(pick[int32](g, 2, 1, 3, 1))}
@@ -93,8 +94,10 @@ func (g *generator) addCSINode(n *v1.Node) {
 		}
 	}
 	if g.uses(Disks, 2) {
-		csiNode.Annotations = labels{v1.MigratedPluginsAnnotationKey: ebsPlugin}
-		n.Labels[ebsZoneKey] = pick(g, n.Labels[zoneKey], "a")
+		csiNode.Annotations = labels{v1.MigratedPluginsAnnotationKey: ebsPlugin + pick(g, "", ",kubernetes.io/gce-pd,kubernetes.io/cinder")}
+		for _, key := range []string{"topology.ebs.csi.aws.com/zone", "topology.gke.io/zone", "topology.cinder.csi.openstack.org/zone"} {
+			n.Labels[key] = pick(g, n.Labels[zoneKey], "a")
+		}
 	}
 	push(&g.CSINodes, csiNode)
 }
@@ -107,12 +110,15 @@ func (g *generator) addVolume(class string) *v1.PersistentVolume {
 	pv.Spec.Capacity = v1.ResourceList{v1.ResourceStorage: *resource.NewQuantity(pick[int64](g, 4, 2, 1)<<30+int64(g.serial), resource.BinarySI)}
 	pv.Spec.AccessModes = []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce, v1.ReadWriteOncePod}[:2-g.intn(2)]
 	switch {
-	case g.uses(Disks, 4):
-		pv.Spec.AWSElasticBlockStore = &v1.AWSElasticBlockStoreVolumeSource{VolumeID: fmt.Sprint("vol-", g.serial)}
+	case g.uses(Disks, 2):
+		pv.Spec.PersistentVolumeSource = g.inTreeSource(pick(g, fmt.Sprint(g.serial), "0"))
 	case g.oneIn(8):
 		pv.Spec.NFS = &v1.NFSVolumeSource{Server: "nfs.example.com", Path: "/"}
 	default:
 		pv.Spec.CSI = &v1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: pv.Name}
+		if g.oneIn(16) {
+			pv.Spec.CSI.VolumeHandle = "one-for-several"
+		}
 	}
 	if g.oneIn(2) {
 		pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: several(g, func() v1.NodeSelectorTerm {
@@ -121,7 +127,11 @@ func (g *generator) addVolume(class string) *v1.PersistentVolume {
 	}
 	pv.Labels = labels{tierKey: pick(g, "fast", "slow")}
 	if g.oneIn(4) {
-		pv.Labels[pick(g, zoneKey, zoneKey, v1.LabelFailureDomainBetaZone, v1.LabelTopologyRegion)] = pick(g, "a", "b", "a__b", "b__c")
+		zones := g.zone()
+		if pv.Spec.GCEPersistentDisk == nil && g.oneIn(2) { // a regional GCE disk needs real zone names
+			zones += "__" + g.zone()
+		}
+		pv.Labels[pick(g, zoneKey, zoneKey, v1.LabelFailureDomainBetaZone, v1.LabelTopologyRegion)] = zones
 	}
 	if g.uses(AttachLimits, 4) && pv.Spec.CSI != nil {
 		push(&g.VolumeAttachments, &storagev1.VolumeAttachment{
@@ -133,6 +143,16 @@ func (g *generator) addVolume(class string) *v1.PersistentVolume {
 	}
 	push(&g.PersistentVolumes, pv)
 	return pv
+}
+
+// inTreeSource is, for the id "0", a disk that pods may also mount directly.
+func (g *generator) inTreeSource(id string) v1.PersistentVolumeSource {
+	return pick(g,
+		v1.PersistentVolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: pick(g, "", "aws://a/") + "vol-0" + id}},
+		v1.PersistentVolumeSource{GCEPersistentDisk: &v1.GCEPersistentDiskVolumeSource{PDName: "pd" + id}},
+		v1.PersistentVolumeSource{Cinder: &v1.CinderPersistentVolumeSource{VolumeID: id}},
+		v1.PersistentVolumeSource{AzureDisk: &v1.AzureDiskVolumeSource{DiskName: id, DataDiskURI: "/disks/" + id, Kind: new(v1.AzureManagedDisk)}},
+		v1.PersistentVolumeSource{PortworxVolume: &v1.PortworxVolumeSource{VolumeID: id}})
 }
 
 func (g *generator) addFreeVolume() *v1.PersistentVolume {

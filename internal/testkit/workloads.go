@@ -34,7 +34,7 @@ func (g *generator) addWorkload(index int) {
 func (g *generator) replicas(name, namespace string, firstPending bool) (pods []*v1.Pod) {
 	template := g.template(name, namespace)
 	mount := g.mounter(template)
-	running := pick(g, 0, 0, 2, 4) // in 4, the share of replicas that are bound
+	running := pick(g, 0, 0, 2, 4)              // in 4, the share of replicas that are bound
 	if !firstPending && g.uses(Priorities, 4) { // something to preempt
 		running, template.Spec.Priority = 4, new(int32(-10))
 	}

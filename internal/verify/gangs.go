@@ -83,7 +83,7 @@ func (o *Outcome) checkGang(key gang.Key, members []*pod) {
 	}
 	if err == nil {
 		o.checkTopology(g, state, members, placed)
-		o.checkMinResources(g, state, placed)
+		o.checkMinResources(g, members, placed)
 	}
 }
 
@@ -155,24 +155,25 @@ func (s *gangState) admits(n *node) bool {
 }
 
 // checkMinResources wants a starting gang's minResources to have been free, or in
-// its own hands, before the plan's placements.
-func (o *Outcome) checkMinResources(g *gang.Gang, state *gangState, placed []*pod) {
+// its own members' hands, before the plan's placements.
+func (o *Outcome) checkMinResources(g *gang.Gang, members, placed []*pod) {
 	if len(placed) == 0 || g.Need == 0 {
 		return
 	}
 	wanted := amountsOf(g.MinResources)
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		missing := wanted[name]
+		holds := func(p *pod) int64 {
+			switch {
+			case !p.bound() || p.evicted:
+				return 0
+			case name == v1.ResourcePods:
+				return 1
+			}
+			return p.holds[name]
+		}
+		missing := left(wanted[name], members, holds)
 		for _, n := range o.nodes {
-			missing = max(0, missing-left(n.allocatable[name], n.pods, func(p *pod) int64 {
-				switch {
-				case p.placed || p.gang == state:
-					return 0
-				case name == v1.ResourcePods:
-					return 1
-				}
-				return p.holds[name]
-			}))
+			missing = max(0, missing-left(n.allocatable[name], n.pods, holds))
 		}
 		if missing > 0 {
 			o.report(placed[0], placed[0].node.Name, object(GangMinimum, "the cluster lacks the minResources of %q in %q", g.Key, name))

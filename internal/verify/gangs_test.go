@@ -24,6 +24,10 @@ func TestGangs(t *testing.T) {
 			name: "minResources", pods: append(members("", "p"), "r@b "+spec(cpu("1"))), more: group("minimum: 1, minResources: {cpu: 12}"),
 			good: "-r p@a", bad: "p@a", want: "p a GangMinimum",
 		},
+		{
+			name: "running members' share of minResources", pods: members("", "r@gone", "p", "q"), more: group("minimum: 2, minResources: {cpu: 14}"),
+			good: "p@a", bad: "-r p@a q@a", want: "p a GangMinimum",
+		},
 		{name: "one domain", pods: members("", "p", "q"), more: inZone, good: "p@a q@b", bad: "p@a q@c", want: "q c GangTopology"},
 		{name: "the running members' domain", pods: members("", "r@a", "p"), more: inZone, good: "p@b", bad: "p@c", want: "p c GangTopology"},
 		{name: "one of the running members' domains", pods: members("", "r@a", "s@c", "p", "q"), more: inZone, good: "p@a q@b", bad: "p@c q@b", want: "q b GangTopology"},
