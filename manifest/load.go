@@ -53,6 +53,19 @@ type Result struct {
 	Expanded int
 	// Warnings are for people: unknown fields, objects given twice, and the like.
 	Warnings []string
+
+	admission *admission
+}
+
+// Admit returns a copy of a new pod as the cluster in the sources would store it: with
+// its defaults, and what LimitRanges and its priority and runtime classes add.
+func (r *Result) Admit(pod *v1.Pod) (*v1.Pod, error) {
+	pod = pod.DeepCopy()
+	setDefaults(pod)
+	if err := r.admission.pod(cmp.Or(pod.Namespace, metav1.NamespaceDefault), &pod.Spec); err != nil {
+		return nil, err
+	}
+	return pod, nil
 }
 
 // Rejected is a pending pod that the API server would refuse, or that has a
@@ -81,11 +94,11 @@ func Load(opts Options, sources ...Source) (*Result, error) {
 	for _, e := range l.entries {
 		setDefaults(e.object)
 	}
-	admission := newAdmission(&l.store)
-	admission.admitAll()
+	result.admission = newAdmission(&l.store)
+	result.admission.admitAll()
 	if opts.Expand {
 		var err error
-		if result.Expanded, err = expand(&l.store, admission); err != nil {
+		if result.Expanded, err = expand(&l.store, result.admission); err != nil {
 			return nil, err
 		}
 	}

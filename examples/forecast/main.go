@@ -139,5 +139,6 @@ func forecast(input *manifest.Result, o options) ([]*flowsched.Forecast, error) 
 	if len(snapshot.Nodes) == 0 {
 		return nil, errors.New(`the input has no nodes; add the output of "kubectl get nodes,pods,deployments,replicasets -A -o json"`)
 	}
+	o.config.Admit = input.Admit
 	return flowsched.ForecastRollouts(ctx, snapshot, o.config)
 }

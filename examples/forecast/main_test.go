@@ -33,6 +33,7 @@ func TestStories(t *testing.T) {
 		{"per-revision", perRevision, []string{"-"}, flowsched.RolloutComplete},
 		{"per-revision-new-only", "", []string{"demo.yaml", "testdata/per-revision.yaml"}, flowsched.RolloutStuck},
 		{"spread", "", []string{"testdata/dump.yaml", "testdata/edited.yaml"}, flowsched.RolloutComplete},
+		{"limit-range", "", []string{"testdata/dump.yaml", "testdata/edited.yaml", "testdata/limits.yaml"}, flowsched.RolloutStuck},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			code, got, stderr := execute(tt.stdin, tt.files...)
