@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"testing"
@@ -11,6 +12,7 @@ import (
 )
 
 // FuzzSchedule holds that any input is either refused, or gives a plan that verifies.
+// Run it with -fuzzminimizetime 0, or it spends its time shrinking inputs that pass.
 func FuzzSchedule(f *testing.F) {
 	nodes, err := os.ReadFile(cluster)
 	if err != nil {
@@ -44,10 +46,8 @@ func FuzzSchedule(f *testing.F) {
 			t.Fatal(err)
 		}
 		r.addRejected()
-		for _, err := range []error{writeJSON(io.Discard, r), writeTable(io.Discard, r, false), writeHTML(io.Discard, r, false)} {
-			if err != nil {
-				t.Fatal(err)
-			}
+		if err := errors.Join(writeJSON(io.Discard, r), writeTable(io.Discard, r, false), writeHTML(io.Discard, r, false)); err != nil {
+			t.Fatal(err)
 		}
 	})
 }

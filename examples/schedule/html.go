@@ -19,7 +19,7 @@ import (
 var pageTemplate string
 
 const (
-	pageRows      = 50
+	pageRows      = 15
 	pageZones     = 12
 	pageResources = 6
 	heatLevels    = 10 // besides "empty"
