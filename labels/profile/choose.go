@@ -57,24 +57,22 @@ func (r RuleRef) clone() RuleRef {
 // pods. If no rule applies, or hosted rules lack the object "default", it returns
 // the [Fallback] profile and an error that wraps [ErrNoRule].
 func (r *Rules) Choose(nodeLabels map[string]string, podLabels ...map[string]string) (Choice, error) {
-	n := r.newSubject()
-	for key, value := range nodeLabels {
-		n.addNodeLabel(r, key, value)
-	}
+	passed := labels.NewBitset(r.lastTest + 1)
+	r.nodeTests.mark(passed, nodeLabels)
 	if r.usesPod {
 		for _, set := range podLabels {
-			for key, value := range set {
-				r.podTests.mark(n.passed, key, value)
-			}
+			r.podTests.mark(passed, set)
 		}
 	}
-	return r.choose(&n)
+	return r.choose(passed, nodeLabels[NodePoolLabel])
 }
 
-func (r *Rules) choose(n *subject) (Choice, error) {
+// choose decides for a node that has passed those label tests.
+func (r *Rules) choose(passed labels.Bitset, nodePool string) (Choice, error) {
 	var winner *rule
 	choice := Choice{Profile: Fallback}
-	n.pools = poolsOf(r.pools, n.passed)
+	passed.Add(always)
+	n := subject{passed, poolsOf(r.pools, passed), nodePool}
 	for i := range r.rules {
 		candidate := &r.rules[i]
 		if winner != nil && comparePriority(winner.Priority, candidate.Priority) != 0 {
@@ -88,7 +86,7 @@ func (r *Rules) choose(n *subject) (Choice, error) {
 			if by != nil {
 				choice.Pool, choice.MachineConfigLabels = by.name, maps.Clone(winner.machineConfigLabels)
 			}
-			if len(winner.match) == 0 && winner.Profile != Fallback {
+			if r.hosted && len(winner.match) == 0 && winner.Profile != Fallback {
 				choice.NodePool = n.nodePool
 			}
 		case candidate.Profile != winner.Profile:
@@ -111,19 +109,6 @@ type subject struct {
 	nodePool string
 }
 
-func (r *Rules) newSubject() subject {
-	n := subject{passed: labels.NewBitset(r.lastTest + 1)}
-	n.passed.Add(always)
-	return n
-}
-
-func (n *subject) addNodeLabel(r *Rules, key, value string) {
-	r.nodeTests.mark(n.passed, key, value)
-	if r.hosted && key == NodePoolLabel {
-		n.nodePool = value
-	}
-}
-
 // meets reports whether the rule applies, and by which pool if not by its match.
 func (n *subject) meets(r *rule) (applies bool, by *pool) {
 	if r.nodePool != nil && *r.nodePool != n.nodePool {
@@ -132,9 +117,11 @@ func (n *subject) meets(r *rule) (applies bool, by *pool) {
 	if onlyPools := r.machineConfigLabels != nil && len(r.match) == 0; !onlyPools && n.matches(r.match) {
 		return true, nil
 	}
-	for _, p := range n.pools {
-		if slices.Contains(r.pools, p) {
-			return true, p
+	if len(r.pools) > 0 {
+		for _, p := range n.pools {
+			if slices.Contains(r.pools, p) {
+				return true, p
+			}
 		}
 	}
 	return false, nil

@@ -1,16 +1,20 @@
 package profile
 
-import "slices"
+import (
+	"slices"
 
-// podLabel is something that a pod test can ask for: a label, or just its key.
-type podLabel struct {
+	"github.com/flowsched/flowsched/labels"
+)
+
+// label is something that a test can ask for: a label, or just its key.
+type label struct {
 	key, value string
 	anyValue   bool
 }
 
 type labelID int32
 
-// labelCounts holds, for one node, how many pods have each label and how many
+// labelCounts holds, for one node, how many label sets have each label and how many
 // values each key has. It is sorted by ID and has no zero counts. In a large
 // cluster an event's time goes on cache misses, and these few contiguous lines
 // cost far fewer than a map of strings (BenchmarkPodEvent).
@@ -40,28 +44,28 @@ func (c labelCounts) find(id labelID) (position int, found bool) {
 	return position, position < len(c) && c[position].id == id
 }
 
-// labelTable numbers the pod labels that some node has, and reuses the numbers
+// labelTable numbers the labels that some node has, and reuses the numbers
 // of those that none has any more.
 type labelTable struct {
-	ids     map[podLabel]labelID
+	ids     map[label]labelID
 	entries []labelEntry // by ID
 	free    []labelID
 }
 
 type labelEntry struct {
-	podLabel
+	label
 	keyID labelID // of the same key with any value
 	nodes int32
 }
 
 // intern returns the ID of l, which the caller must go on to add to a node.
-func (t *labelTable) intern(l podLabel) labelID {
+func (t *labelTable) intern(l label) labelID {
 	if id, known := t.ids[l]; known {
 		return id
 	}
-	entry := labelEntry{podLabel: l}
+	entry := labelEntry{label: l}
 	if !l.anyValue {
-		entry.keyID = t.intern(podLabel{key: l.key, anyValue: true})
+		entry.keyID = t.intern(label{key: l.key, anyValue: true})
 	}
 	id := labelID(len(t.entries))
 	if last := len(t.free) - 1; last >= 0 {
@@ -74,28 +78,62 @@ func (t *labelTable) intern(l podLabel) labelID {
 	return id
 }
 
-// resolvedTest is a pod test whose label some node has.
+// resolvedTest is a test whose label some node has.
 type resolvedTest struct {
-	label  labelID
+	id     labelID
 	number int
 }
 
-// resolve returns the tests that can pass, sorted by label.
+// resolve returns the tests that can pass, sorted by ID.
 func (t *labelTable) resolve(index testIndex) []resolvedTest {
 	var resolved []resolvedTest
-	try := func(l podLabel, number int) {
+	try := func(l label, number int) {
 		if id, known := t.ids[l]; known {
 			resolved = append(resolved, resolvedTest{id, number})
 		}
 	}
 	for key, tests := range index {
-		try(podLabel{key: key, anyValue: true}, tests.anyValue)
+		try(label{key: key, anyValue: true}, tests.anyValue)
 		for value, number := range tests.byValue {
-			try(podLabel{key: key, value: value}, number)
+			try(label{key: key, value: value}, number)
 		}
 	}
-	slices.SortFunc(resolved, func(a, b resolvedTest) int { return int(a.label - b.label) })
+	slices.SortFunc(resolved, func(a, b resolvedTest) int { return int(a.id - b.id) })
 	return resolved
+}
+
+// mark adds to passed the tests whose label is counted.
+func (c labelCounts) mark(passed labels.Bitset, tests []resolvedTest) {
+	for i := 0; i < len(c) && len(tests) > 0; {
+		switch {
+		case c[i].id < tests[0].id:
+			i++
+		case c[i].id == tests[0].id:
+			passed.Add(tests[0].number)
+			fallthrough
+		default:
+			tests = tests[1:]
+		}
+	}
+}
+
+// addSet counts a label set on a node. It returns the IDs with which to remove it,
+// and whether any label is new there.
+func (t *labelTable) addSet(c *labelCounts, set map[string]string) (ids []labelID, grew bool) {
+	ids = make([]labelID, 0, len(set))
+	for key, value := range set {
+		id := t.intern(label{key: key, value: value})
+		ids, grew = append(ids, id), t.add(c, id) || grew
+	}
+	return ids, grew
+}
+
+// removeSet undoes addSet, and reports whether any label is gone from the node.
+func (t *labelTable) removeSet(c *labelCounts, ids []labelID) (shrank bool) {
+	for _, id := range ids {
+		shrank = t.remove(c, id) || shrank
+	}
+	return shrank
 }
 
 // add counts a label on a node, and reports whether it is new there.
@@ -126,7 +164,7 @@ func (t *labelTable) remove(c *labelCounts, id labelID) bool {
 		t.remove(c, entry.keyID)
 	}
 	if entry.nodes--; entry.nodes == 0 {
-		delete(t.ids, entry.podLabel)
+		delete(t.ids, entry.label)
 		*entry, t.free = labelEntry{}, append(t.free, id)
 		if len(t.ids) == 0 {
 			*t = labelTable{}

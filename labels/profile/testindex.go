@@ -34,10 +34,12 @@ func (r *Rules) test(index testIndex, key, value *string) int {
 	return tests.byValue[*value]
 }
 
-// mark adds to passed the tests that one label meets.
-func (index testIndex) mark(passed labels.Bitset, key, value string) {
-	if tests := index[key]; tests != nil {
-		passed.Add(tests.anyValue)
-		passed.Add(tests.byValue[value]) // always, for a value that no rule names
+// mark adds to passed the tests that a label set meets.
+func (index testIndex) mark(passed labels.Bitset, set map[string]string) {
+	for key, value := range set {
+		if tests := index[key]; tests != nil {
+			passed.Add(tests.anyValue)
+			passed.Add(tests.byValue[value]) // always, for a value that no rule names
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
@@ -29,14 +30,18 @@ var ErrUnknownNode = errors.New("unknown node")
 // its arguments, and is safe for concurrent use.
 type Tracker struct {
 	mu    sync.RWMutex
-	nodes map[string]trackedNode
+	nodes map[string]*trackedNode
 	pods  map[types.NamespacedName]trackedPod // bound, with labels
 	hosts map[string]*host                    // by node name, while any of those pods is there
-	table labelTable
+
+	nodeLabels, podLabels labelTable
 }
 
 type trackedNode struct {
-	labels         []label
+	name           string
+	labels         []labelID // sorted
+	counts         labelCounts
+	nodePool       string
 	providerID     string
 	bootCmdline    string
 	hasBootCmdline bool
@@ -46,8 +51,6 @@ type trackedPod struct {
 	host   *host
 	labels []labelID
 }
-
-type label struct{ key, value string }
 
 // host counts the labels of the pods on one node.
 type host struct {
@@ -61,27 +64,21 @@ func (t *Tracker) SetNode(node *v1.Node) (changed bool) {
 	if node == nil {
 		return false
 	}
-	now := trackedNode{providerID: node.Spec.ProviderID}
+	now := &trackedNode{name: node.Name, nodePool: node.Labels[NodePoolLabel], providerID: node.Spec.ProviderID}
 	now.bootCmdline, now.hasBootCmdline = node.Annotations[BootCmdlineAnnotation]
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	old, known := t.nodes[node.Name]
-	if known && old.providerID == now.providerID && old.bootCmdline == now.bootCmdline &&
-		old.hasBootCmdline == now.hasBootCmdline && sameLabels(old.labels, node.Labels) {
-		return false
-	}
-	now.labels = make([]label, 0, len(node.Labels))
-	for key, value := range node.Labels {
-		now.labels = append(now.labels, label{key, value})
-	}
+	now.labels, _ = t.nodeLabels.addSet(&now.counts, node.Labels)
+	slices.Sort(now.labels)
+	old := t.nodes[node.Name]
 	put(&t.nodes, node.Name, now)
-	return true
-}
-
-func sameLabels(list []label, set map[string]string) bool {
-	differs := func(l label) bool { return !labels.HasValue(set, l.key, l.value) }
-	return len(list) == len(set) && !slices.ContainsFunc(list, differs)
+	if old == nil {
+		return true
+	}
+	t.nodeLabels.removeSet(&old.counts, old.labels)
+	return !slices.Equal(old.labels, now.labels) || old.providerID != now.providerID ||
+		old.bootCmdline != now.bootCmdline || old.hasBootCmdline != now.hasBootCmdline
 }
 
 // RemoveNode forgets a node, and reports whether it was known. Pods bound to it
@@ -89,9 +86,12 @@ func sameLabels(list []label, set map[string]string) bool {
 func (t *Tracker) RemoveNode(name string) (changed bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	_, known := t.nodes[name]
-	drop(&t.nodes, name)
-	return known
+	old := t.nodes[name]
+	if old != nil {
+		t.nodeLabels.removeSet(&old.counts, old.labels)
+		drop(&t.nodes, name)
+	}
+	return old != nil
 }
 
 // SetPod records a pod. It returns the nodes whose set of pod labels changed,
@@ -134,24 +134,20 @@ func (t *Tracker) replacePod(namespace, name, node string, set map[string]string
 }
 
 func (t *Tracker) count(node string, set map[string]string) (p trackedPod, grew bool) {
-	p = trackedPod{t.hosts[node], make([]labelID, 0, len(set))}
-	if p.host == nil {
+	if p.host = t.hosts[node]; p.host == nil {
 		p.host = &host{name: node}
 		put(&t.hosts, node, p.host)
 	}
-	for key, value := range set {
-		id := t.table.intern(podLabel{key: key, value: value})
-		p.labels = append(p.labels, id)
-		grew = t.table.add(&p.host.counts, id) || grew
-	}
+	p.labels, grew = t.podLabels.addSet(&p.host.counts, set)
 	return p, grew
 }
 
 func (t *Tracker) release(p trackedPod) (shrank bool) {
-	for _, id := range p.labels {
-		shrank = t.table.remove(&p.host.counts, id) || shrank
+	if p.host == nil {
+		return false
 	}
-	if shrank && len(p.host.counts) == 0 {
+	shrank = t.podLabels.removeSet(&p.host.counts, p.labels)
+	if len(p.host.counts) == 0 {
 		drop(&t.hosts, p.host.name)
 	}
 	return shrank
@@ -161,7 +157,8 @@ func (t *Tracker) release(p trackedPod) (shrank bool) {
 func (t *Tracker) ClearNodes() (changed []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	changed, t.nodes = slices.Sorted(maps.Keys(t.nodes)), nil
+	changed = slices.Sorted(maps.Keys(t.nodes))
+	t.nodes, t.nodeLabels = nil, labelTable{}
 	return changed
 }
 
@@ -171,7 +168,7 @@ func (t *Tracker) ClearPods() (changed []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	changed = slices.Sorted(maps.Keys(t.hosts))
-	t.pods, t.hosts, t.table = nil, nil, labelTable{}
+	t.pods, t.hosts, t.podLabels = nil, nil, labelTable{}
 	return changed
 }
 
@@ -180,10 +177,11 @@ func (t *Tracker) ClearPods() (changed []string) {
 func (t *Tracker) Choose(rules *Rules, node string) (Choice, error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	if _, known := t.nodes[node]; !known {
+	n := t.nodes[node]
+	if n == nil {
 		return Choice{}, fmt.Errorf("%w %q", ErrUnknownNode, node)
 	}
-	return t.choose(rules, t.table.resolve(rules.podTests), node)
+	return t.chooser(rules)(n)
 }
 
 // NodeChoice is the choice for one node.
@@ -198,33 +196,31 @@ type NodeChoice struct {
 func (t *Tracker) ChooseAll(rules *Rules) (choices []NodeChoice, err error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	podTests := t.table.resolve(rules.podTests)
+	choose := t.chooser(rules)
 	choices = make([]NodeChoice, 0, len(t.nodes))
-	for _, node := range slices.Sorted(maps.Keys(t.nodes)) {
-		choice, errNode := t.choose(rules, podTests, node)
+	byName := func(a, b *trackedNode) int { return strings.Compare(a.name, b.name) }
+	for _, n := range slices.SortedFunc(maps.Values(t.nodes), byName) {
+		choice, errNode := choose(n)
 		if errNode != nil && err == nil {
-			err = fmt.Errorf("node %q: %w", node, errNode)
+			err = fmt.Errorf("node %q: %w", n.name, errNode)
 		}
-		choices = append(choices, NodeChoice{node, choice})
+		choices = append(choices, NodeChoice{n.name, choice})
 	}
 	return choices, err
 }
 
-func (t *Tracker) choose(rules *Rules, podTests []resolvedTest, node string) (Choice, error) {
-	s := rules.newSubject()
-	for _, l := range t.nodes[node].labels {
-		s.addNodeLabel(rules, l.key, l.value)
-	}
-	if h := t.hosts[node]; h != nil {
-		counts := h.counts
-		for _, test := range podTests {
-			position, found := counts.find(test.label)
-			if counts = counts[position:]; found {
-				s.passed.Add(test.number)
-			}
+// chooser looks the rules' labels up once, so that a node costs no hashing of labels.
+func (t *Tracker) chooser(rules *Rules) func(*trackedNode) (Choice, error) {
+	nodeTests, podTests := t.nodeLabels.resolve(rules.nodeTests), t.podLabels.resolve(rules.podTests)
+	passed := labels.NewBitset(rules.lastTest + 1)
+	return func(n *trackedNode) (Choice, error) {
+		clear(passed)
+		n.counts.mark(passed, nodeTests)
+		if h := t.hosts[n.name]; h != nil {
+			h.counts.mark(passed, podTests)
 		}
+		return rules.choose(passed, n.nodePool)
 	}
-	return rules.choose(&s)
 }
 
 func put[K comparable, V any](m *map[K]V, key K, value V) {
