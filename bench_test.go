@@ -76,7 +76,7 @@ func BenchmarkCancel(b *testing.B) {
 }
 
 // BenchmarkLive works on mixed after its plan was assumed, which leaves some 140,000
-// pods bound. Pods of 20 workloads that fit nowhere are waiting, 400 in all.
+// pods bound. The pods that found no room, topped up with replicas to 400, are waiting.
 func BenchmarkLive(b *testing.B) {
 	snapshot := scenario("mixed", 1)
 	before := heapInUse()
@@ -86,18 +86,17 @@ func BenchmarkLive(b *testing.B) {
 	ok(b, s.Assume(plan))
 
 	pending := slices.DeleteFunc(slices.Clone(snapshot.Pods), func(p *v1.Pod) bool { return p.Spec.NodeName != "" })
-	for _, p := range plan.Pending {
-		ok(b, s.Delete(podBuilder{&v1.Pod{}}.edit(func(object *v1.Pod) { object.Namespace, object.Name = p.Namespace, p.Name }).Pod))
+	copyOf := func(p *v1.Pod, name string) *v1.Pod {
+		return podBuilder{p.DeepCopy()}.edit(func(p *v1.Pod) { p.Name, p.UID = name, "" }).Pod
 	}
-	copyOf := func(i int, name string) podBuilder {
-		return podBuilder{pending[i*397%len(pending)].DeepCopy()}.edit(func(p *v1.Pod) { p.Name, p.UID = name, "" })
-	}
-	for i := range 400 {
-		ok(b, s.Upsert(copyOf(i%20, fmt.Sprint("stuck-", i)).asks(v1.ResourceCPU, 200).Pod))
+	for i := len(plan.Pending); i < 400; i++ {
+		stuck := plan.Pending[i%len(plan.Pending)].PodRef
+		original := pending[slices.IndexFunc(pending, func(p *v1.Pod) bool { return p.Name == stuck.Name })]
+		ok(b, s.Upsert(copyOf(original, fmt.Sprint("stuck-", i))))
 	}
 	var arrivals []*v1.Pod // copies of pending pods that still fit
 	for i := 0; len(arrivals) < 400; i++ {
-		if p := copyOf(i, fmt.Sprint("new-", i)).Pod; len(must(s.Fits(p))) > 100 {
+		if p := copyOf(pending[i*397%len(pending)], fmt.Sprint("new-", i)); len(must(s.Fits(p))) > 100 {
 			arrivals = append(arrivals, p)
 		}
 	}
@@ -116,6 +115,7 @@ func BenchmarkLive(b *testing.B) {
 	for _, pods := range []int{1, 100} {
 		b.Run(fmt.Sprint("plan/pods=", pods), func(b *testing.B) {
 			b.ReportAllocs()
+			b.Logf("%d classes wait", must(s.Plan(b.Context())).Stats.Classes)
 			for i := 0; b.Loop(); i++ {
 				batch := arrivals[i*pods%len(arrivals):][:pods]
 				for _, p := range batch {

@@ -13,7 +13,7 @@ import (
 	"github.com/flowsched/flowsched/internal/volume"
 )
 
-// report writes an outcome out as a plan. It replays the placements on a fresh ledger
+// report writes an outcome out as a plan. It replays the placements in order
 // first: a fault of ours must cost the caller a plan, and never give them a wrong one.
 func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 	order := o.Order()
@@ -39,10 +39,10 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 }
 
 // unstarted is the plan of a call that ended before anything was placed.
-func unstarted(pods []problem.Pod, err error) *Plan {
+func unstarted(pods []*cluster.Pod, err error) *Plan {
 	plan := &Plan{Placements: []Placement{}, Pending: make([]Pending, len(pods)), Evictions: []Eviction{}}
 	for i, pod := range pods {
-		plan.Pending[i] = Pending{PodRef: refOf(pod.Pod), Reason: OutOfTime, Message: err.Error()}
+		plan.Pending[i] = Pending{PodRef: refOf(pod), Reason: OutOfTime, Message: err.Error()}
 	}
 	return plan
 }

@@ -30,7 +30,7 @@ func Schedule(ctx context.Context, snapshot *Snapshot, config Config) (*Plan, er
 	}
 	if err := s.load(ctx, snapshot); err != nil {
 		if errors.Is(err, ctx.Err()) {
-			return unstarted(problem.Queue(cluster.PendingIn(snapshot.Pods, config.SchedulerName)), err), err
+			return unstarted(cluster.PendingIn(snapshot.Pods, config.SchedulerName), err), err
 		}
 		return nil, err
 	}
@@ -114,7 +114,11 @@ func (s *Scheduler) Fork() *Scheduler {
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
 	p, err := s.compile(ctx, (*cluster.State).Pending, s.options())
 	if err != nil {
-		return unstarted(p.Pods, err), err
+		pods := make([]*cluster.Pod, len(p.Pods))
+		for rank := range pods {
+			pods[rank] = p.Pods[rank].Pod
+		}
+		return unstarted(pods, err), err
 	}
 	options := solve.Options{Policy: pack.Spread, Admit: s.config.Hooks.Admit}
 	if s.config.Policy == Pack {
@@ -152,16 +156,17 @@ func (s *Scheduler) Fits(pod *v1.Pod) ([]string, error) {
 	return names, nil
 }
 
-// withNominees lists the pods, and the other pending pods that reserve room.
+// withNominees queues the pods, and the other pending pods that reserve room.
 func withNominees(state *cluster.State, pods map[cluster.Key]*cluster.Pod) (all []*cluster.Pod) {
 	for _, pod := range pods {
 		all = append(all, pod)
 	}
-	for _, pod := range state.Pending() {
-		if pod.Nominated && pods[pod.Key] == nil {
+	for _, pod := range state.Nominees() {
+		if pods[pod.Key] == nil {
 			all = append(all, pod)
 		}
 	}
+	cluster.Sort(all)
 	return all
 }
 

@@ -33,7 +33,7 @@ type Snapshot struct {
 	VolumeAttachments      []*storagev1.VolumeAttachment
 
 	// Groups state the minimums of gangs. The workloads give the size of a gang that is
-	// a percentage of its controller, and are what [Forecast] plays.
+	// a percentage of its controller, and are what [ForecastRollouts] plays.
 	Groups      []*gang.Group
 	Deployments []*appsv1.Deployment
 	ReplicaSets []*appsv1.ReplicaSet

@@ -132,12 +132,14 @@ func (s *State) indexFor(ctx context.Context, pods []*Pod) error {
 	return s.bound.index(ctx, selectors, func() []*Pod { return pods })
 }
 
-// PendingIn identifies the pending pods among objects that could not be loaded in time.
+// PendingIn identifies, in queue order, the pending pods among objects that could not be
+// loaded in time.
 func PendingIn(objects []*v1.Pod, schedulerName string) (pods []*Pod) {
 	for _, obj := range objects {
 		if obj != nil && PhaseOf(obj, schedulerName) == Pending {
 			pods = append(pods, Identify(obj))
 		}
 	}
+	Sort(pods)
 	return pods
 }

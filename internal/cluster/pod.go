@@ -2,9 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"math"
-	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,8 +29,10 @@ type Pod struct {
 	Shape  *Shape    // nil unless bound, or pending and either valid or nominated
 	Err    error     // why a pending pod is not valid
 	Gang   *gang.Key // nil outside a gang
+	// Labelling is equal for pending pods with the same namespace and labels.
+	Labelling Fingerprint
 
-	id       fingerprint
+	id       Fingerprint
 	created  int64 // Unix seconds
 	nanos    int32
 	Priority int32
@@ -74,43 +73,6 @@ func Identify(obj *v1.Pod) *Pod {
 	return pod
 }
 
-// Compare gives queue order: priority, then age, then namespace and name.
-func Compare(a, b *Pod) int {
-	switch {
-	case a.Priority != b.Priority:
-		return cmp.Compare(b.Priority, a.Priority)
-	case a.created != b.created:
-		return cmp.Compare(a.created, b.created)
-	case a.nanos != b.nanos:
-		return cmp.Compare(a.nanos, b.nanos)
-	case a.Namespace != b.Namespace:
-		return strings.Compare(a.Namespace, b.Namespace)
-	}
-	return strings.Compare(a.Name, b.Name)
-}
-
-// Sort puts pods in queue order. It settles most comparisons on a compact copy, without
-// following a pointer.
-func Sort(pods []*Pod) {
-	type entry struct {
-		key uint64
-		pod *Pod
-	}
-	entries := make([]entry, len(pods))
-	for i, pod := range pods {
-		entries[i] = entry{uint64(math.MaxInt32-int64(pod.Priority))<<32 | uint64(min(max(pod.created, 0), math.MaxUint32)), pod}
-	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		if a.key != b.key {
-			return cmp.Compare(a.key, b.key)
-		}
-		return Compare(a.pod, b.pod)
-	})
-	for i, e := range entries {
-		pods[i] = e.pod
-	}
-}
-
 // read makes the record of a pod. It changes nothing but the cache, so that goroutines
 // with a cache each can read pods side by side.
 func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
@@ -121,6 +83,7 @@ func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
 		return pod
 	case Pending:
 		pod.Shape, pod.Err = shapes.pending(obj)
+		pod.Labelling = s.seeds.ofLabels(pod.Namespace, obj.Labels)
 		pod.Gated, pod.Nominated = len(obj.Spec.SchedulingGates) > 0, obj.Status.NominatedNodeName != ""
 		if pod.UsesVolumes = volume.Uses(obj); pod.Err != nil && pod.Nominated {
 			pod.Shape = shapes.bound(obj) // it still reserves its room
@@ -143,15 +106,6 @@ func (s *State) Read(obj *v1.Pod) *Pod {
 
 // Pod returns the pod of that name, or nil.
 func (s *State) Pod(key Key) *Pod { return s.pods.Get(s.seeds.of(key)) }
-
-// Pending returns the pods to place, in no particular order.
-func (s *State) Pending() []*Pod {
-	pods := make([]*Pod, 0, s.pending.Len())
-	for pod := range s.pending.All() {
-		pods = append(pods, pod)
-	}
-	return pods
-}
 
 func otherUID(a, b types.UID) bool { return a != b && a != "" && b != "" }
 
@@ -212,7 +166,9 @@ func (s *State) add(pod *Pod) {
 	}
 	switch pod.Phase {
 	case Pending:
-		s.pending.Set(pod, struct{}{})
+		if s.pending.pods = append(s.pending.pods, pod); pod.Nominated {
+			s.nominees.Set(pod, struct{}{})
+		}
 	case Bound:
 		pod.host = s.host(pod.Object.Spec.NodeName)
 		s.occupy(pod)
@@ -233,7 +189,8 @@ func (s *State) remove(pod *Pod) {
 	}
 	switch pod.Phase {
 	case Pending:
-		s.pending.Delete(pod)
+		s.pending.remove(pod)
+		s.nominees.Delete(pod)
 	case Bound:
 		s.vacate(pod)
 		s.bound.remove(pod)

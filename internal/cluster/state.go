@@ -36,15 +36,24 @@ func KeyOf(obj metav1.Object) Key { return NewKey(obj.GetNamespace(), obj.GetNam
 // String returns "namespace/name".
 func (k Key) String() string { return k.Namespace + "/" + k.Name }
 
-// fingerprint stands for a pod's key in the map of pods. It is worked out while the pod
-// is being read, so that storing the pod need not fetch its name from memory again. At
-// 128 randomly seeded bits, two keys do not share one.
-type fingerprint [2]uint64
+// Fingerprint stands for a pod's key, or its labels. It is worked out while the pod is
+// being read, so that later steps need not fetch those from memory again. At 128 randomly
+// seeded bits, different ones do not share a fingerprint.
+type Fingerprint [2]uint64
 
 type seeds [2]maphash.Seed
 
-func (s seeds) of(key Key) fingerprint {
-	return fingerprint{maphash.Comparable(s[0], key), maphash.Comparable(s[1], key)}
+func (s seeds) of(key Key) Fingerprint {
+	return Fingerprint{maphash.Comparable(s[0], key), maphash.Comparable(s[1], key)}
+}
+
+func (s seeds) ofLabels(namespace string, set map[string]string) Fingerprint {
+	sum := Fingerprint{maphash.String(s[0], namespace), maphash.String(s[1], namespace)}
+	for key, value := range set {
+		label := s.of(Key{key, value})
+		sum[0], sum[1] = sum[0]+label[0], sum[1]+label[1]
+	}
+	return sum
 }
 
 // groupKey keeps a Volcano Job apart from the PodGroup made for it.
@@ -64,12 +73,13 @@ type State struct {
 	used      map[v1.ResourceName]*usage
 	table     *Table // nil after a change to a node
 
-	seeds   seeds
-	pods    cow.Map[fingerprint, *Pod]
-	pending cow.Map[*Pod, struct{}]
-	members cow.Multimap[gang.Key, *Pod]
-	shapes  shapeCache
-	bound   boundIndex
+	seeds    seeds
+	pods     cow.Map[Fingerprint, *Pod]
+	pending  queue
+	nominees cow.Map[*Pod, struct{}]
+	members  cow.Multimap[gang.Key, *Pod]
+	shapes   shapeCache
+	bound    boundIndex
 
 	// Volumes holds the storage objects.
 	Volumes volume.Store
@@ -99,7 +109,8 @@ func (s *State) Fork() *State {
 		table:         s.table,
 		seeds:         s.seeds,
 		pods:          s.pods.Fork(),
-		pending:       s.pending.Fork(),
+		pending:       s.pending.fork(),
+		nominees:      s.nominees.Fork(),
 		members:       s.members.Fork(),
 		bound:         s.bound.fork(),
 		Volumes:       s.Volumes.Fork(),

@@ -4,6 +4,7 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,7 +100,6 @@ func (e *Explanation) byPods(l *ledger.Ledger, c *problem.Class, nodes labels.Bi
 	for ports < len(c.Rules) && c.Rules[ports].Cause == model.CauseHostPort {
 		ports++
 	}
-	nearest, least := int32(-1), 0.0
 	byRule := func(rules []problem.Rule, node int32) bool {
 		r := l.Broken(rules, node)
 		switch {
@@ -114,42 +114,63 @@ func (e *Explanation) byPods(l *ledger.Ledger, c *problem.Class, nodes labels.Bi
 		}
 		return true
 	}
+	if ports > 0 {
+		open := labels.NewBitset(len(l.Nodes))
+		for node := range nodes.All() {
+			if !byRule(c.Rules[:ports], int32(node)) {
+				open.Add(node)
+			}
+		}
+		nodes = open
+	}
+	e.byResources(l, c, nodes)
 	for i := range nodes.All() {
-		node := int32(i)
-		if ports > 0 && byRule(c.Rules[:ports], node) {
-			continue
-		}
-		gap, room := 0.0, l.Room(node)
-		for _, ask := range c.Asks {
-			if free := room[ask.Resource]; free < ask.Amount {
-				e.lacking[ask.Resource]++
-				gap += (float64(ask.Amount) - float64(free) + 1) / float64(ask.Amount)
-			}
-		}
-		if gap > 0 {
-			if nearest < 0 || gap < least {
-				nearest, least = node, gap
-			}
-		} else if objection := l.VolumeObjection(c, node); objection != "" {
+		if objection := l.VolumeObjection(c, int32(i)); objection != "" {
 			e.reject(model.CauseVolume, objection, 1)
-		} else if !byRule(c.Rules[ports:], node) && l.Crowds(c, node) {
+		} else if !byRule(c.Rules[ports:], int32(i)) && l.Crowds(c, int32(i)) {
 			e.reject(model.CauseNominatedPod, "", 1)
+		}
+	}
+}
+
+// byResources counts the nodes that lack each resource, takes them out of the set, and
+// finds the one that lacks the smallest share of the request.
+func (e *Explanation) byResources(l *ledger.Ledger, c *problem.Class, nodes labels.Bitset) {
+	type shortage struct {
+		problem.Ask
+		perUnit float64
+	}
+	var shortages []shortage
+	short := labels.NewBitset(len(l.Nodes))
+	for _, ask := range c.Asks {
+		lacking := l.Lacking(ask, nodes)
+		if e.lacking[ask.Resource] = lacking.Count(); e.lacking[ask.Resource] > 0 {
+			e.reject(model.CauseResource, string(l.Resources[ask.Resource]), e.lacking[ask.Resource])
+			short.Or(lacking)
+			shortages = append(shortages, shortage{ask, 1 / float64(ask.Amount)})
+		}
+	}
+	nodes.AndNot(short)
+	nearest, least := int32(-1), math.Inf(1)
+	for node := range short.All() {
+		gap, room := 0.0, l.Room(int32(node))
+		for _, s := range shortages {
+			gap += float64(max(s.Amount-room[s.Resource], 0)) * s.perUnit
+		}
+		if gap < least {
+			nearest, least = int32(node), gap
 		}
 	}
 	if nearest < 0 {
 		return
 	}
 	e.Nearest, e.Missing = l.Nodes[nearest].Name, v1.ResourceList{}
-	for _, ask := range c.Asks {
-		name := l.Resources[ask.Resource]
-		e.reject(model.CauseResource, string(name), e.lacking[ask.Resource])
-		if free := l.Room(nearest)[ask.Resource]; free < ask.Amount {
-			e.Missing[name] = *quantity(name, ask.Amount-max(free, ask.Amount-maxAmount))
+	for _, s := range shortages {
+		if missing := s.Amount - l.Room(nearest)[s.Resource]; missing > 0 {
+			e.Missing[l.Resources[s.Resource]] = *quantity(l.Resources[s.Resource], missing)
 		}
 	}
 }
-
-const maxAmount = 1<<63 - 1
 
 func quantity(name v1.ResourceName, amount int64) *resource.Quantity {
 	switch {

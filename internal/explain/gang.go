@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"math"
 	"path"
 	"strings"
 
@@ -23,7 +24,7 @@ func Gang(l *ledger.Ledger, g *problem.Gang, a joint.Attempt) *Explanation {
 	}
 	e := Class(l, a.Class, a.Nodes)
 	if ask, ok := e.scarcest(a.Class); ok {
-		message += "; short of " + amount(l.Resources[ask.Resource], min(ask.Amount, maxAmount/int64(a.Missing))*int64(a.Missing))
+		message += "; short of " + amount(l.Resources[ask.Resource], min(ask.Amount, math.MaxInt64/int64(a.Missing))*int64(a.Missing))
 	}
 	if a.Key != "" {
 		message += " in the best " + path.Base(a.Key)

@@ -45,7 +45,8 @@ type Ledger struct {
 
 	placed, floor []int32   // by class
 	seats         []Seat    // by rank
-	on            [][]int32 // ranks by node
+	on            [][]int32 // the ranks on each node that has had any, after an empty list
+	onIndex       []int32   // by node
 	bindings      map[int32][]volume.Binding
 	turn          int64
 	evictions     evictions
@@ -70,7 +71,7 @@ func New(p *problem.Problem) *Ledger {
 		Problem: p, width: len(p.Resources), free: slices.Clone(p.Free), book: p.Volumes.NewBook(),
 		tallies: make([]problem.Tally, len(p.Counters)), owned: make([]bool, len(p.Counters)),
 		placed: make([]int32, len(p.Classes)), floor: make([]int32, len(p.Classes)),
-		seats: make([]Seat, len(p.Pods)), on: make([][]int32, len(p.Nodes)),
+		seats: make([]Seat, len(p.Pods)), on: make([][]int32, 1), onIndex: make([]int32, len(p.Nodes)),
 		bindings: map[int32][]volume.Binding{}, isChanged: make([]bool, len(p.Nodes)),
 	}
 	for i, c := range p.Counters {
@@ -109,7 +110,7 @@ func (l *Ledger) Seat(rank int32) Seat { return l.seats[rank] }
 func (l *Ledger) Bindings(rank int32) []volume.Binding { return l.bindings[rank] }
 
 // On returns the pods placed on a node. The next change to the node rewrites it.
-func (l *Ledger) On(node int32) []int32 { return l.on[node] }
+func (l *Ledger) On(node int32) []int32 { return l.on[l.onIndex[node]] }
 
 // Pin keeps the pods of the class that are placed now from being dropped.
 func (l *Ledger) Pin(c *problem.Class) { l.floor[c.ID] = l.placed[c.ID] }
@@ -209,7 +210,11 @@ func (l *Ledger) End(mark int, keep bool) bool {
 
 func (l *Ledger) put(rank int32, seat Seat) {
 	c := l.Pods[rank].Class
-	l.seats[rank], l.on[seat.Node] = seat, append(l.on[seat.Node], rank)
+	if l.onIndex[seat.Node] == 0 {
+		l.onIndex[seat.Node], l.on = int32(len(l.on)), append(l.on, make([]int32, 0, 4))
+	}
+	on := &l.on[l.onIndex[seat.Node]]
+	l.seats[rank], *on = seat, append(*on, rank)
 	l.charge(c, seat.Node, 1)
 	if c.Need != nil {
 		l.bindings[rank] = l.book.Add(c.Need, seat.Node)
@@ -221,8 +226,12 @@ func (l *Ledger) put(rank int32, seat Seat) {
 
 func (l *Ledger) lift(rank int32) Seat {
 	c, seat := l.Pods[rank].Class, l.seats[rank]
-	on := l.on[seat.Node]
-	on[slices.Index(on, rank)], l.on[seat.Node] = on[len(on)-1], on[:len(on)-1]
+	on := l.On(seat.Node)
+	i := len(on) - 1 // it is mostly the latest
+	for on[i] != rank {
+		i--
+	}
+	on[i], l.on[l.onIndex[seat.Node]] = on[len(on)-1], on[:len(on)-1]
 	l.charge(c, seat.Node, -1)
 	if c.Need != nil {
 		l.book.Remove(c.Need, seat.Node)
@@ -291,21 +300,23 @@ func (l *Ledger) Order() []int32 {
 	return order
 }
 
-// Replay binds the pods in order on a fresh ledger, after the evictions. It returns
-// the first that does not fit, or -1.
-func (l *Ledger) Replay(order []int32) int32 {
-	fresh := New(l.Problem)
-	for _, e := range l.evictions.list {
-		fresh.Evict(e.Pod, e.For)
+// Replay lifts the pods, given in binding order, and binds them again one by one after
+// all the evictions. It returns the first that does not fit, or -1, and leaves the
+// ledger as it was.
+func (l *Ledger) Replay(order []int32) (misfit int32) {
+	trials := l.trials
+	l.trials, misfit = 0, -1
+	for _, rank := range slices.Backward(order) {
+		l.lift(rank)
 	}
 	for _, rank := range order {
-		c, node := l.Pods[rank].Class, l.seats[rank].Node
-		if !fresh.Fits(c, node) {
-			return rank
+		if misfit < 0 && !l.Fits(l.Pods[rank].Class, l.seats[rank].Node) {
+			misfit = rank
 		}
-		fresh.Place(c, node, Flow)
+		l.put(rank, l.seats[rank])
 	}
-	return -1
+	l.trials = trials
+	return misfit
 }
 
 // Credit sets the stages that admitted the first pods of the class.

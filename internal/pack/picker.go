@@ -35,8 +35,9 @@ type Area struct {
 	Nodes []int32 // nil for the whole group
 }
 
-// Picker chooses nodes. Spread and Pack search a tree per group, best first, so a pod
-// costs the logarithm of the number of nodes; Tight scans. A ledger can serve only
+// Picker chooses nodes. Tight scans the groups. Spread and Pack do so at first, and
+// then, with the same results, search a tree per group, so that a pod costs the logarithm
+// of the number of nodes. A ledger can serve only
 // its newest picker.
 type Picker struct {
 	ctx    context.Context
@@ -46,9 +47,10 @@ type Picker struct {
 	style  Style
 	width  int
 
-	trees  []*tree // by group, made on first use
-	leafOf []int32 // by node
-	scanAt []int   // by group: where the last scan stopped
+	trees   []*tree // by group, made on first use
+	leafOf  []int32 // by node
+	scanAt  []int   // by group: where the last scan stopped
+	scanned int     // nodes, by Spread or Pack
 
 	class   *problem.Class
 	wanted  int32
@@ -68,7 +70,7 @@ type cursor struct {
 func NewPicker(ctx context.Context, l *ledger.Ledger, groups *problem.Groups, mix *Mix, style Style) *Picker {
 	return &Picker{
 		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources),
-		trees: make([]*tree, len(groups.Nodes)), leafOf: make([]int32, len(l.Nodes)), scanAt: make([]int, len(groups.Nodes)),
+		trees: make([]*tree, len(groups.Nodes)), scanAt: make([]int, len(groups.Nodes)),
 	}
 }
 
@@ -137,9 +139,12 @@ func (p *Picker) start(areas []Area) {
 		switch {
 		case cur.Quota == 0:
 		case cur.Nodes != nil:
-			p.scan(cur, cur.Nodes, 0)
+			p.scan(cur, cur.Nodes, 0, math.MaxInt)
 		case p.style == Tight:
-			p.scanAt[cur.Group] = p.scan(cur, p.groups.Nodes[cur.Group], p.scanAt[cur.Group])
+			p.scanAt[cur.Group] = p.scan(cur, p.groups.Nodes[cur.Group], p.scanAt[cur.Group], scanWindow+int(min(p.wanted, cur.Quota)))
+		case p.trees[cur.Group] == nil && p.scanned < 2*len(p.ledger.Nodes): // about what the trees cost
+			p.scanned += len(p.groups.Nodes[cur.Group])
+			p.scan(cur, p.groups.Nodes[cur.Group], 0, math.MaxInt)
 		default:
 			p.offer(cur, p.tree(cur.Group), 1)
 		}
@@ -147,17 +152,22 @@ func (p *Picker) start(areas []Area) {
 	p.rankAreas()
 }
 
-// scan lists the nodes where the class fits, and returns where the next scan should start.
-func (p *Picker) scan(cur *cursor, nodes []int32, at int) int {
-	limit := scanWindow + int(min(p.wanted, cur.Quota))
+// scan lists the nodes where the class fits, or only the best if one pod is wanted. It
+// goes from a position on until it has found so many, and returns where it stopped.
+func (p *Picker) scan(cur *cursor, nodes []int32, at, limit int) int {
 	for range nodes {
 		if node := nodes[at]; p.ledger.FitsLocally(p.class, node) {
-			cur.candidates = append(cur.candidates, p.exact(node))
+			if c := p.exact(node); p.wanted > 1 || len(cur.candidates) == 0 {
+				cur.candidates = append(cur.candidates, c)
+			} else if c.less(cur.candidates[0]) {
+				cur.candidates[0] = c
+			}
+			limit--
 		}
 		if at++; at == len(nodes) {
 			at = 0
 		}
-		if len(cur.candidates) == limit {
+		if limit == 0 {
 			break
 		}
 	}

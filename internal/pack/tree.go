@@ -19,6 +19,9 @@ func (p *Picker) tree(group int32) *tree {
 	if p.trees[group] != nil {
 		return p.trees[group]
 	}
+	if p.leafOf == nil {
+		p.leafOf = make([]int32, len(p.ledger.Nodes))
+	}
 	// With like machines side by side, a subtree's most room is that of a real node more
 	// often, and so rules out more.
 	nodes, total := slices.Clone(p.groups.Nodes[group]), p.ledger.Total

@@ -123,10 +123,6 @@ func (e *Evictor) residents(node int32) []*cluster.Pod {
 // few are left to evict.
 func (e *Evictor) candidates(c *problem.Class, node int32, forced []*cluster.Pod) (pods []*cluster.Pod) {
 	l := e.ledger
-	// What is free was clamped, so what an eviction frees is unknown.
-	if slices.Min(l.Room(node)) < math.MinInt64/4 {
-		return nil
-	}
 	for _, pod := range e.residents(node) {
 		if e.mayEvict(c, pod) && !slices.Contains(forced, pod) {
 			pods = append(pods, pod)
@@ -153,7 +149,15 @@ func (e *Evictor) candidates(c *problem.Class, node int32, forced []*cluster.Pod
 }
 
 func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
-	return pod.Priority < c.Priority && !e.ledger.Evicted(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
+	l := e.ledger
+	if pod.Priority >= c.Priority {
+		return false
+	}
+	// Where what is free was clamped, what an eviction frees is unknown.
+	if node := int(l.NodeOf(pod)); node >= 0 && slices.Min(l.Free[node*len(l.Resources):][:len(l.Resources)]) == problem.MinFree {
+		return false
+	}
+	return !l.Evicted(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
 }
 
 func (e *Evictor) protected(pod *cluster.Pod) bool { return e.exposure(pod) < math.MaxInt32 }

@@ -55,15 +55,18 @@ type source struct {
 	hook  string
 }
 
-// Compile makes the problem of placing pods, which it sorts. The result does not
+// Compile makes the problem of placing pods, given in queue order. The result does not
 // read the state again. If the context ends, only the problem's pods are set.
 func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, options Options) (*Problem, error) {
 	c := &compiler{
-		Problem: &Problem{Table: state.Table(), Pods: Queue(pods)},
+		Problem: &Problem{Table: state.Table(), Pods: make([]Pod, len(pods))},
 		Options: options, ctx: ctx, state: state,
 		shapes: map[*cluster.Shape]*shape{}, needs: map[int32]*volume.Need{}, members: map[int32]member{},
 		nodeSets: map[nodeSetKey]*NodeSet{}, verdicts: map[string]*verdict{}, setIDs: map[*uint64]int{},
 		counters: map[string]int32{}, topologies: map[string]*cluster.Topology{}, scopes: map[string]scope{},
+	}
+	for rank, pod := range pods {
+		c.Pods[rank].Pod = pod
 	}
 	c.Volumes = state.Volumes.NewRules(c.Nodes, c.Index)
 	for _, step := range []func(){
@@ -75,16 +78,6 @@ func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, opt
 		}
 	}
 	return c.Problem, nil
-}
-
-// Queue sorts pods into queue order.
-func Queue(pods []*cluster.Pod) []Pod {
-	cluster.Sort(pods)
-	queue := make([]Pod, len(pods))
-	for rank, pod := range pods {
-		queue[rank].Pod = pod
-	}
-	return queue
 }
 
 // interrupted looks at the context on every 256th turn of a loop.
@@ -282,7 +275,7 @@ func (c *compiler) measureResources() {
 			if int(host) < len(used) {
 				free -= used[host]
 			}
-			c.Free[n*width+r] = free
+			c.Free[n*width+r] = max(free, MinFree)
 		}
 	}
 	for _, class := range c.Classes {

@@ -48,14 +48,20 @@ func sortBy[V int32 | int64](p *partition, values []V) {
 		value V
 	}
 	parts := map[cell]int32{}
+	recent := make([]struct { // by part: saves most look-ups where values are few
+		value V
+		part  int32 // plus one
+	}, 4*p.next)
 	for node, value := range values {
-		key := cell{p.of[node], value}
-		part, ok := parts[key]
-		if !ok {
-			part = int32(len(parts))
-			parts[key] = part
+		r := &recent[4*p.of[node]+int32(value&3)]
+		if r.part == 0 || r.value != value {
+			key := cell{p.of[node], value}
+			if parts[key] == 0 {
+				parts[key] = int32(len(parts) + 1)
+			}
+			r.value, r.part = value, parts[key]
 		}
-		p.of[node] = part
+		p.of[node] = r.part - 1
 	}
 	p.next, p.split = int32(len(parts)), make([]int32, len(parts))
 }
@@ -104,9 +110,13 @@ func (p *Problem) Group(classes []*Class) *Groups {
 
 	// Number the groups by their first nodes, whatever the order of the cuts.
 	number, firsts := make([]int32, parts.next), labels.NewBitset(len(p.Nodes))
+	sizes, storage := make([]int32, parts.next), make([]int32, len(p.Nodes))
+	for _, part := range parts.of {
+		sizes[part]++
+	}
 	for node, part := range parts.of {
 		if number[part] == 0 {
-			g.Nodes = append(g.Nodes, nil)
+			g.Nodes, storage = append(g.Nodes, storage[:0:sizes[part]]), storage[sizes[part]:]
 			number[part] = int32(len(g.Nodes))
 			firsts.Add(node)
 		}

@@ -22,10 +22,11 @@ type matcher struct {
 	keys      cluster.KeySet // the label keys that any selector reads
 	idle      bool           // there is no selector at all
 
-	byLabels map[string]*match
-	byResult map[string]*match
-	seen     []cluster.Label
-	text     []byte
+	byLabelling map[cluster.Fingerprint]*match
+	byLabels    map[string]*match // only those that selectors read
+	byResult    map[string]*match
+	seen        []cluster.Label
+	text        []byte
 }
 
 type selector struct {
@@ -94,7 +95,7 @@ func (m *matcher) addShape(shape *cluster.Shape) {
 
 // watch readies the matcher once every pending shape is in.
 func (m *matcher) watch(state *cluster.State) {
-	m.state = state
+	m.state, m.byLabelling = state, map[cluster.Fingerprint]*match{}
 	m.byLabels, m.byResult = map[string]*match{}, map[string]*match{"": {}}
 	for key := range state.TermKeys() {
 		m.keys.Add(key)
@@ -111,6 +112,9 @@ func (m *matcher) match(pod *cluster.Pod) *match {
 	if m.idle {
 		return m.byResult[""]
 	}
+	if result := m.byLabelling[pod.Labelling]; result != nil {
+		return result
+	}
 	m.seen = m.keys.Project(m.seen[:0], pod.Object.Labels)
 	slices.SortFunc(m.seen, func(a, b cluster.Label) int { return strings.Compare(a.Key, b.Key) })
 	m.text = appendText(m.text[:0], pod.Namespace)
@@ -122,6 +126,7 @@ func (m *matcher) match(pod *cluster.Pod) *match {
 		result = m.search(pod, append(m.seen, cluster.Label{}))
 		m.byLabels[string(m.text)] = result
 	}
+	m.byLabelling[pod.Labelling] = result
 	return result
 }
 

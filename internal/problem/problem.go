@@ -23,6 +23,9 @@ const (
 // load, so a policy only chooses among nodes that serve the preferences equally.
 const Preference = 1 << 20
 
+// MinFree is the floor of what is free, so that taking any request from it cannot overflow.
+const MinFree = -1 << 61
+
 // Problem is one batch to place. Nodes are numbered as in the table, and pods by
 // their place in the queue, their rank.
 type Problem struct {

@@ -7,73 +7,92 @@ import (
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
-// Evacuate makes room for waiting pods by moving others off a node, to wherever they
-// fit as things are. It looks at about so many nodes.
+// Evacuate makes room for waiting pods by moving others off a node, to wherever they fit
+// as things are; one of lower priority that fits nowhere else may be dropped. It looks at
+// about so many nodes, shared among the waiting classes.
 func (b *Bench) Evacuate(classes []*problem.Class, steps int) {
-	e := evacuation{Bench: b, steps: steps, home: make([]int32, len(b.Ledger.Classes))}
-	for _, c := range b.Waiting(classes) {
+	e := evacuation{Bench: b, all: slices.Concat(b.Groups.Nodes...), home: make([]int32, len(b.Ledger.Classes))}
+	waiting := b.Waiting(classes)
+	for i, c := range waiting {
+		share := steps / (len(waiting) - i)
+		e.steps += share
 		for node := range c.Nodes.Allowed.All() {
-			for b.Short(c) > 0 && e.clear(c, int32(node)) {
-				continue
-			}
 			if e.steps--; e.steps < 0 || b.Short(c) == 0 || b.Ctx.Err() != nil {
 				break
 			}
+			for e.clear(c, int32(node)) && b.Short(c) > 0 {
+				e.steps--
+			}
 		}
+		steps -= share
 	}
 }
 
 type evacuation struct {
 	*Bench
-	steps int
-	home  []int32 // by class: where to look first for a new node; -1 once there is none
+	steps   int
+	all     []int32 // the nodes
+	leaving []int32
+	home    []int32 // by class: where to look first for a new node; -1 once there is none
 }
 
 // clear moves pods off the node until a pod of the class fits, and places it. If that
 // fails, it changes nothing.
 func (e *evacuation) clear(c *problem.Class, node int32) bool {
 	l := e.Ledger
-	movable := slices.DeleteFunc(slices.Clone(l.On(node)), func(rank int32) bool {
-		other := l.Pods[rank].Class
-		return other == c || other.Mobility == problem.Fixed || e.home[other.ID] < 0
-	})
-	for _, ask := range c.Asks {
-		free := l.Room(node)[ask.Resource]
-		for _, rank := range movable {
-			free += l.Pods[rank].Class.Request[ask.Resource]
-		}
-		if free < ask.Amount {
-			return false
+	yields := func(rank int32) bool { return l.Pods[rank].Priority < c.Priority && l.Droppable(rank) }
+	e.leaving = e.leaving[:0]
+	for _, rank := range l.On(node) {
+		if other := l.Pods[rank].Class; other != c && other.Mobility != problem.Fixed && (e.home[other.ID] >= 0 || yields(rank)) {
+			e.leaving = append(e.leaving, rank)
 		}
 	}
+	if !e.roomWithout(c, node, e.leaving) {
+		return false
+	}
+	// Those that the class's rules count go first, then the latest in the queue.
+	inTheWay := func(rank int32) bool {
+		return slices.ContainsFunc(c.Rules, func(r problem.Rule) bool { return slices.Contains(l.Pods[rank].Class.Adds, r.Counter) })
+	}
+	slices.SortFunc(e.leaving, func(x, y int32) int { return int(y - x) })
+	var dropped []int32
 	mark := l.Begin()
-	slices.Sort(movable)
-	for _, rank := range slices.Backward(movable) {
-		if l.Fits(c, node) {
-			break
+	for _, first := range []bool{true, false} {
+		for _, rank := range e.leaving {
+			if inTheWay(rank) != first || !first && e.roomWithout(c, node, dropped) && c.Need == nil {
+				continue
+			}
+			if !e.rehouse(rank, node) && yields(rank) {
+				dropped = append(dropped, rank)
+			}
 		}
-		e.rehouse(rank, node)
 	}
-	if !l.Fits(c, node) {
+	if l.Drop(dropped); !l.Fits(c, node) {
 		return l.End(mark, false)
 	}
 	l.Place(c, node, ledger.Repair)
 	return l.End(mark, true)
 }
 
-func (e *evacuation) rehouse(rank, from int32) {
+// rehouse moves a pod to the next node that takes it, and reports whether there was one.
+func (e *evacuation) rehouse(rank, from int32) bool {
 	l, c := e.Ledger, e.Ledger.Pods[rank].Class
 	if e.home[c.ID] < 0 {
-		return
+		return false
 	}
-	for i := range int32(len(l.Nodes)) {
-		to := (e.home[c.ID] + i) % int32(len(l.Nodes))
-		if e.steps--; to != from && l.HasRoom(c, to) && e.mayMove(c, from, to) && l.Move(rank, to) {
-			e.home[c.ID] = to
-			return
+	nodes := e.Groups.Nodes[e.Groups.Of[from]]
+	if c.Mobility == problem.Anywhere {
+		nodes = e.all
+	}
+	for i := range nodes {
+		at := (int(e.home[c.ID]) + i) % len(nodes)
+		if e.steps--; nodes[at] != from && l.HasRoom(c, nodes[at]) && e.mayMove(c, from, nodes[at]) && l.Move(rank, nodes[at]) {
+			e.home[c.ID] = int32(at)
+			return true
 		}
 	}
 	if c.Mobility == problem.Anywhere {
 		e.home[c.ID] = -1
 	}
+	return false
 }

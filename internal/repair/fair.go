@@ -108,19 +108,24 @@ func (b *Bench) arithmetic(c *problem.Class) bool {
 	return len(c.Rules) == 0 && c.Need == nil && b.Ledger.Reserved == nil
 }
 
-func (b *Bench) fitsWithout(c *problem.Class, node int32, ranks []int32) bool {
-	l, room := b.Ledger, b.Ledger.Room(node)
+func (b *Bench) roomWithout(c *problem.Class, node int32, ranks []int32) bool {
+	room := b.Ledger.Room(node)
 	for _, ask := range c.Asks {
 		free := room[ask.Resource]
 		for _, rank := range ranks {
-			free += l.Pods[rank].Class.Request[ask.Resource]
+			free += b.Ledger.Pods[rank].Class.Request[ask.Resource]
 		}
 		if free < ask.Amount {
 			return false
 		}
 	}
-	if b.arithmetic(c) {
-		return true
+	return true
+}
+
+func (b *Bench) fitsWithout(c *problem.Class, node int32, ranks []int32) bool {
+	l := b.Ledger
+	if hasRoom := b.roomWithout(c, node, ranks); !hasRoom || b.arithmetic(c) {
+		return hasRoom
 	}
 	mark := l.Begin()
 	defer l.End(mark, false)

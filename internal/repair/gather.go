@@ -3,20 +3,24 @@ package repair
 import (
 	"cmp"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
-func K(name string, d float64) float64 {
-	if v, err := strconv.ParseFloat(os.Getenv(name), 64); err == nil {
-		return v
-	}
-	return d
-}
+// These were chosen on the tight and mixed scenarios and on a GPU trace. Halving or
+// doubling any of them changes the pods placed by about one in two thousand.
+const (
+	pairsPerNode = 2  // tried for a cohort in each round
+	minPairs     = 64 // however few its nodes
+	patience     = 4  // rounds in a row that seat no pod
+	// offWeight is what room counts for on a node that the cohort may not use. It is not
+	// zero, as pods that leave the cohort's nodes need holes there.
+	offWeight = 0.1
+	// A pair is the roomiest of some random nodes of the cohort, and that of some others.
+	targetDraws, partnerDraws = 3, 2
+)
 
 // vec is an amount of the three resources that a cohort is shortest of, each in units
 // of the cohort's mean request. Its least entry is a number of pods.
@@ -53,7 +57,6 @@ type gatherer struct {
 	sizes     []vec // by class
 
 	left, right []mover
-	off         float32
 }
 
 // mover is a pod that may go to the other node of a pair; rank -1 is no pod.
@@ -65,28 +68,29 @@ type mover struct {
 // Gather seats waiting pods by rearranging placed ones, in about so many steps. A step
 // is one move or swap considered.
 func (b *Bench) Gather(classes []*problem.Class, steps int) {
-	g := &gatherer{Bench: b, random: rand.New(rand.NewPCG(1, 1)), waiting: b.Waiting(classes), steps: int(float64(steps) * K("STEPS", 1)), sizes: make([]vec, len(b.Ledger.Classes))}
-	g.off = float32(K("OFF", 0.1))
-	epoch, patience, ta, tb := K("EPOCH", 4), int(K("PAT", 6)), int(K("TA", 3)), int(K("TB", 2))
-	for idle := 0; idle < patience && len(g.waiting) > 0; idle++ {
-		slices.SortFunc(g.waiting, func(x, y *problem.Class) int { return cmp.Compare(b.Ledger.Next(x), b.Ledger.Next(y)) })
-		cohorts := g.cohorts()
-		for _, cohort := range cohorts {
-			if cohort = b.Waiting(cohort); len(cohort) == 0 {
-				continue
-			}
-			if g.steps < 0 || b.Ctx.Err() != nil {
-				return
-			}
-			g.aim(cohort)
-			for i := 0; i < int(epoch*float64(len(g.targets))) && len(g.waiting) > 0 && g.steps > 0 && b.Ctx.Err() == nil; i++ {
-				x, y := g.pick(ta, true), g.pick(tb, false)
-				if x != y && g.improve(x, y) && g.seat(x)+g.seat(y) > 0 {
-					idle = -1
-				}
+	g := &gatherer{Bench: b, random: rand.New(rand.NewPCG(1, 1)), waiting: b.Waiting(classes), steps: steps, sizes: make([]vec, len(b.Ledger.Classes))}
+	slices.SortFunc(g.waiting, b.QueueOrder)
+	for idle := 0; idle < patience && g.going(); idle++ {
+		for _, cohort := range g.cohorts() {
+			if cohort = b.Waiting(cohort); len(cohort) > 0 && g.going() && g.serve(cohort) {
+				idle = -1
 			}
 		}
 	}
+}
+
+func (g *gatherer) going() bool { return len(g.waiting) > 0 && g.steps > 0 && g.Ctx.Err() == nil }
+
+// serve gathers room for a cohort for one round, and reports whether any pod was seated.
+func (g *gatherer) serve(cohort []*problem.Class) (seated bool) {
+	g.aim(cohort)
+	for pair := 0; len(g.targets) > 0 && pair < max(pairsPerNode*len(g.targets), minPairs) && g.going(); pair++ {
+		x, y := g.pick(targetDraws, true), g.pick(partnerDraws, false)
+		if x != y && g.improve(x, y) && g.seat(x)+g.seat(y) > 0 {
+			seated = true
+		}
+	}
+	return seated
 }
 
 // cohorts sorts the waiting classes by their nodes and scarce resource.
@@ -182,7 +186,7 @@ func (g *gatherer) improve(x, y int32) bool {
 	g.steps -= len(g.left)*len(g.right) + 20
 	roomX, roomY, weight := g.measure(l.Room(x)), g.measure(l.Room(y)), float32(1)
 	if !g.nodes.Allowed.Has(int(y)) {
-		weight = g.off
+		weight = offWeight
 	}
 	const slack = 1e-4 // for rounding; the ledger has the last word
 	worth := func(x, y float32) float32 { return x*x + weight*y*y }

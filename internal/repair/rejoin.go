@@ -78,7 +78,7 @@ func (b *Bench) regrow(circle []*problem.Class) {
 		return
 	}
 	waiting := b.Waiting(circle)
-	slices.SortFunc(waiting, func(x, y *problem.Class) int { return int(b.Ledger.Next(x) - b.Ledger.Next(y)) })
+	slices.SortFunc(waiting, b.QueueOrder)
 	for _, c := range waiting {
 		// Doubling finds a domain that holds many more in few tries.
 		for more, tries := int32(1), 0; more > 0 && b.Short(c) > 0 && tries < 2*tinyPods; tries++ {

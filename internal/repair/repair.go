@@ -4,6 +4,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/flowsched/flowsched/internal/joint"
@@ -36,6 +37,11 @@ func (b *Bench) Waiting(classes []*problem.Class) (waiting []*problem.Class) {
 		}
 	}
 	return waiting
+}
+
+// QueueOrder compares classes that are short by their next pods.
+func (b *Bench) QueueOrder(x, y *problem.Class) int {
+	return cmp.Compare(b.Ledger.Next(x), b.Ledger.Next(y))
 }
 
 // Sweep places what fits of the classes, in the order given, until nothing more does.

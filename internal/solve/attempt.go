@@ -19,11 +19,12 @@ import (
 // batch is what the attempts at one set of classes share.
 type batch struct {
 	Options
-	ctx      context.Context
 	classes  []*problem.Class // by falling priority, then from large to small
 	groups   *problem.Groups
 	mix      *pack.Mix
 	barriers []barrier // in queue order
+	// exact is set if the pods are independent and of one size: the flow is then optimal.
+	exact bool
 }
 
 // barrier is a gang or a nominated pod. Once placed it cannot give way to an earlier
@@ -34,8 +35,8 @@ type barrier struct {
 	nominee *problem.Class
 }
 
-func newBatch(ctx context.Context, l *ledger.Ledger, classes []*problem.Class, options Options) *batch {
-	b := &batch{Options: options, ctx: ctx, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
+func newBatch(l *ledger.Ledger, classes []*problem.Class, options Options) *batch {
+	b := &batch{Options: options, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
 	slices.SortFunc(b.classes, b.order)
 	for _, c := range classes {
 		if c.Nominated >= 0 && c.Gang == nil {
@@ -50,6 +51,9 @@ func newBatch(ctx context.Context, l *ledger.Ledger, classes []*problem.Class, o
 		}
 	}
 	slices.SortStableFunc(b.barriers, func(x, y barrier) int { return cmp.Compare(x.turn, y.turn) })
+	b.exact = len(b.barriers) == 0 && !b.NoFlow && !slices.ContainsFunc(classes, func(c *problem.Class) bool {
+		return !c.Plain() || !slices.Equal(c.Request, classes[0].Request)
+	})
 	return b
 }
 
@@ -61,13 +65,16 @@ func (b *batch) order(x, y *problem.Class) int {
 //
 // Under a policy it is hopeful: barriers go first, so that no flexible pod strands
 // them, and then all other pods are routed at once. When packing tightly it keeps to
-// queue order, and repairs as it goes.
+// queue order.
 type attempt struct {
 	*batch
 	repair.Bench
 	style   pack.Style
 	router  *route.Router
 	evictor *preempt.Evictor // nil unless pods may be evicted
+
+	onShortage func() // is called when a pod finds no room
+	rearranged bool   // by repair, which ignores the policy and the preferences
 
 	listed  []bool           // by class: it is in the batch
 	served  int32            // the rank up to which pods have had their turn
@@ -76,10 +83,10 @@ type attempt struct {
 	refused map[*problem.Gang]*explain.Explanation
 }
 
-func (b *batch) attempt(l *ledger.Ledger, style pack.Style) *attempt {
+func (b *batch) attempt(ctx context.Context, l *ledger.Ledger, style pack.Style) *attempt {
 	a := &attempt{
-		batch: b, style: style, listed: make([]bool, len(l.Classes)),
-		Bench:   repair.Bench{Ctx: b.ctx, Ledger: l, Groups: b.groups, Mix: b.mix, Want: make([]int32, len(l.Classes))},
+		batch: b, style: style, onShortage: func() {}, listed: make([]bool, len(l.Classes)),
+		Bench:   repair.Bench{Ctx: ctx, Ledger: l, Groups: b.groups, Mix: b.mix, Want: make([]int32, len(l.Classes))},
 		router:  &route.Router{Ledger: l, Groups: b.groups, Mix: b.mix, Style: style},
 		started: map[*problem.Gang]bool{}, refused: map[*problem.Gang]*explain.Explanation{},
 	}
@@ -87,12 +94,6 @@ func (b *batch) attempt(l *ledger.Ledger, style pack.Style) *attempt {
 		a.listed[c.ID] = true
 	}
 	a.pickBy(style)
-	return a
-}
-
-func (b *batch) evicting(l *ledger.Ledger) *attempt {
-	a := b.attempt(l, pack.Tight)
-	a.evictor = preempt.New(b.ctx, l, b.mix, a.Picker, a.Placer)
 	return a
 }
 
@@ -108,7 +109,7 @@ func (a *attempt) run() {
 		}
 		if b.gang != nil {
 			a.admit(b.gang)
-		} else if a.evictor == nil { // or the victims that are leaving for it would not count
+		} else if a.evictor == nil {
 			a.Picker.Fill(b.nominee, 1, nil, ledger.Greedy)
 		} else {
 			a.evictor.Fill(b.nominee, 1, nil)
@@ -129,14 +130,14 @@ func (a *attempt) finish() {
 	}
 }
 
-// polish brings a tightly packed plan back towards the policy and the preferences.
-func (a *attempt) polish() {
-	if a.style != pack.Tight || a.Ctx.Err() != nil || repair.K("POLISH", 1) == 0 {
+// polish brings a tightly packed or repaired plan back towards the policy and the preferences.
+func (a *attempt) polish(ctx context.Context) {
+	if a.Ctx = ctx; a.style != pack.Tight && !a.rearranged || ctx.Err() != nil {
 		return
 	}
 	a.pickBy(a.Policy)
 	a.Polish(a.classes)
-	a.Settle(a.classes)
+	a.finish()
 }
 
 // jumped reports whether a hopeful attempt let a barrier in while an earlier pod waits.

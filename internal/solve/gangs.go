@@ -33,6 +33,7 @@ func (a *attempt) admit(g *problem.Gang) {
 		a.closeBrokenGangs()
 		return
 	}
+	a.onShortage()
 	mark := l.Begin()
 	if attempt := a.Placer.Approach(goal); a.Ctx.Err() == nil {
 		a.refused[g] = explain.Gang(l, g, attempt)
@@ -53,8 +54,8 @@ func (a *attempt) unreserved(g *problem.Gang) problem.Ask {
 	return problem.Ask{}
 }
 
-// retryGangs gives another turn to the gangs that may have waited for a partner, and
-// reports whether any started.
+// retryGangs gives another turn to the gangs that may have waited for a partner, or whose
+// running members may have been reprieved, and reports whether any started.
 func (a *attempt) retryGangs() bool {
 	awaits := func(c *problem.Class) bool {
 		return slices.ContainsFunc(c.Rules, func(r problem.Rule) bool {
@@ -63,14 +64,15 @@ func (a *attempt) retryGangs() bool {
 			})
 		})
 	}
-	before := len(a.refused)
+	again := false
 	for _, b := range a.barriers {
-		if g := b.gang; g != nil && a.refused[g] != nil && slices.ContainsFunc(g.Classes, awaits) {
+		if g := b.gang; g != nil && a.refused[g] != nil && (a.evictor != nil && g.Counted > 0 || slices.ContainsFunc(g.Classes, awaits)) {
 			a.admit(g)
+			again = again || a.started[g]
 			a.serveUpTo(a.served)
 		}
 	}
-	return len(a.refused) < before
+	return again
 }
 
 // closeBrokenGangs stops placing the spare members of gangs that have been evicted.

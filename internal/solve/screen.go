@@ -33,19 +33,32 @@ func screen(ctx context.Context, l *ledger.Ledger) (hopeless []bool) {
 	return hopeless
 }
 
+// mightFit looks at the first few nodes one by one, where most classes find room, and
+// at the rest in bulk.
 func mightFit(l *ledger.Ledger, c *problem.Class, growing []bool) bool {
-nodes:
-	for i := range c.Nodes.Allowed.All() {
-		node := int32(i)
-		if !l.HasRoom(c, node) {
-			continue
-		}
-		for j := range c.Rules {
-			if r := &c.Rules[j]; !l.Holds(r, node) && (r.Kind == problem.Apart || r.Domain[node] < 0 || !growing[r.Counter]) {
-				continue nodes
+	takes := func(node int32) bool {
+		for i := range c.Rules {
+			if r := &c.Rules[i]; !l.Holds(r, node) && (r.Kind == problem.Apart || r.Domain[node] < 0 || !growing[r.Counter]) {
+				return false
 			}
 		}
-		if l.VolumeObjection(c, node) == "" {
+		return l.VolumeObjection(c, node) == ""
+	}
+	glances := 16
+	for node := range c.Nodes.Allowed.All() {
+		if l.HasRoom(c, int32(node)) && takes(int32(node)) {
+			return true
+		}
+		if glances--; glances == 0 {
+			break
+		}
+	}
+	roomy := c.Nodes.Allowed.Clone()
+	for _, ask := range c.Asks {
+		roomy.AndNot(l.Lacking(ask, roomy))
+	}
+	for node := range roomy.All() {
+		if takes(int32(node)) {
 			return true
 		}
 	}

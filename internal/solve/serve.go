@@ -1,11 +1,8 @@
 package solve
 
 import (
-	"fmt"
-	"os"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/pack"
@@ -66,46 +63,25 @@ func (a *attempt) open(c *problem.Class) bool {
 	return a.listed[c.ID] && (c.Gang == nil || a.started[c.Gang])
 }
 
-var t0 = time.Now()
-
-func (a *attempt) trace(what string, classes []*problem.Class) {
-	if os.Getenv("TRACE") == "" || len(classes) < 4 && len(a.barriers) > 0 {
-		return
-	}
-	var placed, short int32
-	for _, c := range a.classes {
-		placed += a.Ledger.Placed(c)
-		short += a.Short(c)
-	}
-	fmt.Fprintf(os.Stderr, "%8.1fms style %d %-10s placed %d short %d classes %d groups %d arcs %d\n", time.Since(t0).Seconds()*1e3, a.style, what, placed, short, len(classes), len(a.groups.Nodes), a.router.Arcs)
-	t0 = time.Now()
-}
-
 // serve places the wanted pods of the classes.
 func (a *attempt) serve(classes []*problem.Class) {
 	pods, wanted := 0, make([]int32, len(classes))
 	for i, c := range classes {
 		pods, wanted[i] = pods+int(a.Short(c)), a.Want[c.ID]
 	}
-	a.trace("start", classes)
 	// Until repair is done, only the pods that the flow admits are wanted: the others
 	// would take the room that it gathers.
 	routes := a.route(classes, pods)
-	a.trace("route", classes)
 	a.pack(classes, routes)
-	a.trace("pack", classes)
 	a.repair(classes, pods)
 	for i, c := range classes {
 		a.Want[c.ID] = wanted[i]
 	}
 	a.Sweep(classes, ledger.Greedy)
-	a.trace("sweep", classes)
-	if a.style == pack.Tight && len(a.Waiting(classes)) > 0 {
+	if len(a.Waiting(classes)) > 0 {
 		a.Settle(classes)
-		a.trace("settle", classes)
 		a.repair(classes, pods/4+1)
 		a.Settle(classes)
-		a.trace("settle", classes)
 		a.preempt(classes)
 	}
 }
@@ -123,7 +99,9 @@ func (a *attempt) route(classes []*problem.Class, pods int) []route.Route {
 		return make([]route.Route, len(classes))
 	}
 	for i, c := range classes {
-		a.Want[c.ID] = a.Ledger.Placed(c) + routes[i].Admitted
+		if a.Want[c.ID] = a.Ledger.Placed(c) + routes[i].Admitted; routes[i].Admitted < demands[i].Pods && !a.exact {
+			a.onShortage()
+		}
 	}
 	return routes
 }
@@ -147,15 +125,16 @@ func (a *attempt) pack(classes []*problem.Class, routes []route.Route) {
 }
 
 func (a *attempt) repair(classes []*problem.Class, pods int) {
-	if a.style != pack.Tight || a.NoRepair || len(a.Waiting(classes)) == 0 {
+	if a.exact || len(a.Waiting(classes)) == 0 {
 		return
 	}
+	if a.onShortage(); a.NoRepair {
+		return
+	}
+	a.rearranged = true
 	a.Evacuate(classes, evacuateSteps*pods)
-	a.trace("evacuate", classes)
 	a.Gather(classes, gatherSteps*pods)
-	a.trace("gather", classes)
 	a.Rejoin(classes)
-	a.trace("rejoin", classes)
 }
 
 // preempt evicts for the waiting pods of the classes, and reports whether it did.
@@ -165,7 +144,7 @@ func (a *attempt) preempt(classes []*problem.Class) (evicted bool) {
 	}
 	l := a.Ledger
 	before, waiting := len(l.Evictions()), a.Waiting(classes)
-	slices.SortFunc(waiting, func(x, y *problem.Class) int { return int(l.Next(x) - l.Next(y)) })
+	slices.SortFunc(waiting, a.QueueOrder)
 	for _, c := range waiting {
 		a.evictor.Fill(c, a.Short(c), nil)
 		a.closeBrokenGangs()

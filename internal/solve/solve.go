@@ -1,17 +1,19 @@
-// Package solve runs the stages over a problem: screen, plan by the policy, plan again
-// by packing if pods wait, and then by evicting if that is allowed.
+// Package solve runs the stages over a problem: screen, plan by the policy, plan by
+// packing too if pods wait, and then by evicting if that is allowed.
 package solve
 
 import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/pack"
+	"github.com/flowsched/flowsched/internal/preempt"
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
@@ -46,37 +48,70 @@ func Solve(ctx context.Context, p *problem.Problem, options Options) *Outcome {
 
 func solve(ctx context.Context, p *problem.Problem, options Options) *Outcome {
 	l := ledger.New(p)
-	hopeless := screen(ctx, l)
-	viable := slices.DeleteFunc(slices.Clone(p.Classes), func(c *problem.Class) bool {
-		return len(c.Pods) == 0 || hopeless[c.ID] && c.Gang == nil
-	})
-	outcome := &Outcome{Ledger: l, Hopeless: hopeless}
+	o := &Outcome{Ledger: l, Hopeless: screen(ctx, l)}
 	var best *attempt
-	try := func(a *attempt) {
-		a.run()
-		outcome.Solves, outcome.Arcs = outcome.Solves+a.router.Solves, outcome.Arcs+a.router.Arcs
+	consider := func(a *attempt) {
+		o.Solves, o.Arcs = o.Solves+a.router.Solves, o.Arcs+a.router.Arcs
 		if best == nil || ctx.Err() == nil && a.better(best) {
 			best = a
 		}
 	}
 
-	if len(viable) > 0 && ctx.Err() == nil {
-		b := newBatch(ctx, l, viable, options)
-		if try(b.attempt(l, options.Policy)); best.improvable() {
-			try(b.attempt(ledger.New(p), pack.Tight))
+	if viable := withPods(p.Classes, o.Hopeless); len(viable) > 0 && ctx.Err() == nil {
+		for _, a := range newBatch(l, viable, options).plan(ctx, l) {
+			consider(a)
 		}
 	}
 	if p.Running != nil && ctx.Err() == nil && mayEvict(p, best) {
 		fresh := ledger.New(p)
-		all := slices.DeleteFunc(slices.Clone(p.Classes), func(c *problem.Class) bool { return len(c.Pods) == 0 })
-		try(newBatch(ctx, fresh, all, options).evicting(fresh))
+		consider(newBatch(fresh, withPods(p.Classes, nil), options).evict(ctx, fresh))
 	}
 	if best != nil {
-		outcome.Repacked = best.style == pack.Tight
-		best.polish()
-		outcome.Ledger, outcome.Refused = best.Ledger, best.refused
+		best.polish(ctx)
+		o.Ledger, o.Refused, o.Repacked = best.Ledger, best.refused, best.style == pack.Tight
 	}
-	return outcome
+	return o
+}
+
+// withPods returns the classes that have pods to place, less the hopeless ones outside gangs.
+func withPods(classes []*problem.Class, hopeless []bool) []*problem.Class {
+	return slices.DeleteFunc(slices.Clone(classes), func(c *problem.Class) bool {
+		return len(c.Pods) == 0 || hopeless != nil && hopeless[c.ID] && c.Gang == nil
+	})
+}
+
+// plan returns the attempt by the policy and, if that leaves pods waiting, one by tight
+// packing. The second starts on another core at the first sign of a shortage, and is
+// thrown away if it turns out not to be needed, so timing has no part in the result.
+func (b *batch) plan(ctx context.Context, l *ledger.Ledger) []*attempt {
+	tightCtx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	var tight *attempt
+	var running sync.WaitGroup
+	hopeful := b.attempt(ctx, l, b.Policy)
+	hopeful.onShortage = sync.OnceFunc(func() {
+		running.Go(func() {
+			tight = b.attempt(tightCtx, ledger.New(l.Problem), pack.Tight)
+			tight.run()
+		})
+	})
+	hopeful.run()
+	if b.exact || ctx.Err() != nil || !slices.ContainsFunc(b.classes, func(c *problem.Class) bool { return l.Left(c) > 0 }) {
+		abandon()
+		running.Wait()
+		return []*attempt{hopeful}
+	}
+	hopeful.onShortage()
+	running.Wait()
+	return []*attempt{hopeful, tight}
+}
+
+// evict returns an attempt that may evict.
+func (b *batch) evict(ctx context.Context, l *ledger.Ledger) *attempt {
+	a := b.attempt(ctx, l, pack.Tight)
+	a.evictor = preempt.New(ctx, l, b.mix, a.Picker, a.Placer)
+	a.run()
+	return a
 }
 
 // mayEvict reports whether a pod that waits outranks any running pod.
@@ -95,15 +130,6 @@ func mayEvict(p *problem.Problem, best *attempt) bool {
 		break
 	}
 	return false
-}
-
-// improvable reports whether packing might serve the queue better.
-func (a *attempt) improvable() bool {
-	l, first := a.Ledger, a.classes[0]
-	exact := len(a.barriers) == 0 && !a.NoFlow && !slices.ContainsFunc(a.classes, func(c *problem.Class) bool {
-		return !c.Plain() || !slices.Equal(c.Request, first.Request)
-	})
-	return !exact && a.Ctx.Err() == nil && slices.ContainsFunc(a.classes, func(c *problem.Class) bool { return l.Left(c) > 0 })
 }
 
 // better reports whether a serves the queue better than b. Priority by priority, it
