@@ -19,6 +19,13 @@ var (
 	ErrOverflow = errors.New("flow: overflow")
 )
 
+// The reasons why an algorithm gives up. None reaches the caller.
+var (
+	errStuck  = errors.New("flow: some excess can reach no deficit")
+	errRange  = errors.New("flow: numbers too large for this algorithm")
+	errBudget = errors.New("flow: too many steps for this algorithm")
+)
+
 // InfeasibleError proves a problem infeasible by a cut: a set of nodes that has
 // more supply than its arcs can carry away.
 type InfeasibleError struct {
@@ -30,7 +37,14 @@ type InfeasibleError struct {
 }
 
 func (e *InfeasibleError) Error() string {
-	return fmt.Sprintf("%v: %d units cannot leave a set of %d nodes", ErrInfeasible, e.Excess, len(e.Nodes))
+	return fmt.Sprintf("%v: %s cannot leave a set of %s", ErrInfeasible, count(e.Excess, "unit"), count(int64(len(e.Nodes)), "node"))
+}
+
+func count(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }
 
 // Unwrap returns [ErrInfeasible].

@@ -49,6 +49,7 @@ type Graph struct {
 	// additions at the end of supply and arcs.
 	journal []edit
 	epoch   uint64
+	id      *byte // tells this graph from any other, even one assigned over it
 }
 
 type arc struct {
@@ -77,7 +78,7 @@ func (g *Graph) Reset() {
 	*g = Graph{
 		supply: g.supply[:0], arcs: g.arcs[:0], lower: g.lower[:0], gone: g.gone[:0],
 		unswept: g.unswept[:0], freeNodes: g.freeNodes[:0], freeArcs: g.freeArcs[:0],
-		journal: g.journal[:0], epoch: g.epoch + 1,
+		journal: g.journal[:0], epoch: g.epoch + 1, id: g.id,
 	}
 }
 
@@ -97,6 +98,9 @@ func (g *Graph) AddNode(supply int64) Node {
 	if len(g.supply) == MaxSize {
 		g.fail(fmt.Errorf("%w: more than %d nodes", ErrInvalid, MaxSize))
 		return none
+	}
+	if g.id == nil {
+		g.id = new(byte)
 	}
 	g.supply = append(g.supply, supply)
 	return Node(len(g.supply) - 1)

@@ -1,25 +1,27 @@
 package flow
 
-import "math"
-
 // simplex is the primal network simplex with block search (Grigoriadis 1986) on
 // a strongly feasible tree (Cunningham 1976), which rules out cycling. A pivot
 // takes O(n+m) time; their number has no polynomial bound but is small in practice.
 //
-// It departs from the textbook in three ways. An arc outside the tree is stored
-// in the one direction in which it has room, so pricing needs no bound flag. The
-// room of a tree arc is kept at its lower node. And a pivot reprices whichever
-// side of the tree is smaller: prices then drift and may wrap around, which is
-// harmless because only their differences are read.
+// It departs from the textbook in four ways. The runners-up of a block compete
+// again in the next pivots. An arc outside the tree is stored in the one direction
+// in which it has room, so pricing needs no bound flag. The room of a tree arc is
+// kept at its lower node. And a pivot reprices whichever side of the tree is
+// smaller: prices then drift and may wrap around, which is harmless because only
+// their differences are read.
 type simplex struct {
 	*state
 	offers []offer
-	halves []half // the half that each offer stands for
-	cursor int    // next offer to price
-	block  int
+	halves []half  // the half that each offer stands for
+	cursor int     // next offer to price
+	block  int     // offers priced for a pivot
+	short  []keyed // the best offers seen lately, by reduced cost
+	keep   int     // the most that short holds
 
 	// The tree spans the nodes and an artificial root, numbered last.
-	tree       []branch
+	tree       []knot
+	branches   []branch
 	next, prev []int32 // circular preorder
 	last       []int32 // last node of the subtree in preorder
 }
@@ -30,17 +32,20 @@ type offer struct {
 	cost     int64
 }
 
-// branch joins a node to its parent.
+// knot is all that a walk up the tree waits for, and so is kept small.
+type knot struct{ parent, size int32 }
+
+// branch is the arc between a node and its parent.
 type branch struct {
-	parent, size int32
-	offer        int32 // none for an artificial arc
-	half         half  // the half that points at the parent
-	up, down     int64 // room towards the parent and away from it
+	offer    int32 // none for an artificial arc
+	half     half  // the half that points at the parent
+	up, down int64 // room towards the parent and away from it
 }
 
 // solve starts from a freshly loaded state. If the problem is infeasible it
-// leaves excess from which no deficit can be reached, and returns errStuck.
-func (s *simplex) solve(g *Graph) error {
+// leaves excess from which no deficit can be reached, and returns errStuck. Past
+// budget steps it returns errBudget.
+func (s *simplex) solve(g *Graph, budget int64) error {
 	if err := s.list(g); err != nil {
 		return err
 	}
@@ -50,86 +55,42 @@ func (s *simplex) solve(g *Graph) error {
 		if in == none {
 			return s.harvest()
 		}
+		if s.steps > budget {
+			return errBudget
+		}
 		if err := s.spend(scanned + s.pivot(in)); err != nil {
 			return err
 		}
 	}
 }
 
-// list deals the arcs out so that each block samples the whole graph.
-func (s *simplex) list(g *Graph) error {
-	m := len(g.arcs)
-	s.offers, s.halves = resize(s.offers, m)[:0], resize(s.halves, m)[:0]
-	stride := max(3, m/max(1, len(g.supply)))
-	for start := range stride {
-		for a := start; a < m; a += stride {
-			if e := &g.arcs[a]; s.pairs[a].room[0] > 0 && e.from != e.to {
-				s.offers = append(s.offers, offer{int32(e.from), int32(e.to), e.cost})
-				s.halves = append(s.halves, half(2*a))
-			}
-		}
-		if err := s.spend(m / stride); err != nil {
-			return err
-		}
-	}
-	s.cursor, s.block = 0, max(10, int(math.Sqrt(float64(len(s.offers)))))
-	return nil
-}
-
 // plant hangs every node from the root by an artificial arc that carries its excess.
 func (s *simplex) plant() {
 	n := len(s.excess)
 	root := int32(n)
-	s.tree, s.price = resize(s.tree, n+1), resize(s.price, n+1)
+	s.tree, s.branches, s.price = resize(s.tree, n+1), resize(s.branches, n), resize(s.price, n+1)
 	s.next, s.prev, s.last = resize(s.next, n+1), resize(s.prev, n+1), resize(s.last, n+1)
 	for u := range root {
-		b := branch{parent: root, size: 1, offer: none}
+		b := branch{offer: none}
 		if x := s.excess[u]; x >= 0 {
 			b.up, b.down, s.price[u] = Unlimited-x, x, 0
 		} else {
 			b.up, b.down, s.price[u] = -x, Unlimited+x, s.pathCost+1
 		}
-		s.tree[u], s.last[u] = b, u
+		s.tree[u], s.branches[u], s.last[u] = knot{root, 1}, b, u
 		s.link(u, u+1)
 	}
-	s.tree[root], s.price[root] = branch{parent: none, size: root + 1}, 0
+	s.tree[root], s.price[root] = knot{none, root + 1}, 0
 	s.link(root, 0)
 	s.last[root] = s.prev[root]
 }
 
 func (s *simplex) link(u, v int32) { s.next[u], s.prev[v] = v, u }
 
-// entering returns the best offer of the first block that has a negative one.
-func (s *simplex) entering() (in int32, scanned int) {
-	for scanned < len(s.offers) {
-		lo := s.cursor
-		hi := min(lo+s.block, len(s.offers))
-		scanned += hi - lo
-		s.cursor = hi
-		if hi == len(s.offers) {
-			s.cursor = 0
-		}
-		if i := mostNegative(s.offers[lo:hi], s.price); i != none {
-			return int32(lo + i), scanned
-		}
-	}
-	return none, scanned
-}
-
-func mostNegative(offers []offer, price []int64) int {
-	best, least := none, int64(0)
-	for i, o := range offers {
-		if c := o.cost + price[o.from] - price[o.to]; c < least {
-			best, least = i, c
-		}
-	}
-	return best
-}
-
 // pivot sends flow around the cycle that an offer closes, swaps the offer for the
 // arc that blocks, and returns the steps taken.
 func (s *simplex) pivot(in int32) (steps int) {
-	tree, o, h := s.tree, s.offers[in], s.halves[in]
+	tree, branches, o, h := s.tree, s.branches, s.offers[in], s.halves[in]
 	room := s.pairs[h>>1].room[h&1]
 
 	// Flow runs down from the apex to o.from and up again from o.to. Of the arcs
@@ -138,14 +99,14 @@ func (s *simplex) pivot(in int32) (steps int) {
 	downAt, upAt := int32(none), int32(none)
 	apex, v := o.from, o.to
 	for ; apex != v; steps++ {
-		if a, b := &tree[apex], &tree[v]; a.size < b.size {
-			if a.down < downRoom {
-				downRoom, downAt = a.down, apex
+		if a, b := tree[apex], tree[v]; a.size < b.size {
+			if down := branches[apex].down; down < downRoom {
+				downRoom, downAt = down, apex
 			}
 			apex = a.parent
 		} else {
-			if b.up <= upRoom {
-				upRoom, upAt = b.up, v
+			if up := branches[v].up; up <= upRoom {
+				upRoom, upAt = up, v
 			}
 			v = b.parent
 		}
@@ -153,12 +114,12 @@ func (s *simplex) pivot(in int32) (steps int) {
 	x := min(room, downRoom, upRoom)
 	if x > 0 {
 		for u := o.from; u != apex; u = tree[u].parent {
-			tree[u].down -= x
-			tree[u].up += x
+			branches[u].down -= x
+			branches[u].up += x
 		}
 		for u := o.to; u != apex; u = tree[u].parent {
-			tree[u].up -= x
-			tree[u].down += x
+			branches[u].up -= x
+			branches[u].down += x
 		}
 	}
 
@@ -166,7 +127,7 @@ func (s *simplex) pivot(in int32) (steps int) {
 	switch {
 	case upAt != none && upRoom == x:
 		s.retire(upAt)
-		s.regraft(upAt, o.to, apex, branch{parent: o.from, offer: in, half: h ^ 1, up: x, down: room - x})
+		s.regraft(upAt, o.to, o.from, apex, branch{offer: in, half: h ^ 1, up: x, down: room - x})
 		return steps + s.reprice(o.to, reduced)
 	case room == x:
 		s.pairs[h>>1].room[h&1], s.pairs[h>>1].room[h&1^1] = 0, room
@@ -174,7 +135,7 @@ func (s *simplex) pivot(in int32) (steps int) {
 		return steps
 	default:
 		s.retire(downAt)
-		s.regraft(downAt, o.from, apex, branch{parent: o.to, offer: in, half: h, up: room - x, down: x})
+		s.regraft(downAt, o.from, o.to, apex, branch{offer: in, half: h, up: room - x, down: x})
 		return steps + s.reprice(o.from, -reduced)
 	}
 }
@@ -187,7 +148,7 @@ func (s *simplex) reverse(i int32) {
 
 // retire writes back the room of u's tree arc and turns its offer towards room.
 func (s *simplex) retire(u int32) {
-	b := &s.tree[u]
+	b := &s.branches[u]
 	if b.offer == none {
 		return
 	}
@@ -199,10 +160,10 @@ func (s *simplex) retire(u int32) {
 }
 
 // regraft cuts off the subtree of top, makes its node u the new top, and hangs it
-// back by the branch b. The old and the new parent both lie under apex.
-func (s *simplex) regraft(top, u, apex int32, b branch) {
+// from newParent by the branch b. The old and the new parent both lie under apex.
+func (s *simplex) regraft(top, u, newParent, apex int32, b branch) {
 	tree, next, prev, last := s.tree, s.next, s.prev, s.last
-	size, oldParent, newParent := tree[top].size, tree[top].parent, b.parent
+	size, oldParent := tree[top].size, tree[top].parent
 
 	before, end := prev[top], last[top]
 	s.link(before, next[end])
@@ -217,14 +178,13 @@ func (s *simplex) regraft(top, u, apex int32, b branch) {
 	// lay before and after that child's subtree.
 	before, end = prev[u], last[u]
 	tail, after := end, next[end]
-	b.size = size
-	for w := u; ; {
-		old := tree[w]
-		tree[w] = b
+	for w, k := u, (knot{newParent, size}); ; {
+		old, arc := tree[w], s.branches[w]
+		tree[w], s.branches[w] = k, b
 		if w == top {
 			break
 		}
-		b = branch{parent: w, size: size - old.size, offer: old.offer, half: old.half ^ 1, up: old.down, down: old.up}
+		k, b = knot{w, size - old.size}, branch{offer: arc.offer, half: arc.half ^ 1, up: arc.down, down: arc.up}
 		w = old.parent
 		wBefore := prev[w]
 		s.link(tail, w)
@@ -275,7 +235,7 @@ func (s *simplex) harvest() (err error) {
 	for u := range int32(n) {
 		s.retire(u)
 		s.price[u] -= s.price[n]
-		switch b := &s.tree[u]; {
+		switch b := &s.branches[u]; {
 		case b.offer != none:
 			s.excess[u] = 0
 		case s.excess[u] >= 0:

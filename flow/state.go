@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/bits"
 )
 
 // The limits within which no algorithm overflows.
@@ -45,9 +46,12 @@ type state struct {
 // shape is what load learns about a graph.
 type shape struct {
 	maxCost  int64 // largest |cost|
+	meanCost int64 // mean |cost|
 	pathCost int64 // bound on |cost| of a simple path
 	shipped  int64 // sum of positive excesses with every arc at its lower bound
 	negative int64 // room of the arcs with negative cost, capped at MaxInt64
+	widest   int64 // largest room of an arc
+	roomBits int64 // sum over the arcs of the bit length of their room
 	sources  int   // nodes with positive excess
 	sinks    int   // nodes with negative excess
 }
@@ -116,9 +120,11 @@ func (s *state) load(g *Graph) error {
 				s.negative = addCapped(s.negative, room)
 			}
 		}
+		s.widest, s.roomBits = max(s.widest, room), s.roomBits+int64(bits.Len64(uint64(room)))
 		c := magnitude(e.cost)
 		s.maxCost, sumCost = max(s.maxCost, c), addCapped(sumCost, c)
 	}
+	s.meanCost = sumCost / int64(max(1, len(g.arcs)))
 	s.pathCost = min(sumCost, mulCapped(s.maxCost, int64(len(g.supply))))
 	if s.pathCost > maxPathCost {
 		return fmt.Errorf("%w: with costs up to %d a path may cost more than 2^60", ErrOverflow, s.maxCost)
