@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
@@ -147,4 +148,16 @@ func TestScenarios(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnUnrelatedHopelessPodChangesNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		// Its namespace would be reached by a term that selects every namespace.
+		snapshot, config := drawCluster(t, testkit.All&^testkit.Namespaces), drawConfig(t)
+		config.Preempt = false
+		before := must(flowsched.Schedule(t.Context(), snapshot, config))
+		snapshot.Pods = append(snapshot.Pods, pod("hopeless", 1<<20).asks("example.com/unheard-of", 1).priority(1000).
+			edit(func(p *v1.Pod) { p.Namespace = "unrelated" }).Pod)
+		want(t, "placements", before.Placements, must(flowsched.Schedule(t.Context(), snapshot, config)).Placements)
+	})
 }

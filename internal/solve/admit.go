@@ -42,7 +42,9 @@ func solveAdmitted(ctx context.Context, p *problem.Problem, options Options) *Ou
 	}
 	if p.Running == nil {
 		hopeless := screen(ctx, ledger.New(p))
-		demote(func(rank int32) bool { return hopeless[p.Pods[rank].Class.ID] })
+		idle := func(rank int32) bool { return hopeless[p.Pods[rank].Class.ID] }
+		units = slices.DeleteFunc(units, func(u unit) bool { return u.gang == nil && idle(u.ranks[0]) })
+		demote(idle)
 	}
 	for round := 1; ; round++ {
 		ask(ctx, p, units, options.Admit())

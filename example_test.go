@@ -1,0 +1,37 @@
+package flowsched_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/manifest"
+)
+
+// The cluster has nodes with 53 and 31 CPUs free. Placed one at a time, the pod of 30
+// would take the roomier node and strand the pod of 50.
+func Example() {
+	loaded, err := manifest.Load(manifest.Options{}, manifest.Path("testdata/cluster.yaml"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	snapshot, err := flowsched.NewSnapshot(loaded.Objects...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	plan, err := flowsched.Schedule(context.Background(), snapshot, flowsched.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, p := range plan.Placements {
+		fmt.Println(p.Name, "->", p.Node)
+	}
+	for _, p := range plan.Pending {
+		fmt.Println(p.Name, p.Reason, p.Message)
+	}
+	// Output:
+	// train -> large
+	// etl -> small
+	// render CannotFit 0/2 nodes are available: 2 Insufficient nvidia.com/gpu.
+}
