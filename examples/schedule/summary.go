@@ -75,7 +75,7 @@ func summarise(r *result, all bool) summary {
 
 	var started []flowsched.GangResult
 	for _, g := range plan.Gangs {
-		if g.Message == "" {
+		if g.Message == "" && g.Running+g.Placed >= g.Minimum {
 			started = append(started, g)
 		} else {
 			s.Gangs = append(s.Gangs, g)
