@@ -132,3 +132,17 @@ func TestLaterObjectStands(t *testing.T) {
 		check(t, "names", []string{"p-ggggg", "p-ggggh"}, names(load(t, pod+pod).Objects))
 	})
 }
+
+func TestAdmitCompletesACopy(t *testing.T) {
+	result := load(t, object("PriorityClass", "name: high", "value: 5"))
+	pod := &v1.Pod{Spec: v1.PodSpec{PriorityClassName: "high"}}
+	admitted, err := result.Admit(pod)
+	if err != nil {
+		t.Fatal(err)
+	}
+	check(t, "priority", new(int32(5)), admitted.Spec.Priority)
+	check(t, "the argument", &v1.Pod{Spec: v1.PodSpec{PriorityClassName: "high"}}, pod)
+
+	_, err = result.Admit(&v1.Pod{Spec: v1.PodSpec{RuntimeClassName: new("absent")}})
+	checkError(t, err, `RuntimeClass "absent" is not in the input`)
+}
