@@ -2,7 +2,9 @@ package flowsched_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"testing"
@@ -11,7 +13,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/solve"
 	"github.com/flowsched/flowsched/internal/synth"
+	"github.com/flowsched/flowsched/manifest"
 )
 
 func benchmarkSchedule(b *testing.B, snapshot *flowsched.Snapshot, config flowsched.Config) {
@@ -42,6 +49,40 @@ func BenchmarkGrowth(b *testing.B) {
 		for _, scale := range []float64{1, 10} {
 			b.Run(fmt.Sprintf("%s/scale=%v", name, scale), func(b *testing.B) { benchmarkSchedule(b, scenario(name, scale), flowsched.Config{}) })
 		}
+	}
+}
+
+// BenchmarkStages shows what flow and repair each earn, on the scenarios where room is
+// short and on any manifests named after -args.
+func BenchmarkStages(b *testing.B) {
+	for _, name := range append([]string{"contended", "tight", "mixed"}, flag.Args()...) {
+		b.Run(filepath.Base(name), func(b *testing.B) {
+			var snapshot *flowsched.Snapshot
+			if slices.Contains(synth.Names(), name) {
+				snapshot = scenario(name, 1)
+			} else {
+				snapshot = must(flowsched.NewSnapshot(must(manifest.Load(manifest.Options{}, manifest.Path(name))).Objects...))
+			}
+			state := must(cluster.Load(b.Context(), (*model.Snapshot)(snapshot), ""))
+			p := must(problem.Compile(b.Context(), state, state.Pending(), problem.Options{}))
+			for _, stages := range []struct {
+				name    string
+				options solve.Options
+			}{
+				{"greedy", solve.Options{NoFlow: true, NoRepair: true}},
+				{"flow", solve.Options{NoRepair: true}},
+				{"repair", solve.Options{NoFlow: true}},
+				{"flow+repair", solve.Options{}},
+			} {
+				b.Run(stages.name, func(b *testing.B) {
+					var outcome *solve.Outcome
+					for b.Loop() {
+						outcome = solve.Solve(b.Context(), p, stages.options)
+					}
+					b.ReportMetric(float64(len(outcome.Order())), "placed")
+				})
+			}
+		})
 	}
 }
 

@@ -103,6 +103,10 @@ func (e *Evictor) short(g *problem.RunningGang, more []*cluster.Pod) bool {
 		if lost++; g.Gang == nil || g.Need > 0 || lost > g.Counted-g.Minimum {
 			return true
 		}
+		// New members go by one domain's running members, so those must not be the last to leave it.
+		if pending := e.pending[g.Key]; pending != nil && pending.Split {
+			return true
+		}
 		task := gang.TaskOf(pod.Object)
 		if spare, limited := g.TaskSpare[task]; limited {
 			if byTask[task]++; byTask[task] > spare {

@@ -148,6 +148,7 @@ func (c *compiler) memberCounter(index int, key string, required bool) int32 {
 			}
 		}
 	}
+	g.Split = g.Split || required && len(byDomain) > 1
 	var bound []*cluster.Pod
 	for _, domain := range slices.Sorted(maps.Keys(byDomain)) {
 		if !required {

@@ -208,6 +208,8 @@ type Gang struct {
 	// Ties are the topologies of which it must or would share a domain: required
 	// ones first, and wider before narrower.
 	Ties []Tie
+	// Split reports that its running members are in several domains of a required key.
+	Split bool
 	// Reserve is what must be free across the cluster before it starts.
 	Reserve []Ask
 }
