@@ -18,8 +18,8 @@ const (
 	// many sources or many saturated arcs. It hands a graph whose scaled costs or
 	// summed capacities do not fit in 64 bits to the simplex.
 	CostScaling
-	// NetworkSimplex is the faster on small graphs and on lightly loaded ones
-	// with few sources and sinks.
+	// NetworkSimplex is the faster on small graphs, on shallow ones of moderate
+	// size, and on lightly loaded ones with few sources and sinks.
 	NetworkSimplex
 )
 
@@ -50,13 +50,27 @@ func (a *Algorithm) UnmarshalText(text []byte) error {
 // to cost scaling, whose time has a polynomial bound.
 const simplexSteps = 4000
 
-// favoursSimplex predicts the faster algorithm for a freshly loaded state.
-func (s *state) favoursSimplex() bool {
-	n, m := len(s.supply), len(s.pairs)
-	if n <= 2000 || m == 0 {
-		return true
-	}
+// favoursSimplex predicts the faster algorithm for a freshly loaded state. The
+// thresholds are where the two cross on the families of BenchmarkSolve.
+func (s *state) favoursSimplex(g *Graph) bool {
+	n, m := len(g.supply), len(g.arcs)
 	terminals := max(s.sources, s.sinks, 1)
-	light := bits.Len64(uint64(s.shipped/int64(terminals))) <= int(s.roomBits/int64(m))+4
-	return light && terminals <= n/16
+	switch {
+	case m <= 4000:
+		return true
+	case m/n > 1000: // parallel arcs, which the simplex fills one pivot at a time
+		return false
+	case n <= 100_000 && terminals <= n/16 && bits.Len64(uint64(s.shipped/int64(terminals))) <= int(s.roomBits/int64(m))+4:
+		return true // a few typical arcs carry a source's supply, so few fill up
+	case n > 25_000 || m > 300_000:
+		return false
+	}
+	// Where many arcs touch a source or sink, paths and pivots are short.
+	touching := 0
+	for _, e := range g.arcs {
+		if e.from != none && s.excess[e.from]|s.excess[e.to] != 0 {
+			touching++
+		}
+	}
+	return touching >= m/8
 }

@@ -91,7 +91,7 @@ func (s *Solver) cold(g *Graph) (Algorithm, error) {
 	algorithm, budget := s.Algorithm, int64(math.MaxInt64)
 	if algorithm == Auto {
 		algorithm = CostScaling
-		if s.state.favoursSimplex() {
+		if s.state.favoursSimplex(g) {
 			algorithm, budget = NetworkSimplex, s.state.steps+simplexSteps*int64(len(g.arcs))
 		}
 	}
