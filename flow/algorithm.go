@@ -60,7 +60,7 @@ func (s *state) favoursSimplex(g *Graph) bool {
 		return true
 	case m/n > 1000: // parallel arcs, which the simplex fills one pivot at a time
 		return false
-	case n <= 100_000 && terminals <= n/16 && bits.Len64(uint64(s.shipped/int64(terminals))) <= int(s.roomBits/int64(m))+4:
+	case n <= 100_000 && s.fewTerminals() && bits.Len64(uint64(s.shipped/int64(terminals))) <= int(s.roomBits/int64(m))+4:
 		return true // a few typical arcs carry a source's supply, so few fill up
 	case n > 25_000 || m > 300_000:
 		return false

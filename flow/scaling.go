@@ -23,16 +23,17 @@ type scaling struct {
 
 	rank    []int32 // scratch of updatePrices
 	buckets buckets
-	touched int32 // keeps prefetch's loads from being optimised away
+	touched int32 // keeps loads that only warm the cache from being optimised away
 
 	forest forest // scratch of refinePrices
 }
 
 // Chosen with BenchmarkSolve.
 const (
-	phaseShift = 4 // a phase divides ε by 16; 8 and 32 are about as fast
-	maxPath    = 4 // halves in a partial augmentation
-	easyRounds = 4 // global updates of a phase that come every 2n relabels, not every n
+	phaseShift = 4  // a phase divides ε by 16; 8 and 32 are about as fast
+	maxPath    = 4  // halves in a partial augmentation
+	shortRow   = 32 // slots that cost little to read again while they are in the cache
+	easyRounds = 4  // global updates of a phase that come every 2n relabels, not every n
 )
 
 // minPrice leaves room for a reduced cost and one more global update.
@@ -74,9 +75,17 @@ func (s *scaling) phases() error {
 
 	// The flow is likely to be optimal once ε is a small part of the mean cost, or of
 	// one unit. The phases are laid out so that one of them ends just there.
-	likely := max(0, bits.Len64(uint64(max(s.meanCost*s.scale/1024, s.scale/4)))-1)
+	likely := max(0, bits.Len64(uint64(max(s.meanCost*s.scale/4096, s.scale/8)))-1)
 	top := bits.Len64(uint64(s.maxCost * s.scale))
-	for s.shift = likely + max(0, top-likely-phaseShift)/phaseShift*phaseShift; ; s.shift = max(0, s.shift-phaseShift) {
+	first := likely + max(0, top-likely-phaseShift)/phaseShift*phaseShift
+	if s.fewTerminals() && first < top-phaseShift-1 {
+		// Excess has far to go, and finds a first way sooner with a coarse ε.
+		s.shift = top - phaseShift
+		if err := s.phase(); err != nil {
+			return err
+		}
+	}
+	for s.shift = first; ; s.shift = max(0, s.shift-phaseShift) {
 		before := s.steps
 		if err := s.phase(); err != nil {
 			return err
@@ -118,24 +127,24 @@ func (s *scaling) phase() error {
 	}
 	s.active.reset(len(s.rows))
 	for u := range int32(len(s.rows)) {
+		s.current[u] = s.rows[u].first
 		if s.excess[u] > 0 {
 			s.active.push(u)
 		}
 	}
-	for round := 0; s.active.size > 0; round++ {
-		if err := s.updatePrices(); err != nil {
-			return err
-		}
+	for round := 0; ; round++ {
 		// A phase that drags on has long paths, which gain most from updates.
 		relabels := len(s.rows)
 		if round < easyRounds {
 			relabels *= 2
 		}
-		if err := s.discharge(relabels); err != nil {
+		if err := s.discharge(relabels); err != nil || s.active.size == 0 {
+			return err
+		}
+		if err := s.updatePrices(); err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 // saturate fills every admissible half.
@@ -156,94 +165,4 @@ func (s *scaling) saturate() error {
 		}
 	}
 	return nil
-}
-
-// discharge moves excess until none is left or it has used up its relabels. From
-// the first active node it grows a path of admissible halves, relabels and backs
-// up at a dead end, and pushes once the path is long or reaches a deficit.
-func (s *scaling) discharge(relabels int) error {
-	var path [maxPath + 1]slot // path[0] holds only the node at which it starts
-	slots, rows, price, excess, current := s.slots, s.rows, s.price, s.excess, s.current
-	scale, epsilon := s.scale, int64(1)<<s.shift
-	for k := 0; relabels > 0; {
-		if k == 0 {
-			for s.active.size > 0 && excess[s.active.front()] <= 0 {
-				s.active.pop()
-			}
-			if s.active.size == 0 {
-				break
-			}
-			path[0].head = s.active.front()
-		}
-		u := path[k].head
-		r, own := rows[u], price[u]
-		from := min(current[u], r.mid)
-		i, best := firstAbove(slots[from:r.mid], price, scale, own)
-		if i == none && from > r.first { // a push may have moved a slot behind current
-			var earlier int64
-			i, earlier = firstAbove(slots[r.first:from], price, scale, own)
-			from, best = r.first, max(best, earlier)
-		}
-
-		steps := i + 1
-		if i == none {
-			if r.mid == r.first { // no way on: just close the way in
-				if k == 0 {
-					return errStuck
-				}
-				best = own
-			}
-			if best < minPrice {
-				return errRange
-			}
-			price[u], current[u] = best-epsilon, r.first
-			k, steps = max(k-1, 0), int(r.mid-r.first)+1
-			relabels--
-		} else {
-			current[u] = from + int32(i)
-			k++
-			path[k] = slots[current[u]]
-			if k == maxPath || excess[path[k].head] < 0 {
-				s.augment(path[:k+1])
-				k = 0
-			}
-		}
-		if err := s.spend(steps); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// firstAbove returns the first slot that is admissible for a node of price own.
-// Failing that it returns none, and the price below which one would be.
-func firstAbove(slots []slot, price []int64, scale, own int64) (int, int64) {
-	best := int64(math.MinInt64)
-	for i := range slots {
-		p := price[slots[i].head] - slots[i].cost*scale
-		if p > own {
-			return i, 0
-		}
-		best = max(best, p)
-	}
-	return none, best
-}
-
-// augment pushes as much as it can over each half of a path in turn.
-func (s *scaling) augment(path []slot) {
-	u, excess := path[0].head, s.excess
-	for _, e := range path[1:] {
-		if x := min(excess[u], s.room(e.half())); x > 0 {
-			s.push(u, e.head, e.half(), x)
-			excess[u] -= x
-			excess[e.head] += x
-		}
-		if excess[u] > 0 {
-			s.active.push(u)
-		}
-		u = e.head
-	}
-	if excess[u] > 0 {
-		s.active.push(u)
-	}
 }

@@ -189,3 +189,6 @@ func (s *state) sumCost(g *Graph) {
 		}
 	}
 }
+
+// fewTerminals reports whether most nodes only pass flow on.
+func (s *state) fewTerminals() bool { return max(s.sources, s.sinks) <= len(s.supply)/16 }
