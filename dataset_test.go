@@ -2,6 +2,7 @@ package flowsched_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -62,7 +63,7 @@ func datasetPods(n int, sched string, claims ...string) (pods []metav1.Object) {
 // against their nearness, so that no tie-break by name gives the right answer.
 func datasetPlace(t *testing.T, policy flowsched.Policy, pods []metav1.Object) map[string]int {
 	t.Helper()
-	objects := append(pods,
+	objects := append(slices.Clone(pods),
 		datasetNode("a-far", "east", "east-1", "text"),
 		datasetNode("b-region", "west", "west-2"),
 		datasetNode("c-zone", "west", "west-1"),

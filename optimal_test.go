@@ -20,14 +20,16 @@ func inAnyGang(pod *v1.Pod) bool {
 // everyAssignment calls visit with each way to give each pod a node, or -1 for none.
 func everyAssignment(pods, nodes int, visit func(on []int)) {
 	on := slices.Repeat([]int{-1}, pods)
-	for i := 0; i < pods; {
+	for {
 		visit(on)
-		for i = 0; i < pods; i++ {
-			if on[i]++; on[i] < nodes {
-				break
-			}
+		i := 0
+		for ; i < pods && on[i] == nodes-1; i++ {
 			on[i] = -1
 		}
+		if i == pods {
+			return
+		}
+		on[i]++
 	}
 }
 

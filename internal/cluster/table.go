@@ -47,11 +47,11 @@ func (s *State) Table() *Table {
 	}
 	t.Index = affinity.NewNodes(t.Nodes)
 	t.perNode = sync.OnceValue(func() *Topology {
-		own := &Topology{Domain: make([]int32, len(t.Nodes)), Domains: len(t.Nodes), Nodes: labels.FullBitset(len(t.Nodes)), PerNode: true}
-		for n := range own.Domain {
-			own.Domain[n] = int32(n)
+		domain := make([]int32, len(t.Nodes))
+		for n := range domain {
+			domain[n] = int32(n)
 		}
-		return own
+		return newTopology("", domain, len(domain), labels.FullBitset(len(domain)))
 	})
 	s.table = t
 	return t
@@ -99,6 +99,29 @@ type Topology struct {
 	Domains int
 	Nodes   labels.Bitset // those that have the label
 	PerNode bool          // no two nodes share a domain
+
+	members func() [][]int32 // by domain
+}
+
+func newTopology(key string, domain []int32, domains int, nodes labels.Bitset) *Topology {
+	return &Topology{key, domain, domains, nodes, nodes.Count() == domains, sync.OnceValue(func() [][]int32 {
+		members := make([][]int32, domains)
+		for node := range nodes.All() {
+			members[domain[node]] = append(members[domain[node]], int32(node))
+		}
+		return members
+	})}
+}
+
+// NodesIn returns the nodes of some domains.
+func (t *Topology) NodesIn(domains ...int32) labels.Bitset {
+	nodes := labels.NewBitset(len(t.Domain))
+	for _, domain := range domains {
+		for _, node := range t.members()[domain] {
+			nodes.Add(int(node))
+		}
+	}
+	return nodes
 }
 
 // Topology returns the partition by a label key.
@@ -106,7 +129,7 @@ func (t *Table) Topology(key string) *Topology {
 	return t.topologies.get(key, func() *Topology {
 		domain, values := t.Index.Labels().Domains(key)
 		nodes := t.Index.Labels().Select(labels.Selector{{Key: key, Operator: labels.Exists}})
-		return &Topology{key, domain, len(values), nodes, nodes.Count() == len(values)}
+		return newTopology(key, domain, len(values), nodes)
 	})
 }
 

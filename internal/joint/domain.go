@@ -3,6 +3,7 @@ package joint
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/problem"
@@ -11,10 +12,9 @@ import (
 
 // domain is one value of a tie's topology.
 type domain struct {
-	nodes   []int32
+	id      int32
 	settled bool  // holds pods that the tie is about
-	whole   bool  // might hold every pod of the roles, not only the goal's
-	room    int32 // an upper bound on the tied pods that it holds
+	room    int32 // an upper bound on the tied pods that it holds, not only the goal's
 	slots   int64 // for the largest tied role
 	cost    int64 // of its cheapest node to that role
 }
@@ -29,13 +29,10 @@ func before(a, b bool) int {
 	return 1
 }
 
-// tighter puts first the domain that leaves the roomy ones free.
-func tighter(a, b domain) int {
-	return cmp.Or(before(a.settled, b.settled), before(a.whole, b.whole), cmp.Compare(b.room, a.room), cmp.Compare(a.cost, b.cost), cmp.Compare(a.slots, b.slots))
-}
-
+// roomier puts first the domain that holds the most of the pods and, among those, the
+// tightest, which leaves the roomy ones free.
 func roomier(a, b domain) int {
-	return cmp.Or(before(a.settled, b.settled), cmp.Compare(b.room, a.room), cmp.Compare(a.slots, b.slots))
+	return cmp.Or(before(a.settled, b.settled), cmp.Compare(b.room, a.room), cmp.Compare(a.cost, b.cost), cmp.Compare(a.slots, b.slots), cmp.Compare(a.id, b.id))
 }
 
 // tie meets the goal in one domain of each tie if it can, and in few domains of the
@@ -46,7 +43,7 @@ func (p *Placer) tie(ties []problem.Tie, within scope) bool {
 	}
 	tie, need := ties[0], p.Total
 	for _, role := range p.Roles {
-		if !slices.Contains(tie.Classes, role.Class) {
+		if !tie.Classes[role.Class] {
 			need -= p.ledger.Left(role.Class)
 		}
 	}
@@ -54,7 +51,7 @@ func (p *Placer) tie(ties []problem.Tie, within scope) bool {
 		return p.ctx.Err() == nil && p.tie(ties[1:], p.narrow(within, tie, domains))
 	}
 	domains := p.survey(tie, within)
-	slices.SortStableFunc(domains, tighter)
+	slices.SortFunc(domains, roomier)
 	for i, d := range domains {
 		// Beside running members, another domain would be a second one.
 		if d.room >= need && (d.settled || !domains[0].settled) && try(domains[i:i+1]) {
@@ -62,7 +59,6 @@ func (p *Placer) tie(ties []problem.Tie, within scope) bool {
 		}
 	}
 	if !tie.Required {
-		slices.SortStableFunc(domains, roomier)
 		var room int32
 		for count, stride := 1, 1; count <= len(domains); count++ {
 			if room += domains[count-1].room; room >= need && count > 1 && count%stride == 0 {
@@ -82,41 +78,41 @@ func (p *Placer) tie(ties []problem.Tie, within scope) bool {
 }
 
 // survey measures the domains that have room for any tied role.
-func (p *Placer) survey(tie problem.Tie, within scope) []domain {
-	domains, slots := make([]domain, tie.Domains), make([]int64, tie.Domains)
-	var pods int32
+func (p *Placer) survey(tie problem.Tie, within scope) (domains []domain) {
+	if p.indexOf == nil {
+		p.indexOf = make([]int32, len(p.ledger.Nodes))
+	}
+	var slots []int64 // by index into domains, for one role
+	largest := true
 	for i, role := range p.Roles {
 		c := role.Class
-		if !slices.Contains(tie.Classes, c) {
+		if !tie.Classes[c] {
 			continue
 		}
 		clear(slots)
-		largest := pods == 0
 		for node := range p.allowed(c, within[i]) {
-			if d := tie.Domain[node]; d >= 0 {
-				n := int64(p.ledger.Slots(c, node))
-				if largest && n > 0 && (slots[d] == 0 || c.Nodes.Cost(node) < domains[d].cost) {
-					domains[d].cost = c.Nodes.Cost(node)
-				}
-				slots[d] += n
+			id, n := tie.Domain[node], int64(p.ledger.Slots(c, node))
+			if id < 0 || n == 0 {
+				continue
+			}
+			if p.indexOf[id] == 0 {
+				domains, slots = append(domains, domain{id: id, settled: p.ledger.Tally(tie.Counter).Get(id) > 0, cost: math.MaxInt64}), append(slots, 0)
+				p.indexOf[id] = int32(len(domains))
+			}
+			at := p.indexOf[id] - 1
+			if slots[at] += n; largest {
+				domains[at].slots, domains[at].cost = slots[at], min(domains[at].cost, c.Nodes.Cost(node))
 			}
 		}
-		for d := range domains {
-			if domains[d].room += int32(min(slots[d], int64(p.ledger.Left(c)))); largest {
-				domains[d].slots = slots[d]
-			}
+		for at := range domains {
+			domains[at].room += int32(min(slots[at], int64(p.ledger.Left(c))))
 		}
-		pods += p.ledger.Left(c)
+		largest = false
 	}
-	for node, d := range tie.Domain {
-		if d >= 0 && domains[d].room > 0 {
-			domains[d].nodes = append(domains[d].nodes, int32(node))
-		}
+	for _, d := range domains {
+		p.indexOf[d.id] = 0
 	}
-	for d := range domains {
-		domains[d].settled, domains[d].whole = p.ledger.Tally(tie.Counter).Get(int32(d)) > 0, domains[d].room == pods
-	}
-	return slices.DeleteFunc(domains, func(d domain) bool { return d.room == 0 })
+	return domains
 }
 
 // allowed yields the nodes of a set, or of the cluster, that pass the class's node rules.
@@ -135,15 +131,14 @@ func (p *Placer) allowed(c *problem.Class, within labels.Bitset) iter.Seq[int32]
 
 // narrow confines the tied roles to the domains.
 func (p *Placer) narrow(within scope, tie problem.Tie, domains []domain) scope {
-	nodes := labels.NewBitset(len(p.ledger.Nodes))
-	for _, d := range domains {
-		for _, node := range d.nodes {
-			nodes.Add(int(node))
-		}
+	ids := make([]int32, len(domains))
+	for i, d := range domains {
+		ids[i] = d.id
 	}
+	nodes := tie.NodesIn(ids...)
 	narrowed := slices.Clone(within)
 	for i, role := range p.Roles {
-		if !slices.Contains(tie.Classes, role.Class) {
+		if !tie.Classes[role.Class] {
 			continue
 		}
 		if narrowed[i] = nodes; within[i] != nil {

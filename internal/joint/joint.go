@@ -41,6 +41,8 @@ type Placer struct {
 	reserve int // search steps left for all goals
 	steps   int // and for this one
 
+	indexOf []int32 // by domain, during a survey
+
 	Goal
 	start []int32 // by role: how many were placed before
 }
@@ -138,7 +140,7 @@ func (s *progress) add(task int, pods int32) {
 func (p *Placer) fill(within scope) bool {
 	several := len(p.Roles) > 1
 	for _, plan := range []greed{firstMembers, largestFirst, smallestFirst} {
-		if mark := p.ledger.Begin(); p.ledger.End(mark, p.greedy(within, plan) == 0) {
+		if mark := p.ledger.Begin(); p.ledger.End(mark, p.greedy(within, plan, true) == 0) {
 			return true
 		}
 		if !several {
@@ -157,11 +159,15 @@ const (
 	smallestFirst
 )
 
-// greedy places what it can towards the goal, and returns how many pods it is short.
-func (p *Placer) greedy(within scope, plan greed) int32 {
-	state := p.newProgress()
+// greedy places what it can towards the goal, and returns how many pods it is short. If
+// hasty, it stops once too many have found no room for the goal to be met.
+func (p *Placer) greedy(within scope, plan greed, hasty bool) int32 {
+	state, spare := p.newProgress(), -p.Total
+	for _, role := range p.Roles {
+		spare += p.ledger.Left(role.Class)
+	}
 	// Go round again for roles that wait for a partner, or for their turn in a spread.
-	for before := int32(-1); state.total > 0 && state.total != before; {
+	for before, round := int32(-1), 0; state.total > 0 && state.total != before; round++ {
 		before = state.total
 		for i := range p.Roles {
 			if plan == smallestFirst {
@@ -172,8 +178,15 @@ func (p *Placer) greedy(within scope, plan greed) int32 {
 			if plan == firstMembers {
 				pods = p.start[i] + role.First - p.ledger.Placed(role.Class)
 			}
-			if pods > 0 {
-				state.add(role.Task, p.picker.Fill(role.Class, pods, within[i], p.Stage))
+			patient := role.Class.Ordered || p.ledger.Reserved != nil
+			if pods <= 0 || round > 0 && !patient {
+				continue
+			}
+			placed := p.picker.Fill(role.Class, pods, within[i], p.Stage)
+			if state.add(role.Task, placed); hasty && !patient {
+				if spare -= pods - placed; spare < 0 {
+					return state.total
+				}
 			}
 		}
 	}
@@ -190,7 +203,7 @@ type Attempt struct {
 }
 
 // Approach places as much of a goal as greed can, in the roomiest domains that it
-// requires. The caller undoes that.
+// requires. Undoing that is up to the caller.
 func (p *Placer) Approach(goal Goal) (a Attempt) {
 	p.begin(goal)
 	within := make(scope, len(p.Roles))
@@ -205,12 +218,12 @@ func (p *Placer) Approach(goal Goal) (a Attempt) {
 	best, fewest := firstMembers, p.Total+1
 	for _, plan := range []greed{firstMembers, smallestFirst}[:min(len(p.Roles), 2)] {
 		mark := p.ledger.Begin()
-		if short := p.greedy(within, plan); short < fewest {
+		if short := p.greedy(within, plan, false); short < fewest {
 			best, fewest = plan, short
 		}
 		p.ledger.End(mark, false)
 	}
-	a.Short = p.greedy(within, best)
+	a.Short = p.greedy(within, best, false)
 	for i, role := range p.Roles {
 		if missing := p.start[i] + role.First - p.ledger.Placed(role.Class); missing > 0 && a.Class == nil {
 			a.Class, a.Missing, a.Nodes = role.Class, min(missing, a.Short), within[i]

@@ -5,6 +5,7 @@ package pack
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
@@ -57,6 +58,11 @@ type Picker struct {
 	cursors []cursor // by area
 	open    heap     // of areas
 	areas   []Area
+	scope   struct { // the last, which the members of a gang mostly share
+		set    *problem.NodeSet
+		within labels.Bitset
+		areas  []Area
+	}
 }
 
 // cursor walks one area from its best node on.
@@ -88,24 +94,33 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage led
 		p.ledger.Place(c, node, stage)
 		return 1
 	}
-	p.areas = p.areas[:0]
 	if within == nil {
+		p.areas = p.areas[:0]
 		for _, offer := range p.groups.Offers[c.Nodes] {
 			p.areas = append(p.areas, Area{Offer: offer, Quota: math.MaxInt32})
 		}
 		return p.FillAreas(c, n, p.areas, stage)
 	}
+	if p.scope.set != c.Nodes || !slices.Equal(p.scope.within, within) {
+		p.scope.set, p.scope.within, p.scope.areas = c.Nodes, within, p.areasWithin(c.Nodes, within)
+	}
+	p.areas = append(p.areas[:0], p.scope.areas...)
+	return p.FillAreas(c, n, p.areas, stage)
+}
+
+func (p *Picker) areasWithin(set *problem.NodeSet, within labels.Bitset) (areas []Area) {
 	areaOf := map[int32]int{}
 	for i := range within.All() {
-		if node, group := int32(i), p.groups.Of[i]; c.Nodes.Allowed.Has(i) {
-			if _, ok := areaOf[group]; !ok {
-				areaOf[group] = len(p.areas)
-				p.areas = append(p.areas, Area{Offer: problem.Offer{Group: group, Cost: c.Nodes.Cost(node)}, Quota: math.MaxInt32})
+		if node, group := int32(i), p.groups.Of[i]; set.Allowed.Has(i) {
+			at, ok := areaOf[group]
+			if !ok {
+				at, areaOf[group] = len(areas), len(areas)
+				areas = append(areas, Area{Offer: problem.Offer{Group: group, Cost: set.Cost(node)}, Quota: math.MaxInt32})
 			}
-			p.areas[areaOf[group]].Nodes = append(p.areas[areaOf[group]].Nodes, node)
+			areas[at].Nodes = append(areas[at].Nodes, node)
 		}
 	}
-	return p.FillAreas(c, n, p.areas, stage)
+	return areas
 }
 
 // FillAreas is Fill over areas that the class is allowed. It uses up their quotas.

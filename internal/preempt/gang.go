@@ -27,19 +27,10 @@ func (e *Evictor) Gang(goal joint.Goal) bool {
 
 // inOneDomain tries each domain of a tie, and keeps the least harmful.
 func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
-	members := make([][]int, tie.Domains)
-	for node, domain := range tie.Domain {
-		if domain >= 0 {
-			members[domain] = append(members[domain], node)
-		}
-	}
 	var best labels.Bitset
 	var least harm
-	for _, nodes := range members {
-		within := labels.NewBitset(len(e.ledger.Nodes))
-		for _, node := range nodes {
-			within.Add(node)
-		}
+	for domain := range int32(tie.Domains) {
+		within := tie.NodesIn(domain)
 		if h, ok := e.memberwise(goal, tie, within, false); ok && (best == nil || h.compare(least) < 0) {
 			best, least = within, h
 		}
@@ -59,7 +50,7 @@ func (e *Evictor) memberwise(goal joint.Goal, tie problem.Tie, within labels.Bit
 	for before := int32(-1); short > 0 && short != before; {
 		before = short
 		for _, role := range goal.Roles {
-			if pods := role.First - l.Placed(role.Class); pods > 0 && slices.Contains(tie.Classes, role.Class) {
+			if pods := role.First - l.Placed(role.Class); pods > 0 && tie.Classes[role.Class] {
 				short -= e.Fill(role.Class, pods, within)
 			} else if pods > 0 {
 				short -= e.Fill(role.Class, pods, nil)

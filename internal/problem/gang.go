@@ -173,21 +173,17 @@ func (p *Problem) Ties(classes []*Class) (ties []Tie) {
 	add := func(class *Class, counter int32, required bool) {
 		t := p.Counters[counter].Topology
 		i := slices.IndexFunc(ties, func(tie Tie) bool { return tie.Topology == t && tie.Required == required })
+		if i >= 0 && len(ties[i].Classes) == len(classes) {
+			return
+		}
 		for _, other := range p.Counters[counter].Adders {
 			if !among[other] {
 				continue
 			}
 			if i < 0 {
-				i, ties = len(ties), append(ties, Tie{Topology: t, Required: required, Counter: counter})
+				i, ties = len(ties), append(ties, Tie{t, required, counter, map[*Class]bool{}})
 			}
-			for _, tied := range []*Class{class, other} {
-				if !slices.Contains(ties[i].Classes, tied) {
-					ties[i].Classes = append(ties[i].Classes, tied)
-				}
-			}
-			if len(ties[i].Classes) == len(classes) {
-				return
-			}
+			ties[i].Classes[class], ties[i].Classes[other] = true, true
 		}
 	}
 	for _, class := range classes {

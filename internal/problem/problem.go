@@ -219,5 +219,5 @@ type Tie struct {
 	*cluster.Topology
 	Required bool
 	Counter  int32 // counts the pods that have settled the domain
-	Classes  []*Class
+	Classes  map[*Class]bool
 }

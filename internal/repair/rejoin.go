@@ -6,6 +6,7 @@ import (
 	"github.com/flowsched/flowsched/internal/joint"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 const (
@@ -15,10 +16,16 @@ const (
 	maxCircle = 64
 )
 
+type rejoining struct {
+	*Bench
+	steps int
+}
+
 // Rejoin helps pods stranded by the choices of their partners. It lifts every circle
 // of classes that hard rules link to a waiting pod, and places it again as a whole
-// with more pods.
-func (b *Bench) Rejoin(classes []*problem.Class) {
+// with more pods. Each try uses up a step for each node and pod.
+func (b *Bench) Rejoin(classes []*problem.Class, steps int) {
+	r := &rejoining{b, steps}
 	done := map[*problem.Class]bool{}
 	var pods int32
 	for _, c := range classes {
@@ -26,11 +33,11 @@ func (b *Bench) Rejoin(classes []*problem.Class) {
 	}
 	for _, c := range b.Waiting(classes) {
 		if !done[c] && len(c.Rules) > 0 {
-			b.regrow(b.circle([]*problem.Class{c}, done))
+			r.regrow(b.circle([]*problem.Class{c}, done))
 		}
 	}
 	if pods <= tinyPods && len(b.Waiting(classes)) > 0 {
-		b.regrow(b.circle(slices.Clone(classes), map[*problem.Class]bool{}))
+		r.regrow(b.circle(slices.Clone(classes), map[*problem.Class]bool{}))
 	}
 }
 
@@ -65,31 +72,31 @@ func (b *Bench) circle(classes []*problem.Class, seen map[*problem.Class]bool) [
 }
 
 // regrow tries the circle with all its waiting pods, and then with one more at a time.
-func (b *Bench) regrow(circle []*problem.Class) {
+func (r *rejoining) regrow(circle []*problem.Class) {
 	// A gang's domain, a nominee's reservation and a claim's volume are settled for good.
 	settled := func(c *problem.Class) bool {
-		return b.Ledger.Placed(c) > 0 && (c.Gang != nil || c.Nominated >= 0 || c.Need != nil && c.Need.Ordered)
+		return r.Ledger.Placed(c) > 0 && (c.Gang != nil || c.Nominated >= 0 || c.Need != nil && c.Need.Ordered)
 	}
 	if len(circle) > maxCircle || slices.ContainsFunc(circle, func(c *problem.Class) bool { return settled(c) && c.Ordered }) {
 		return
 	}
 	circle = slices.DeleteFunc(circle, settled)
-	if b.replace(circle, b.Short) {
+	if r.replace(circle, r.Short) {
 		return
 	}
-	waiting := b.Waiting(circle)
-	slices.SortFunc(waiting, b.QueueOrder)
+	waiting := r.Waiting(circle)
+	slices.SortFunc(waiting, r.QueueOrder)
 	for _, c := range waiting {
 		// Doubling finds a domain that holds many more in few tries.
-		for more, tries := int32(1), 0; more > 0 && b.Short(c) > 0 && tries < 2*tinyPods; tries++ {
-			pods := min(more, b.Short(c))
+		for more, tries := int32(1), 0; more > 0 && r.Short(c) > 0 && tries < 2*tinyPods; tries++ {
+			pods := min(more, r.Short(c))
 			extra := func(other *problem.Class) int32 {
 				if other == c {
 					return pods
 				}
 				return 0
 			}
-			if more = 2 * pods; !b.replace(circle, extra) {
+			if more = 2 * pods; !r.replace(circle, extra) {
 				more = pods / 2
 			}
 		}
@@ -97,8 +104,8 @@ func (b *Bench) regrow(circle []*problem.Class) {
 }
 
 // replace places the circle afresh with some more pods of each class, or changes nothing.
-func (b *Bench) replace(circle []*problem.Class, more func(*problem.Class) int32) bool {
-	l := b.Ledger
+func (r *rejoining) replace(circle []*problem.Class, more func(*problem.Class) int32) bool {
+	l := r.Ledger
 	goal := joint.Goal{Stage: ledger.Repair}
 	var classes []*problem.Class
 	for _, c := range circle {
@@ -107,19 +114,42 @@ func (b *Bench) replace(circle []*problem.Class, more func(*problem.Class) int32
 			goal.Tasks, goal.Total, classes = append(goal.Tasks, pods), goal.Total+pods, append(classes, c)
 		}
 	}
+	if r.steps -= len(l.Nodes) + int(goal.Total); r.steps < 0 {
+		return false
+	}
 	goal.Ties = slices.DeleteFunc(l.Ties(classes), func(tie problem.Tie) bool { return !tie.Required })
 	mark := l.Begin()
 	stages := make([][]ledger.Stage, len(classes))
 	for i, c := range classes {
-		stages[i] = b.lift(c)
+		stages[i] = r.lift(c)
 	}
-	if !l.End(mark, b.Ctx.Err() == nil && b.Placer.Place(goal)) {
+	if !l.End(mark, r.Ctx.Err() == nil && r.Placer.Place(goal)) {
 		return false
 	}
 	for i, c := range classes {
 		l.Credit(c, stages[i])
 	}
 	return true
+}
+
+// Huddle places a class whose pods must share one node and of which none runs yet. If the
+// best node for one of them does not hold them all, it takes the node that holds the most.
+func (b *Bench) Huddle(c *problem.Class) {
+	l, pods := b.Ledger, b.Short(c)
+	if pods < 2 || !slices.ContainsFunc(c.Local, func(r problem.Rule) bool { return r.Kind == problem.Near && l.Founds(&r) }) {
+		return
+	}
+	mark := l.Begin()
+	if b.Picker.Fill(c, 1, nil, ledger.Greedy) == 1 {
+		node := labels.NewBitset(len(l.Nodes))
+		node.Add(int(l.Seat(c.Pods[l.Placed(c)-1]).Node))
+		b.Picker.Fill(c, pods-1, node, ledger.Greedy)
+	}
+	if !l.End(mark, b.Short(c) == 0) {
+		b.Placer.Approach(joint.Goal{
+			Roles: []joint.Role{{Class: c, First: pods}}, Tasks: []int32{pods}, Total: pods, Ties: l.Ties([]*problem.Class{c}), Stage: ledger.Greedy,
+		})
+	}
 }
 
 // lift takes all the pods of a class out of the plan, and returns the stages that had

@@ -105,10 +105,14 @@ func (n *network) divide(b *bundle, lead lead) {
 	b.domains = domains
 }
 
+func repelsItself(s problem.Soft, t *cluster.Topology) bool {
+	return s.Self && !s.Attracts && s.Topology == t
+}
+
 // repulsion returns what each pod of the class adds to the cost of the next in its domain.
 func (n *network) repulsion(c *problem.Class, t *cluster.Topology) (weight int64) {
 	for _, s := range c.WideSoft {
-		if s.Self && !s.Attracts && s.Topology == t {
+		if repelsItself(s, t) {
 			weight += s.Weight
 		}
 	}

@@ -38,7 +38,7 @@ func (n *network) link(b *bundle, index int) {
 		}
 		var wide int64
 		for i, s := range c.WideSoft {
-			if &c.WideSoft[i] != lead.soft && !(lead.soft != nil && s.Self && !s.Attracts && s.Topology == lead.topology) {
+			if lead.soft == nil || !repelsItself(s, lead.topology) { // those are on the domain arcs
 				wide += n.Ledger.SoftCost(c.WideSoft[i:i+1], node)
 			}
 		}

@@ -37,7 +37,7 @@ func solveAdmitted(ctx context.Context, p *problem.Problem, options Options) *Ou
 				front, moved = append(front, u), moved || len(back) > 0 && p.Pods[u.ranks[0]].Hold != nil
 			}
 		}
-		units = append(front, back...)
+		units = slices.Concat(front, back)
 		return moved
 	}
 	if p.Running == nil {

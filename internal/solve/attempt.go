@@ -107,12 +107,13 @@ func (a *attempt) run() {
 		if a.style == pack.Tight {
 			a.serveUpTo(b.turn)
 		}
-		if b.gang != nil {
+		switch {
+		case b.gang != nil:
 			a.admit(b.gang)
-		} else if a.evictor == nil {
-			a.Picker.Fill(b.nominee, 1, nil, ledger.Greedy)
-		} else {
+		case a.evictor != nil:
 			a.evictor.Fill(b.nominee, 1, nil)
+		default:
+			a.Picker.Fill(b.nominee, 1, nil, ledger.Greedy)
 		}
 	}
 	a.serveUpTo(int32(len(a.Ledger.Pods)))

@@ -14,6 +14,7 @@ import (
 const (
 	evacuateSteps = 200
 	gatherSteps   = 6000
+	rejoinSteps   = 64 // and for each node
 )
 
 // nodesPerPod is the ratio past which the few pods between two barriers are not worth
@@ -114,6 +115,7 @@ func (a *attempt) pack(classes []*problem.Class, routes []route.Route) {
 		if len(routes[i].Areas) > 0 {
 			a.Picker.FillAreas(c, a.Short(c), routes[i].Areas, ledger.Flow)
 		}
+		a.Huddle(c)
 		if a.style == pack.Tight && !c.Ordered { // while the room that its size needs is still there
 			a.Picker.Fill(c, a.Short(c), nil, ledger.Greedy)
 		}
@@ -134,7 +136,7 @@ func (a *attempt) repair(classes []*problem.Class, pods int) {
 	a.rearranged = true
 	a.Evacuate(classes, evacuateSteps*pods)
 	a.Gather(classes, gatherSteps*pods)
-	a.Rejoin(classes)
+	a.Rejoin(classes, rejoinSteps*(pods+len(a.Ledger.Nodes)))
 }
 
 // preempt evicts for the waiting pods of the classes, and reports whether it did.
