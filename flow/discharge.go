@@ -2,14 +2,17 @@ package flow
 
 import "math"
 
-// discharge moves excess until none is left or it has used up its relabels. From
-// the first active node it grows a path of admissible halves, relabels and backs
-// up at a dead end, and pushes once the path is long or reaches a deficit.
-func (s *scaling) discharge(relabels int) error {
+// discharge moves excess until none is left, or it has made limit relabels. From the
+// first active node it grows a path of admissible halves, relabels and backs up at a
+// dead end, and pushes once the path is long or reaches a deficit.
+//
+// It also stops after one augmentation for each slot. So many are units trailing
+// each other down a long path, which the order of a global update merges.
+func (s *scaling) discharge(limit int) error {
 	var path [maxPath + 1]slot // path[0] holds only the node at which it starts
 	slots, rows, price, excess, current := s.slots, s.rows, s.price, s.excess, s.current
 	scale, epsilon := s.scale, int64(1)<<s.shift
-	for k := 0; relabels > 0; {
+	for k, relabels, augments := 0, 0, 0; relabels < limit && augments < len(slots); {
 		if k == 0 {
 			for s.active.size > 0 && excess[s.active.front()] <= 0 {
 				s.active.pop()
@@ -42,7 +45,7 @@ func (s *scaling) discharge(relabels int) error {
 			}
 			price[u], current[u] = best-epsilon, r.first
 			k, steps = max(k-1, 0), int(r.mid-r.first)+1
-			relabels--
+			relabels++
 		} else {
 			current[u] = from + int32(i)
 			k++
@@ -51,6 +54,7 @@ func (s *scaling) discharge(relabels int) error {
 			if k == maxPath || excess[path[k].head] < 0 {
 				s.augment(path[:k+1])
 				k = 0
+				augments++
 			}
 		}
 		if err := s.spend(steps); err != nil {

@@ -31,7 +31,8 @@ type Solver struct {
 // ties differently.
 //
 // The error wraps [ErrInvalid], [ErrUnbalanced], [ErrInfeasible] or [ErrOverflow],
-// or is that of ctx, which is polled about every 0.1 ms.
+// or is that of ctx. Between two looks at ctx the solver does about 16,000 steps,
+// or one plain pass over the graph.
 func (s *Solver) Solve(ctx context.Context, g *Graph) (Solution, error) {
 	return s.run(ctx, g, false)
 }

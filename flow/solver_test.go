@@ -188,3 +188,20 @@ func TestCheckRejects(t *testing.T) {
 		}
 	}
 }
+
+// A line is the worst case of both the simplex and a first-in, first-out queue.
+func TestWorkOnALineIsLinear(t *testing.T) {
+	const n = 20000
+	g := build(slices.Repeat([]int64{1}, n))
+	g.SetSupply(n-1, 1-n)
+	for u := range flow.Node(n - 1) {
+		g.AddArc(u, u+1, flow.Unlimited, int64(u)*7919%1000)
+	}
+	for algorithm, most := range map[flow.Algorithm]int64{flow.CostScaling: 1000 * n, flow.Auto: 5000 * n} {
+		sol, err := (&flow.Solver{Algorithm: algorithm}).Solve(t.Context(), g)
+		certify(t, g, sol, err)
+		if got := sol.Stats(); got.Steps > most || got.Algorithm != flow.CostScaling {
+			t.Errorf("%v: got %+v, want cost scaling within %d steps", algorithm, got, most)
+		}
+	}
+}

@@ -56,7 +56,7 @@ type shape struct {
 	sinks    int   // nodes with negative excess
 }
 
-// pollSteps is about 0.1 ms of work.
+// pollSteps is under a millisecond of work.
 const pollSteps = 1 << 14
 
 // spend counts n steps, and returns the context's error if it is time to look.

@@ -102,7 +102,7 @@ func (g *graph) random(n, m int) {
 	g.nodes(n)
 	k := isqrt(n)
 	middle := g.perm(n - 2*k)
-	for s := 0; s < k; s++ {
+	for s := range k {
 		units, tip := g.rand(2, 1998), s
 		g.supply[s] = units
 		for i := s; i < len(middle); i += k {
@@ -141,7 +141,7 @@ func (g *graph) grid(n int) {
 		}
 	}
 	p := g.perm(w * w)
-	for i := 0; i < w; i++ {
+	for i := range w {
 		s, t, units := p[2*i], p[2*i+1], g.rand(1, 1999)
 		g.supply[s], g.supply[t] = units, -units
 		g.arc(s, hub, units, 10000*w)
@@ -161,8 +161,8 @@ func (g *graph) torus(n int) {
 	src := g.nodes(w*h+2) + w*h
 	dst, total := src+1, 0
 	at := func(x, y int) int { return x*h + y%h }
-	for x := 0; x < w; x++ {
-		for y := 0; y < h; y++ {
+	for x := range w {
+		for y := range h {
 			for i, limit := range []int{1000, 250, 63, 16, 4} {
 				capacity, cost := g.rand(1, limit), g.rand(0, 10000)
 				if to := x + i + 1; to < w {
@@ -207,10 +207,10 @@ func (g *graph) quincy(machines, slots int) {
 	sink, cluster := g.nodes(1), g.nodes(1)
 	rack, machine := g.nodes(racks), g.nodes(machines)
 	g.supply[sink] = -tasks
-	for r := 0; r < racks; r++ {
+	for r := range racks {
 		g.arc(cluster, rack+r, slots*min(perRack, machines-r*perRack), 0)
 	}
-	for m := 0; m < machines; m++ {
+	for m := range machines {
 		g.arc(rack+m/perRack, machine+m, slots, 0)
 		g.arc(machine+m, sink, slots, 0)
 	}
@@ -221,7 +221,7 @@ func (g *graph) quincy(machines, slots int) {
 		tasks -= size
 		unscheduled, input, wait := g.nodes(1), g.rand(100, 1000), g.rand(1, 2000)
 		g.arc(unscheduled, sink, size, 0)
-		for i := 0; i < size; i++ {
+		for range size {
 			t, remote := g.nodes(1), g.rand(input, 2*input)
 			g.supply[t] = 1
 			for k := g.rand(1, 7); k > 0; k-- {
@@ -242,13 +242,13 @@ func (g *graph) quincy(machines, slots int) {
 func (g *graph) classes(nodes int) {
 	const classes, pools, steps = 300, 20, 8
 	sink, node := g.nodes(1), g.nodes(nodes)
-	for v := 0; v < nodes; v++ {
+	for v := range nodes {
 		width, slope := 2<<(v%pools%3), g.rand(8, 12)
 		for s := 1; s <= steps; s++ {
 			g.arc(node+v, sink, width, slope*s*s)
 		}
 	}
-	for i := 0; i < classes; i++ {
+	for range classes {
 		c, pods, perNode := g.nodes(1), g.rand(1, max(1, nodes/5)), 1<<g.rand(0, 4)
 		g.supply[c] = pods
 		g.supply[sink] -= pods
