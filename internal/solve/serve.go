@@ -14,12 +14,16 @@ import (
 const (
 	evacuateSteps = 200
 	gatherSteps   = 6000
-	rejoinSteps   = 64 // and for each node
+	gatherPods    = 12000 // beyond which gathering gets no more: it levels off
+	rejoinSteps   = 64    // and for each node
 )
 
-// nodesPerPod is the ratio past which the few pods between two barriers are not worth
-// a network.
-const nodesPerPod = 64
+// minor reports whether so many pods between two barriers are too few to be worth a network,
+// or a fairness pass before the last.
+func (a *attempt) minor(pods int) bool {
+	const nodesPerPod = 64
+	return len(a.barriers) > 0 && pods*nodesPerPod < len(a.Ledger.Nodes)
+}
 
 // serveUpTo gives their turn to the single pods, and the spare members of started
 // gangs, that come before a rank. When evicting it goes one priority at a time, so that
@@ -79,7 +83,7 @@ func (a *attempt) serve(classes []*problem.Class) {
 		a.Want[c.ID] = wanted[i]
 	}
 	a.Sweep(classes, ledger.Greedy)
-	if len(a.Waiting(classes)) > 0 {
+	if len(a.Waiting(classes)) > 0 && (!a.minor(pods) || a.evictor != nil) {
 		a.Settle(classes)
 		a.repair(classes, pods/4+1)
 		a.Settle(classes)
@@ -88,7 +92,7 @@ func (a *attempt) serve(classes []*problem.Class) {
 }
 
 func (a *attempt) route(classes []*problem.Class, pods int) []route.Route {
-	if a.NoFlow || pods == 1 || len(a.barriers) > 0 && pods*nodesPerPod < len(a.Ledger.Nodes) {
+	if a.NoFlow || pods == 1 || a.minor(pods) {
 		return make([]route.Route, len(classes))
 	}
 	demands := make([]route.Demand, len(classes))
@@ -135,8 +139,11 @@ func (a *attempt) repair(classes []*problem.Class, pods int) {
 	}
 	a.rearranged = true
 	a.Evacuate(classes, evacuateSteps*pods)
-	a.Gather(classes, gatherSteps*pods)
-	a.Rejoin(classes, rejoinSteps*(pods+len(a.Ledger.Nodes)))
+	a.Gather(classes, gatherSteps*min(pods, gatherPods))
+	if !a.minor(pods) {
+		pods += len(a.Ledger.Nodes)
+	}
+	a.Rejoin(classes, rejoinSteps*pods)
 }
 
 // preempt evicts for the waiting pods of the classes, and reports whether it did.
