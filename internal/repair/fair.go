@@ -16,10 +16,10 @@ const trialNodes, arithmeticNodes = 8, 256
 // settling is one pass down the queue.
 type settling struct {
 	*Bench
-	// bounds has, by node and resource, at least what would be free without the pods that
-	// are later than the one being served. That only falls during a pass, so a bound is
-	// worked out again only when it seems to suffice.
-	bounds         []int64
+	// Bounds have, by node and resource, at least what would be free without the pods that
+	// the one being served has a claim on: all later ones, or only those of lower priority.
+	// That only falls during a pass, so a bound is renewed only when it seems to suffice.
+	withoutLater, withoutLower []int64
 	later, victims []int32
 	start          int // the node where the last claim stopped
 }
@@ -79,8 +79,12 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []int3
 	if s.arithmetic(c) {
 		compared = arithmeticNodes
 	}
-	if s.bounds == nil {
-		s.bounds = slices.Repeat([]int64{math.MaxInt64}, len(l.Free))
+	bounds := &s.withoutLower
+	if c.Mobility == problem.Anywhere {
+		bounds = &s.withoutLater
+	}
+	if *bounds == nil {
+		*bounds = slices.Repeat([]int64{math.MaxInt64}, len(l.Free))
 	}
 	width, nodes := len(l.Resources), len(l.Nodes)
 scan:
@@ -88,7 +92,7 @@ scan:
 		if s.start++; s.start >= nodes {
 			s.start = 0
 		}
-		node, bound := int32(s.start), s.bounds[s.start*width:][:width]
+		node, bound := int32(s.start), (*bounds)[s.start*width:][:width]
 		for _, ask := range c.Asks {
 			if bound[ask.Resource] < ask.Amount {
 				continue scan
@@ -113,15 +117,13 @@ func (s *settling) survey(c *problem.Class, node, due int32, bound []int64) bool
 	s.later = s.later[:0]
 	for _, rank := range l.On(node) {
 		pod := &l.Pods[rank]
-		if pod.Due <= due || !l.Droppable(rank) {
+		if pod.Due <= due || c.Mobility != problem.Anywhere && pod.Class.Priority >= c.Priority || !l.Droppable(rank) {
 			continue
 		}
 		for _, ask := range pod.Class.Asks {
 			bound[ask.Resource] += ask.Amount
 		}
-		if c.Mobility == problem.Anywhere || pod.Class.Priority < c.Priority {
-			s.later = append(s.later, rank)
-		}
+		s.later = append(s.later, rank)
 	}
 	slices.Sort(s.later)
 	return len(s.later) > 0 && s.fitsWithout(c, node, s.later)
