@@ -75,7 +75,11 @@ func (s *scaling) phases() error {
 
 	// The flow is likely to be optimal once ε is a small part of the mean cost, or of
 	// one unit. The phases are laid out so that one of them ends just there.
-	likely := max(0, bits.Len64(uint64(max(s.meanCost*s.scale/4096, s.scale/8)))-1)
+	part := int64(4096)
+	if s.fewTerminals() { // fewer routes compete, so near ties are rarer
+		part = 1024
+	}
+	likely := max(0, bits.Len64(uint64(max(s.meanCost*s.scale/part, s.scale/8)))-1)
 	top := bits.Len64(uint64(s.maxCost * s.scale))
 	first := likely + max(0, top-likely-phaseShift)/phaseShift*phaseShift
 	if s.fewTerminals() && first < top-phaseShift-1 {
