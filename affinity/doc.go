@@ -9,7 +9,7 @@
 // same result. [AppendKey] and [AppendFootprintKey] let replicas share one.
 //
 // [Nodes] answers "which nodes?" with bitsets. [Storage] adds the constraints
-// that come from a pod's bound volumes and cached datasets. [JobOf], [TaskOf] and
+// that come from a pod's bound volumes and cached datasets. [WorkloadOf], [IdentityOf] and
 // [OwnerOf] say who a pod is.
 //
 // No function modifies its arguments.

@@ -10,16 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Task identifies a pod. A pod that comes back under the same name is another task.
-type Task struct {
+// Identity identifies a pod. A pod that comes back under the same name is another pod.
+type Identity struct {
 	Name string // "namespace/name"
 	ID   string // the pod's UID, or Name if it has none
 }
 
-// TaskOf returns the pod's identity.
-func TaskOf(pod *v1.Pod) Task {
+// IdentityOf returns the pod's identity.
+func IdentityOf(pod *v1.Pod) Identity {
 	name := namespaceOf(pod) + "/" + pod.Name
-	return Task{name, cmp.Or(string(pod.UID), name)}
+	return Identity{name, cmp.Or(string(pod.UID), name)}
 }
 
 // Owner is the controller of a pod.
@@ -36,11 +36,11 @@ func OwnerOf(pod *v1.Pod) Owner {
 	return Owner{}
 }
 
-// JobOf returns an identity that the pods of one controller share. It is the first
+// WorkloadOf returns an identity that the pods of one controller share. It is the first
 // that the pod has of: its controller's UID, the label
 // batch.kubernetes.io/controller-uid, the label controller-uid, the UID in the
-// annotation kubernetes.io/created-by, and its own task ID.
-func JobOf(pod *v1.Pod) string {
+// annotation kubernetes.io/created-by, and its own ID.
+func WorkloadOf(pod *v1.Pod) string {
 	if uid := OwnerOf(pod).UID; uid != "" {
 		return string(uid)
 	}
@@ -53,5 +53,5 @@ func JobOf(pod *v1.Pod) string {
 			return string(creator.Reference.UID)
 		}
 	}
-	return TaskOf(pod).ID
+	return IdentityOf(pod).ID
 }

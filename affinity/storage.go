@@ -49,7 +49,7 @@ func (s Storage) Locality(pod *v1.Pod, nodes *Nodes) (*Locality, error) {
 	lookup := s.lookup()
 	mounts, err := lookup.Mounts(pod)
 	if err != nil {
-		return nil, fmt.Errorf("pod %q: %w: %w", TaskOf(pod).Name, ErrWaiting, err)
+		return nil, fmt.Errorf("pod %q: %w: %w", IdentityOf(pod).Name, ErrWaiting, err)
 	}
 	l := &Locality{}
 	for _, m := range mounts {
@@ -61,7 +61,7 @@ func (s Storage) Locality(pod *v1.Pod, nodes *Nodes) (*Locality, error) {
 	}
 	datasets := dataset.ForPod(pod, func(name string) *v1.PersistentVolumeClaim { return lookup.Claim(namespaceOf(pod), name) })
 	if err := l.addDatasets(datasets, valueOr(s.Weights, dataset.DefaultWeights()), nodes); err != nil {
-		return nil, fmt.Errorf("pod %q: %w spec.volumes: %w", TaskOf(pod).Name, ErrInvalid, err)
+		return nil, fmt.Errorf("pod %q: %w spec.volumes: %w", IdentityOf(pod).Name, ErrInvalid, err)
 	}
 	return l, nil
 }

@@ -62,7 +62,7 @@ type reader struct {
 
 func (r *reader) fail(field, problem string) {
 	if r.err == nil {
-		r.err = fmt.Errorf("pod %q: %w %s: %s", TaskOf(r.pod).Name, ErrInvalid, field, problem)
+		r.err = fmt.Errorf("pod %q: %w %s: %s", IdentityOf(r.pod).Name, ErrInvalid, field, problem)
 	}
 }
 

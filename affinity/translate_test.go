@@ -238,7 +238,7 @@ func TestIdentity(t *testing.T) {
 	}
 	for i, tc := range sources {
 		pod := parse[v1.Pod](`metadata: {name: a, ` + tc.metadata + `}`)
-		same(t, tc.metadata, tc.job, affinity.JobOf(pod))
+		same(t, tc.metadata, tc.job, affinity.WorkloadOf(pod))
 		var owner affinity.Owner
 		if i == 0 {
 			owner = affinity.Owner{Kind: "Job", UID: "owner"}
@@ -249,9 +249,9 @@ func TestIdentity(t *testing.T) {
 
 // An identity depends on the pod alone, not on which siblings came and went.
 func TestTasksOfOneJobAreDistinct(t *testing.T) {
-	var tasks []affinity.Task
+	var tasks []affinity.Identity
 	for _, metadata := range []string{`name: b, uid: "1"`, `name: b, uid: "2"`, `name: c`} {
-		tasks = append(tasks, affinity.TaskOf(parse[v1.Pod](`metadata: {labels: {controller-uid: job}, `+metadata+`}`)))
+		tasks = append(tasks, affinity.IdentityOf(parse[v1.Pod](`metadata: {labels: {controller-uid: job}, `+metadata+`}`)))
 	}
-	same(t, "tasks", []affinity.Task{{"default/b", "1"}, {"default/b", "2"}, {"default/c", "default/c"}}, tasks)
+	same(t, "tasks", []affinity.Identity{{"default/b", "1"}, {"default/b", "2"}, {"default/c", "default/c"}}, tasks)
 }

@@ -7,17 +7,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/labels"
 )
-
-// scope is the nodes over which a spread constraint counts.
-type scope struct {
-	nodes   labels.Bitset
-	domains int32
-}
 
 // writeRules turns what pods say about pods into counters, rules and costs.
 func (c *compiler) writeRules() {
@@ -84,82 +76,6 @@ func (c *compiler) matching(all []*selector, t *cluster.Topology) int32 {
 		all[0].tallies = append(all[0].tallies, conjunction{id, all})
 	}
 	return id
-}
-
-// spreading returns the counter of a spread constraint, and its number of domains.
-func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int32) {
-	t, picked := c.topology(s.TopologyKey), c.matcher.byText[s.Pods.String()]
-	key := appendText(nil, s.TopologyKey)
-	for _, other := range class.Shape.Spread {
-		if other.Required == s.Required {
-			key = appendText(key, other.TopologyKey)
-		}
-	}
-	narrowed := s.HonorNodeAffinity && len(class.Shape.NodeAffinity) > 0
-	if narrowed {
-		key = append(key, 'a')
-		for _, selector := range class.Shape.NodeAffinity {
-			key = appendText(key, selector.String())
-		}
-	}
-	if s.HonorTaints {
-		key = appendText(append(key, 't'), class.Shape.NodeKey)
-	}
-	over, ok := c.scopes[string(key)]
-	if !ok {
-		over = c.newScope(class, s, t)
-		c.scopes[string(key)] = over
-	}
-	// An empty selector counts no bound pod, but kube-scheduler lets it count the
-	// nominated pods of its namespace.
-	namespace, empty := c.sources[class.ID].first.Namespace, s.Self && s.Pods.None
-	if empty {
-		key = appendText(append(key, 'e'), namespace)
-	}
-	id, isNew := c.counter("spreading"+string(appendText(key, picked.text)), t, over, func(yield func(*cluster.Pod) bool) {
-		for pod := range c.state.Matching(picked.PodSelector) {
-			if !pod.Terminating && !yield(pod) {
-				return
-			}
-		}
-	})
-	if isNew {
-		picked.tallies = append(picked.tallies, conjunction{id, nil})
-	}
-	if isNew && empty {
-		for _, nominee := range slices.Concat(c.Reserved...) {
-			if c.sources[nominee.ID].first.Namespace == namespace {
-				nominee.WhileNominated = append(nominee.WhileNominated, id)
-			}
-		}
-	}
-	return id, over.domains
-}
-
-func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topology) scope {
-	over := scope{nodes: t.Nodes.Clone()}
-	for _, other := range class.Shape.Spread {
-		if other.Required == s.Required {
-			over.nodes.And(c.topology(other.TopologyKey).Nodes)
-		}
-	}
-	if s.HonorNodeAffinity {
-		over.nodes.And(class.Nodes.Base.Selected)
-	}
-	if s.HonorTaints {
-		for _, tainted := range class.Nodes.Base.Untolerated {
-			over.nodes.AndNot(tainted.Nodes)
-		}
-	}
-	if slices.Equal(over.nodes, t.Nodes) {
-		return scope{domains: int32(t.Domains)}
-	}
-	domains := labels.NewBitset(t.Domains)
-	for node := range over.nodes.All() {
-		domains.Add(int(t.Domain[node]))
-	}
-	over.domains = int32(domains.Count())
-	return over
 }
 
 // ownRules writes the rules and preferences that the class states. Preferences keep
@@ -259,102 +175,6 @@ func (c *Class) softs() iter.Seq[*Soft] {
 				if !yield(&list[i]) {
 					return
 				}
-			}
-		}
-	}
-}
-
-// spreadCosts prices ScheduleAnyway so that a domain with twice its even share of the
-// pods is as bad as one missed preference.
-func (c *compiler) spreadCosts(class *Class) {
-	for i := range class.Shape.Spread {
-		if s := &class.Shape.Spread[i]; !s.Required {
-			id, domains := c.spreading(class, s)
-			pods := int64(c.Counters[id].Start.Sum)
-			for _, adder := range c.Counters[id].Adders {
-				pods += int64(len(adder.Pods))
-			}
-			c.prefer(class, Soft{Counter: id, Weight: max(missedCost/(2*(1+pods/int64(max(1, domains)))), minSpreadStep)})
-		}
-	}
-}
-
-// minSpreadStep keeps one pod of imbalance dearer than any difference in load.
-const minSpreadStep = Preference / 256
-
-// portRules keeps each host port apart from those that conflict with it.
-func (c *compiler) portRules() {
-	type watched struct {
-		port    affinity.Port
-		counter int32
-	}
-	byNumber := map[int32][]watched{}
-	for _, class := range c.Classes {
-		for _, port := range class.Shape.Ports {
-			key := "port" + strconv.Itoa(int(port.Number)) + strconv.Quote(string(port.Protocol)) + port.IP
-			id, isNew := c.counter(key, c.PerNode(), scope{}, func(yield func(*cluster.Pod) bool) {
-				for pod := range c.state.OnPort(port) {
-					if slices.ContainsFunc(pod.Shape.Ports, port.Conflicts) && !yield(pod) {
-						return
-					}
-				}
-			})
-			if isNew {
-				byNumber[port.Number] = append(byNumber[port.Number], watched{port, id})
-			}
-			c.require(class, Rule{Kind: Apart, Counter: id, Cause: model.CauseHostPort})
-		}
-	}
-	for _, class := range c.Classes {
-		for _, port := range class.Shape.Ports {
-			for _, w := range byNumber[port.Number] {
-				if port.Conflicts(w.port) {
-					c.join(class, w.counter)
-				}
-			}
-		}
-	}
-}
-
-// interferenceCosts charges a pod for each neighbour by their task classes. A Sheep
-// pays only what exceeds the cost of another Sheep: that much is mere load, which is
-// the policy's to judge, and so pods without a class are not affected by each other.
-func (c *compiler) interferenceCosts() {
-	pending := map[affinity.TaskClass][]*Class{}
-	for _, class := range c.Classes {
-		pending[class.Shape.Class] = append(pending[class.Shape.Class], class)
-	}
-	for _, resident := range []affinity.TaskClass{affinity.Sheep, affinity.Rabbit, affinity.Devil, affinity.Turtle} {
-		bound := maps.Keys(c.state.OfClass(resident))
-		if resident == affinity.Sheep {
-			bound = c.boundSheep
-		} else if len(c.state.OfClass(resident))+len(pending[resident]) == 0 {
-			continue
-		}
-		for _, class := range c.Classes {
-			cost := affinity.Interference(resident, class.Shape.Class)
-			if class.Shape.Class == affinity.Sheep {
-				cost -= affinity.Interference(affinity.Sheep, affinity.Sheep)
-			}
-			if cost <= 0 {
-				continue
-			}
-			id, isNew := c.counter("class"+strconv.Itoa(int(resident)), c.PerNode(), scope{}, bound)
-			if isNew {
-				for _, adder := range pending[resident] {
-					c.join(adder, id)
-				}
-			}
-			c.prefer(class, Soft{Counter: id, Weight: cost * missedCost / 1000})
-		}
-	}
-}
-
-func (c *compiler) boundSheep(yield func(*cluster.Pod) bool) {
-	for _, host := range c.Hosts {
-		for _, pod := range c.state.Residents(host) {
-			if pod.Shape.Class == affinity.Sheep && !yield(pod) {
-				return
 			}
 		}
 	}

@@ -1,0 +1,109 @@
+package problem
+
+import (
+	"slices"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// scope is the nodes over which a spread constraint counts.
+type scope struct {
+	nodes   labels.Bitset
+	domains int32
+}
+
+// spreading returns the counter of a spread constraint, and its number of domains.
+func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int32) {
+	t, picked := c.topology(s.TopologyKey), c.matcher.byText[s.Pods.String()]
+	key := appendText(nil, s.TopologyKey)
+	for _, other := range class.Shape.Spread {
+		if other.Required == s.Required {
+			key = appendText(key, other.TopologyKey)
+		}
+	}
+	narrowed := s.HonorNodeAffinity && len(class.Shape.NodeAffinity) > 0
+	if narrowed {
+		key = append(key, 'a')
+		for _, selector := range class.Shape.NodeAffinity {
+			key = appendText(key, selector.String())
+		}
+	}
+	if s.HonorTaints {
+		key = appendText(append(key, 't'), class.Shape.NodeKey)
+	}
+	over, ok := c.scopes[string(key)]
+	if !ok {
+		over = c.newScope(class, s, t)
+		c.scopes[string(key)] = over
+	}
+	// An empty selector counts no bound pod, but kube-scheduler lets it count the
+	// nominated pods of its namespace.
+	namespace, empty := c.sources[class.ID].first.Namespace, s.Self && s.Pods.None
+	if empty {
+		key = appendText(append(key, 'e'), namespace)
+	}
+	id, isNew := c.counter("spreading"+string(appendText(key, picked.text)), t, over, func(yield func(*cluster.Pod) bool) {
+		for pod := range c.state.Matching(picked.PodSelector) {
+			if !pod.Terminating && !yield(pod) {
+				return
+			}
+		}
+	})
+	if isNew {
+		picked.tallies = append(picked.tallies, conjunction{id, nil})
+	}
+	if isNew && empty {
+		for _, nominee := range slices.Concat(c.Reserved...) {
+			if c.sources[nominee.ID].first.Namespace == namespace {
+				nominee.WhileNominated = append(nominee.WhileNominated, id)
+			}
+		}
+	}
+	return id, over.domains
+}
+
+func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topology) scope {
+	over := scope{nodes: t.Nodes.Clone()}
+	for _, other := range class.Shape.Spread {
+		if other.Required == s.Required {
+			over.nodes.And(c.topology(other.TopologyKey).Nodes)
+		}
+	}
+	if s.HonorNodeAffinity {
+		over.nodes.And(class.Nodes.Base.Selected)
+	}
+	if s.HonorTaints {
+		for _, tainted := range class.Nodes.Base.Untolerated {
+			over.nodes.AndNot(tainted.Nodes)
+		}
+	}
+	if slices.Equal(over.nodes, t.Nodes) {
+		return scope{domains: int32(t.Domains)}
+	}
+	domains := labels.NewBitset(t.Domains)
+	for node := range over.nodes.All() {
+		domains.Add(int(t.Domain[node]))
+	}
+	over.domains = int32(domains.Count())
+	return over
+}
+
+// spreadCosts prices ScheduleAnyway so that a domain with twice its even share of the
+// pods is as bad as one missed preference.
+func (c *compiler) spreadCosts(class *Class) {
+	for i := range class.Shape.Spread {
+		if s := &class.Shape.Spread[i]; !s.Required {
+			id, domains := c.spreading(class, s)
+			pods := int64(c.Counters[id].Start.Sum)
+			for _, adder := range c.Counters[id].Adders {
+				pods += int64(len(adder.Pods))
+			}
+			c.prefer(class, Soft{Counter: id, Weight: max(missedCost/(2*(1+pods/int64(max(1, domains)))), minSpreadStep)})
+		}
+	}
+}
+
+// minSpreadStep keeps one pod of imbalance dearer than any difference in load.
+const minSpreadStep = Preference / 256
