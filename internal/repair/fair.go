@@ -20,8 +20,8 @@ type settling struct {
 	// the one being served has a claim on: all later ones, or only those of lower priority.
 	// That only falls during a pass, so a bound is renewed only when it seems to suffice.
 	withoutLater, withoutLower []int64
-	later, victims []int32
-	start          int // the node where the last claim stopped
+	later, victims             []int32
+	start                      int // the node where the last claim stopped
 }
 
 // Settle makes the plan maximal and fair for the classes. In queue order, each waiting
