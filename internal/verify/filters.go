@@ -88,7 +88,7 @@ func (t *trial) filter(n *node, pods []*pod) iter.Seq[*objection] {
 			}
 		}
 		guests := slices.DeleteFunc(slices.Clone(n.nominees), func(g *pod) bool {
-			return g.placed || g.key == t.key || g.priority < t.priority
+			return g.placed || g.key == t.key || g.priority < t.priority || g.foreignTo(t.pod)
 		})
 		if !passed || len(guests) == 0 {
 			return

@@ -143,6 +143,10 @@ func TestNominatedPods(t *testing.T) {
 	tell(t, violations, []story{
 		{name: "room is kept from equals only", pods: pods, good: "urgent@a", bad: "p@a", want: "p a NominatedPod"},
 		{name: "room is kept until the pod is placed", pods: pods, good: "n@b p@a", bad: "p@a n@b", want: "p a NominatedPod"},
+		{
+			name: "another scheduler's pod counts only if the plan covers it", pods: []string{"n " + nominated + spec("schedulerName: other", cpu("3")), pods[1]},
+			good: "p@a", bad: "p@a ?n", want: "p a NominatedPod",
+		},
 		{name: "the pod may take its own room", pods: pods, good: "n@a", bad: "p@a", want: "p a NominatedPod"},
 		{
 			name: "its anti-affinity guards its node only", pods: []string{"n " + nominated + spec(required("podAntiAffinity", "{"+webBy("zone")+"}")), "p " + web},

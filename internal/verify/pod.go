@@ -25,10 +25,11 @@ type pod struct {
 	spread       []spread
 	invalid      error // the first malformed field; the rule it belongs to is left out
 
-	node    *node // nil unless it is on one now
-	placed  bool
-	evicted bool
-	gang    *gangState
+	node      *node // nil unless it is on one now
+	mentioned bool  // anywhere among the plan's placements or pending pods
+	placed    bool
+	evicted   bool
+	gang      *gangState
 }
 
 func newPod(obj *v1.Pod) *pod {
@@ -60,6 +61,12 @@ func (p *pod) finished() bool {
 // bound and unbound describe the pod in the snapshot, before the plan.
 func (p *pod) bound() bool   { return p.Spec.NodeName != "" && !p.finished() }
 func (p *pod) unbound() bool { return p.Spec.NodeName == "" && !p.finished() }
+
+// foreignTo reports whether the pod is left to a scheduler other than the one that
+// places other. Such a pod's nomination reserves nothing.
+func (p *pod) foreignTo(other *pod) bool {
+	return !p.mentioned && cmp.Or(p.Spec.SchedulerName, v1.DefaultSchedulerName) != cmp.Or(other.Spec.SchedulerName, v1.DefaultSchedulerName)
+}
 
 // held says why no node may take the pod, if that is so.
 func (p *pod) held() *objection {

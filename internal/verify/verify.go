@@ -119,6 +119,15 @@ func Replay(s *model.Snapshot, plan Plan) (*Outcome, error) {
 		o.evict(step)
 	}
 	c.settle()
+	mentioned := slices.Clone(plan.Pending)
+	for _, step := range plan.Placements {
+		mentioned = append(mentioned, step.Pod)
+	}
+	for _, ref := range mentioned {
+		if p := c.podByName[keyOf(ref.Namespace, ref.Name)]; p != nil {
+			p.mentioned = true
+		}
+	}
 	for _, step := range plan.Placements {
 		o.place(step)
 	}
