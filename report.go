@@ -85,6 +85,7 @@ func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class) *Pend
 		}
 	}
 	p := &Pending{Reason: reason, Message: e.Message}
+	p.Rejections = slices.Grow(p.Rejections, len(e.Rejections))
 	for _, r := range e.Rejections {
 		p.Rejections = append(p.Rejections, Rejection{Cause(r.Cause), r.Detail, r.Nodes})
 	}

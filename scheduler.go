@@ -1,10 +1,12 @@
 package flowsched
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,6 +49,8 @@ type Scheduler struct {
 
 	mu    sync.Mutex
 	state *cluster.State
+
+	scratch atomic.Pointer[[]int64] // nil while a plan has it
 }
 
 // New returns a scheduler for an empty cluster.
@@ -112,7 +116,11 @@ func (s *Scheduler) Fork() *Scheduler {
 
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Scheduler.Assume].
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
-	p, err := s.compile(ctx, (*cluster.State).Pending, s.options())
+	hooks, scratch := s.config.Hooks, cmp.Or(s.scratch.Swap(nil), new([]int64))
+	defer s.scratch.Store(scratch)
+	p, err := s.compile(ctx, (*cluster.State).Pending, problem.Options{
+		Key: hooks.Key, Filter: hooks.Filter, Cost: hooks.Cost, Evictions: s.config.Preempt, Scratch: scratch,
+	})
 	if err != nil {
 		pods := make([]*cluster.Pod, len(p.Pods))
 		for rank := range pods {
@@ -120,7 +128,7 @@ func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
 		}
 		return unstarted(pods, err), err
 	}
-	options := solve.Options{Policy: pack.Spread, Admit: s.config.Hooks.Admit}
+	options := solve.Options{Policy: pack.Spread, Admit: hooks.Admit}
 	if s.config.Policy == Pack {
 		options.Policy = pack.Pack
 	}
@@ -174,11 +182,6 @@ func (s *Scheduler) compile(ctx context.Context, pods func(*cluster.State) []*cl
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return problem.Compile(ctx, s.state, pods(s.state), options)
-}
-
-func (s *Scheduler) options() problem.Options {
-	hooks := s.config.Hooks
-	return problem.Options{Key: hooks.Key, Filter: hooks.Filter, Cost: hooks.Cost, Evictions: s.config.Preempt}
 }
 
 // singly is for checking placements and not choosing them.

@@ -9,13 +9,14 @@ import (
 )
 
 // queue is the pending pods. It stays sorted from plan to plan but for the arrivals at
-// its end, so sorting it again takes one pass.
+// its end.
 type queue struct {
-	pods []*Pod
-	gone map[*Pod]bool // of those
+	pods   []*Pod
+	sorted int           // how many of the first
+	gone   map[*Pod]bool // of those
 }
 
-func (q *queue) fork() queue { return queue{slices.Clone(q.pods), maps.Clone(q.gone)} }
+func (q *queue) fork() queue { return queue{slices.Clone(q.pods), q.sorted, maps.Clone(q.gone)} }
 
 func (q *queue) remove(pod *Pod) {
 	if q.gone == nil {
@@ -28,7 +29,11 @@ func (q *queue) remove(pod *Pod) {
 
 func (q *queue) compact() {
 	if len(q.gone) > 0 {
-		q.pods, q.gone = slices.DeleteFunc(q.pods, func(pod *Pod) bool { return q.gone[pod] }), nil
+		gone := func(pod *Pod) bool { return q.gone[pod] }
+		sorted, arrivals := slices.DeleteFunc(q.pods[:q.sorted], gone), slices.DeleteFunc(q.pods[q.sorted:], gone)
+		all := append(sorted, arrivals...) //nolint:gocritic // moves the arrivals down, in place
+		clear(q.pods[len(all):])
+		q.pods, q.sorted, q.gone = all, len(sorted), nil
 	}
 	if 4*len(q.pods) < cap(q.pods) {
 		q.pods = append([]*Pod(nil), q.pods...)
@@ -37,9 +42,17 @@ func (q *queue) compact() {
 
 // Pending returns the pods to place, in queue order. The next event rewrites the slice.
 func (s *State) Pending() []*Pod {
-	s.pending.compact()
-	Sort(s.pending.pods)
-	return s.pending.pods
+	q := &s.pending
+	q.compact()
+	arrivals := slices.Clone(q.pods[q.sorted:])
+	Sort(arrivals)
+	for i, pod := range slices.Backward(arrivals) { // merge from the back
+		at, _ := slices.BinarySearchFunc(q.pods[:q.sorted], pod, Compare)
+		copy(q.pods[at+i+1:], q.pods[at:q.sorted])
+		q.pods[at+i], q.sorted = pod, at
+	}
+	q.sorted = len(q.pods)
+	return q.pods
 }
 
 // Nominees returns the pending pods that are nominated to a node, in no particular order.

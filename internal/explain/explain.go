@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +43,7 @@ const missingLabel = "missing required label"
 // Class explains a class against the ledger as it is now, over a set of nodes or, if
 // that is nil, over all.
 func Class(l *ledger.Ledger, c *problem.Class, within labels.Bitset) *Explanation {
-	e := &Explanation{lacking: make([]int, len(l.Resources))}
+	e := &Explanation{Rejections: make([]Rejection, 0, len(c.Nodes.Base.Untolerated)+len(c.Asks)+2), lacking: make([]int, len(l.Resources))}
 	nodes := labels.FullBitset(len(l.Nodes))
 	if within != nil {
 		nodes.And(within)
@@ -50,15 +51,16 @@ func Class(l *ledger.Ledger, c *problem.Class, within labels.Bitset) *Explanatio
 	total := nodes.Count()
 	e.byNodeRules(c.Nodes, nodes)
 	e.byPods(l, c, nodes)
-	e.Message = "0/" + strconv.Itoa(total) + " nodes are available"
-	phrases := make([]string, len(e.Rejections))
-	for i, r := range e.Rejections {
-		phrases[i] = strconv.Itoa(r.Nodes) + " " + r.phrase()
+	message, separator := strconv.AppendInt(append(make([]byte, 0, 1024), "0/"...), int64(total), 10), ": "
+	message = append(message, " nodes are available"...)
+	for _, r := range e.Rejections {
+		message = append(strconv.AppendInt(append(message, separator...), int64(r.Nodes), 10), ' ')
+		for _, part := range r.phrase() {
+			message = append(message, part...)
+		}
+		separator = ", "
 	}
-	if len(phrases) > 0 {
-		e.Message += ": " + strings.Join(phrases, ", ")
-	}
-	e.Message += "." + awaited(l, c)
+	e.Message = string(append(append(message, '.'), awaited(l, c)...))
 	return e
 }
 
@@ -133,17 +135,47 @@ func (e *Explanation) byPods(l *ledger.Ledger, c *problem.Class, nodes labels.Bi
 	}
 }
 
-// byResources counts the nodes that lack each resource, takes them out of the set, and
-// finds the one that lacks the smallest share of the request.
-func (e *Explanation) byResources(l *ledger.Ledger, c *problem.Class, nodes labels.Bitset) {
-	type shortage struct {
-		problem.Ask
-		perUnit float64
+// shortage is an ask that some nodes cannot meet.
+type shortage struct {
+	problem.Ask
+	perUnit float64
+}
+
+// share returns how much of the ask is missing where so much is free.
+func (s *shortage) share(free int64) float64 { return float64(max(s.Amount, free)-free) * s.perUnit }
+
+// nearestOf returns the node that lacks the smallest share of a request, or -1.
+func nearestOf(l *ledger.Ledger, nodes labels.Bitset, shortages []shortage) int32 {
+	nearest, least := int32(-1), math.Inf(1)
+	for block, word := range nodes {
+		if word == 0 {
+			continue
+		}
+		bound, spans := 0.0, l.Spans(block)
+		for i := range shortages {
+			bound += shortages[i].share(spans[shortages[i].Resource].Most)
+		}
+		for ; word != 0 && bound < least; word &= word - 1 {
+			node := int32(block*64 + bits.TrailingZeros64(word))
+			gap, room := 0.0, l.Room(node)
+			for i := range shortages {
+				gap += shortages[i].share(room[shortages[i].Resource])
+			}
+			if gap < least {
+				nearest, least = node, gap
+			}
+		}
 	}
-	var shortages []shortage
-	short := labels.NewBitset(len(l.Nodes))
+	return nearest
+}
+
+// byResources counts the nodes that lack each resource, takes them out of the set, and
+// notes the nearest of them.
+func (e *Explanation) byResources(l *ledger.Ledger, c *problem.Class, nodes labels.Bitset) {
+	shortages := make([]shortage, 0, len(c.Asks))
+	short, lacking := labels.NewBitset(len(l.Nodes)), labels.NewBitset(len(l.Nodes))
 	for _, ask := range c.Asks {
-		lacking := l.Lacking(ask, nodes)
+		l.Lacking(ask, nodes, lacking)
 		if e.lacking[ask.Resource] = lacking.Count(); e.lacking[ask.Resource] > 0 {
 			e.reject(model.CauseResource, string(l.Resources[ask.Resource]), e.lacking[ask.Resource])
 			short.Or(lacking)
@@ -151,16 +183,7 @@ func (e *Explanation) byResources(l *ledger.Ledger, c *problem.Class, nodes labe
 		}
 	}
 	nodes.AndNot(short)
-	nearest, least := int32(-1), math.Inf(1)
-	for node := range short.All() {
-		gap, room := 0.0, l.Room(int32(node))
-		for _, s := range shortages {
-			gap += float64(max(s.Amount-room[s.Resource], 0)) * s.perUnit
-		}
-		if gap < least {
-			nearest, least = int32(node), gap
-		}
-	}
+	nearest := nearestOf(l, short, shortages)
 	if nearest < 0 {
 		return
 	}
@@ -217,22 +240,21 @@ func awaited(l *ledger.Ledger, c *problem.Class) string {
 	return ""
 }
 
-func (r Rejection) phrase() string {
-	switch r.Cause {
-	case model.CauseTaint:
-		return "node(s) had untolerated taint " + r.Detail
-	case model.CauseFilterHook, model.CauseVolume:
-		return r.Detail
-	case model.CauseResource:
-		if r.Detail == string(v1.ResourcePods) {
-			return "Too many pods"
-		}
-		return "Insufficient " + r.Detail
+// phrase returns, in pieces, the words that follow the count of nodes.
+func (r Rejection) phrase() [5]string {
+	switch {
+	case r.Cause == model.CauseTaint:
+		return [5]string{"node(s) had untolerated taint ", r.Detail}
+	case r.Cause == model.CauseFilterHook || r.Cause == model.CauseVolume:
+		return [5]string{r.Detail}
+	case r.Cause == model.CauseResource && r.Detail == string(v1.ResourcePods):
+		return [5]string{"Too many pods"}
+	case r.Cause == model.CauseResource:
+		return [5]string{"Insufficient ", r.Detail}
+	case r.Detail != "":
+		return [5]string{"node(s) ", verb(r.Cause), " (", r.Detail, ")"}
 	}
-	if r.Detail != "" {
-		return "node(s) " + verb(r.Cause) + " (" + r.Detail + ")"
-	}
-	return "node(s) " + verb(r.Cause)
+	return [5]string{"node(s) ", verb(r.Cause)}
 }
 
 func verb(cause string) string {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/problem"
-	"github.com/flowsched/flowsched/labels"
 )
 
 // Fits reports whether a pod of the class may be bound to the node now.
@@ -28,24 +27,6 @@ func (l *Ledger) HasRoom(c *problem.Class, node int32) bool {
 		}
 	}
 	return true
-}
-
-// Lacking returns those of the nodes that do not have an ask free. It tests 64 at a time
-// without branching, which is what a pod that fits nowhere costs each plan.
-func (l *Ledger) Lacking(ask problem.Ask, nodes labels.Bitset) labels.Bitset {
-	lacking := make(labels.Bitset, len(nodes))
-	for w, word := range nodes {
-		if word == 0 {
-			continue
-		}
-		var bits uint64
-		block := l.free[w*64*l.width : min(len(l.free), (w+1)*64*l.width)]
-		for i := len(block) - l.width + ask.Resource; i >= 0; i -= l.width {
-			bits = bits<<1 | uint64(block[i]-ask.Amount)>>63
-		}
-		lacking[w] = bits & word
-	}
-	return lacking
 }
 
 // Vacant reports whether the node has room for a pod of the class and nothing repels

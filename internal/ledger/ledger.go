@@ -39,6 +39,8 @@ type Ledger struct {
 
 	width   int
 	free    []int64
+	spans   []Span // by block and resource
+	spanned []bool // by block: its spans are up to date
 	tallies []problem.Tally
 	owned   []bool // by counter: the tally is no longer the problem's
 	book    *volume.Book
@@ -49,6 +51,7 @@ type Ledger struct {
 	onIndex       []int32   // by node
 	bindings      map[int32][]volume.Binding
 	turn          int64
+	latest        int32
 	evictions     evictions
 
 	journal []entry
@@ -68,7 +71,8 @@ type entry struct {
 // New returns a ledger with nothing placed.
 func New(p *problem.Problem) *Ledger {
 	l := &Ledger{
-		Problem: p, width: len(p.Resources), free: slices.Clone(p.Free), book: p.Volumes.NewBook(),
+		Problem: p, width: len(p.Resources), free: p.CopyFree(), spanned: make([]bool, (len(p.Nodes)+blockNodes-1)/blockNodes),
+		book:    p.Volumes.NewBook(),
 		tallies: make([]problem.Tally, len(p.Counters)), owned: make([]bool, len(p.Counters)),
 		placed: make([]int32, len(p.Classes)), floor: make([]int32, len(p.Classes)),
 		seats: make([]Seat, len(p.Pods)), on: make([][]int32, 1), onIndex: make([]int32, len(p.Nodes)),
@@ -111,6 +115,9 @@ func (l *Ledger) Bindings(rank int32) []volume.Binding { return l.bindings[rank]
 
 // On returns the pods placed on a node. The next change to the node rewrites it.
 func (l *Ledger) On(node int32) []int32 { return l.on[l.onIndex[node]] }
+
+// Latest returns a rank that no placed pod is due after.
+func (l *Ledger) Latest() int32 { return l.latest }
 
 // Pin keeps the pods of the class that are placed now from being dropped.
 func (l *Ledger) Pin(c *problem.Class) { l.floor[c.ID] = l.placed[c.ID] }
@@ -216,6 +223,7 @@ func (l *Ledger) put(rank int32, seat Seat) {
 	on := &l.on[l.onIndex[seat.Node]]
 	l.seats[rank], *on = seat, append(*on, rank)
 	l.charge(c, seat.Node, 1)
+	l.latest = max(l.latest, l.Pods[rank].Due)
 	if c.Need != nil {
 		l.bindings[rank] = l.book.Add(c.Need, seat.Node)
 	}
@@ -264,7 +272,7 @@ func (l *Ledger) count(counters []int32, node, pods int32) {
 }
 
 func (l *Ledger) touch(node int32) {
-	if !l.isChanged[node] {
+	if l.spanned[node/blockNodes] = false; !l.isChanged[node] {
 		l.isChanged[node], l.changed = true, append(l.changed, node)
 	}
 }

@@ -29,16 +29,18 @@ type Layer struct {
 	worth  float64 // of room for one mean pod
 }
 
-// NewMix measures the unplaced pods of the classes. Snug says that they will not all be
+// NewMix measures the classes against an empty ledger. Snug says that they will not all be
 // placed from large to small.
 func NewMix(l *ledger.Ledger, classes []*problem.Class, snug bool) *Mix {
 	width := len(l.Resources)
 	m := &Mix{snug: snug, Mean: make([]int64, width), layerOf: make([]int, len(l.Classes)), size: make([]float64, len(l.Classes))}
 	supply := make([]float64, width)
-	for node := range int32(len(l.Nodes)) {
-		for r, free := range l.Room(node) {
-			supply[r] += float64(max(free, 0))
+	for r := range supply {
+		var sum float64
+		for i := r; i < len(l.Free); i += width {
+			sum += float64(max(l.Free[i], 0))
 		}
+		supply[r] = sum
 	}
 	demand, pods := total(l, classes)
 	pressure, order := make([]float64, width), make([]int, width)

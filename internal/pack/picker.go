@@ -160,6 +160,10 @@ func (p *Picker) start(areas []Area) {
 		case p.trees[cur.Group] == nil && p.scanned < 2*len(p.ledger.Nodes): // about what the trees cost
 			p.scanned += len(p.groups.Nodes[cur.Group])
 			p.scan(cur, p.groups.Nodes[cur.Group], 0, math.MaxInt)
+		case p.wanted == 1:
+			if best := p.descend(p.tree(cur.Group), 1, candidate{cost: math.MaxInt64}); best.cost < math.MaxInt64 {
+				cur.candidates = append(cur.candidates, best)
+			}
 		default:
 			p.offer(cur, p.tree(cur.Group), 1)
 		}
@@ -192,13 +196,9 @@ func (p *Picker) scan(cur *cursor, nodes []int32, at, limit int) int {
 
 // offer adds a subtree to the candidates, unless none of its nodes can have room.
 func (p *Picker) offer(cur *cursor, t *tree, v int32) {
-	most := t.most[int(v)*p.width:]
-	for _, ask := range p.class.Asks {
-		if most[ask.Resource] < ask.Amount {
-			return
-		}
+	if p.mayHold(t, v) {
+		cur.candidates.push(t.bound(v))
 	}
-	cur.candidates.push(candidate{t.best[v] >> 32, int32(t.best[v]), v})
 }
 
 func (p *Picker) exact(node int32) candidate {

@@ -65,3 +65,38 @@ func (p *Picker) refresh() {
 		}
 	}
 }
+
+func (t *tree) bound(v int32) candidate { return candidate{t.best[v] >> 32, int32(t.best[v]), v} }
+
+// mayHold reports whether a node of the subtree might have room for the class.
+func (p *Picker) mayHold(t *tree, v int32) bool {
+	most := t.most[int(v)*p.width:]
+	for _, ask := range p.class.Asks {
+		if most[ask.Resource] < ask.Amount {
+			return false
+		}
+	}
+	return true
+}
+
+// descend returns the better of a candidate and the subtree's best node for the class. For
+// one pod, going depth first is quicker than keeping a heap.
+func (p *Picker) descend(t *tree, v int32, best candidate) candidate {
+	bound := t.bound(v)
+	if !bound.less(best) || !p.mayHold(t, v) {
+		return best
+	}
+	if int(v) < len(t.nodes) {
+		first := 2 * v
+		if t.best[first] != t.best[v] {
+			first++
+		}
+		return p.descend(t, first^1, p.descend(t, first, best))
+	}
+	if p.ledger.FitsLocally(p.class, bound.node) {
+		if c := p.exact(bound.node); c.less(best) {
+			return c
+		}
+	}
+	return best
+}

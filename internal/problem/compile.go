@@ -1,6 +1,7 @@
 package problem
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -21,6 +22,9 @@ type Options struct {
 
 	Evictions bool // fill in Problem.Running
 	NoGangs   bool // take each pod on its own
+	// Scratch, if set, is memory for the problem and its first ledger to use, and grow. Fresh
+	// memory for them would cost a small plan a fifth of its time.
+	Scratch *[]int64
 }
 
 // compiler holds what is needed only while a problem is made.
@@ -32,7 +36,7 @@ type compiler struct {
 
 	shapes   map[*cluster.Shape]*shape
 	needs    map[int32]*volume.Need // by rank
-	members  map[int32]member       // by rank
+	members  []member               // by rank; nil if no pod is in a gang
 	matcher  matcher
 	sources  []source // by class
 	nodeSets map[nodeSetKey]*NodeSet
@@ -61,7 +65,7 @@ func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, opt
 	c := &compiler{
 		Problem: &Problem{Table: state.Table(), Pods: make([]Pod, len(pods))},
 		Options: options, ctx: ctx, state: state,
-		shapes: map[*cluster.Shape]*shape{}, needs: map[int32]*volume.Need{}, members: map[int32]member{},
+		shapes: map[*cluster.Shape]*shape{}, needs: map[int32]*volume.Need{},
 		nodeSets: map[nodeSetKey]*NodeSet{}, verdicts: map[string]*verdict{}, setIDs: map[*uint64]int{},
 		counters: map[string]int32{}, topologies: map[string]*cluster.Topology{}, scopes: map[string]scope{},
 	}
@@ -160,6 +164,8 @@ type classKey struct {
 // keeps its room even while the pod is held.
 func (c *compiler) classify() {
 	classes := map[classKey]*Class{}
+	var last classKey // replicas often come in a row
+	var class *Class
 	for i := range c.Pods {
 		if c.interrupted(i) {
 			return
@@ -175,7 +181,7 @@ func (c *compiler) classify() {
 		if pod.UsesVolumes {
 			key.need = c.needs[rank]
 		}
-		if pod.Gang != nil {
+		if c.members != nil {
 			key.gang, key.task = c.members[rank].gang, c.members[rank].task
 		}
 		if nominated >= 0 {
@@ -185,10 +191,11 @@ func (c *compiler) classify() {
 			policy := pod.Object.Spec.PreemptionPolicy
 			key.preempts = policy == nil || *policy != v1.PreemptNever
 		}
-		class := classes[key]
-		if class == nil {
-			class = c.addClass(key, pod.Pod, nominated)
-			classes[key] = class
+		if key != last {
+			if class, last = classes[key], key; class == nil {
+				class = c.addClass(key, pod.Pod, nominated)
+				classes[key] = class
+			}
 		}
 		if pod.Hold == nil {
 			pod.Class = class
@@ -266,16 +273,19 @@ func (c *compiler) measureResources() {
 	c.Resources = append(c.Resources, slices.Sorted(maps.Keys(index))...)
 
 	width := len(c.Resources)
-	c.Free = make([]int64, len(c.Nodes)*width)
+	scratch, size := cmp.Or(c.Scratch, new([]int64)), len(c.Nodes)*width
+	*scratch = slices.Grow((*scratch)[:0], 2*size)[:2*size]
+	c.Free, c.spare = (*scratch)[:size:size], (*scratch)[size:]
 	for r, name := range c.Resources {
 		total, used := c.Capacity(name), c.state.Used(name)
 		index[name], c.Total = r, append(c.Total, total)
+		free := c.Free
 		for n, host := range c.Hosts {
-			free := total[n]
-			if int(host) < len(used) {
-				free -= used[host]
+			amount := total[n]
+			if uint(host) < uint(len(used)) {
+				amount -= used[host]
 			}
-			c.Free[n*width+r] = max(free, MinFree)
+			free[n*width+r] = max(amount, MinFree)
 		}
 	}
 	for _, class := range c.Classes {

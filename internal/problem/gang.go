@@ -32,17 +32,29 @@ func (c *compiler) findGangs() {
 	if c.NoGangs {
 		return
 	}
-	pending := map[gang.Key][]int32{}
+	var gangs [][]int32 // the ranks of each one's pending pods
+	index, at := map[gang.Key]int{}, -1
 	for rank := range c.Pods {
-		if key := c.Pods[rank].Gang; key != nil {
-			pending[*key] = append(pending[*key], int32(rank))
+		key := c.Pods[rank].Gang
+		if key == nil {
+			continue
 		}
+		if at < 0 || *key != *c.Pods[gangs[at][0]].Gang {
+			var known bool
+			if at, known = index[*key]; !known {
+				at, index[*key], gangs = len(gangs), len(gangs), append(gangs, nil)
+			}
+		}
+		gangs[at] = append(gangs[at], int32(rank))
 	}
-	for key, ranks := range pending {
+	if len(gangs) > 0 {
+		c.members = make([]member, len(c.Pods))
+	}
+	for _, ranks := range gangs {
 		if c.ctx.Err() != nil {
 			return
 		}
-		resolved, err := c.state.Gang(key)
+		resolved, err := c.state.Gang(*c.Pods[ranks[0]].Gang)
 		switch {
 		case errors.Is(err, gang.ErrWaiting):
 			c.holdAll(ranks, &Hold{model.WaitingForGang, err.Error()})
@@ -104,7 +116,7 @@ func (c *compiler) addGang(resolved *gang.Gang, ranks []int32) {
 		}
 		c.holdAll(ranks, &Hold{model.WaitingForGang, message})
 		for _, rank := range ranks {
-			delete(c.members, rank)
+			c.members[rank] = member{}
 		}
 		return
 	}

@@ -4,6 +4,9 @@
 package problem
 
 import (
+	"slices"
+	"sync/atomic"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/gang"
@@ -45,6 +48,17 @@ type Problem struct {
 	Running *Running
 
 	Warnings []string
+
+	spare []int64 // room for one copy of Free
+	lent  atomic.Bool
+}
+
+// CopyFree returns a copy of Free.
+func (p *Problem) CopyFree() []int64 {
+	if p.lent.Swap(true) {
+		return slices.Clone(p.Free)
+	}
+	return append(p.spare[:0], p.Free...)
 }
 
 // Provisions returns those bindings of a pod's claims that are the same wherever it goes.

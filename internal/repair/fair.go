@@ -76,6 +76,9 @@ func (s *settling) pass(waiting []*problem.Class) (changed bool) {
 // those pods: as few as it can, and then the latest.
 func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []int32) {
 	l, compared := s.Ledger, trialNodes
+	if due >= l.Latest() {
+		return 0, nil
+	}
 	if s.arithmetic(c) {
 		compared = arithmeticNodes
 	}

@@ -11,7 +11,8 @@ import (
 
 const (
 	// tinyPods is the size up to which all the pods are searched together.
-	tinyPods = 16
+	tinyPods  = 16
+	tinyNodes = 64
 	// maxCircle is the most classes that are placed afresh together.
 	maxCircle = 64
 )
@@ -19,6 +20,14 @@ const (
 type rejoining struct {
 	*Bench
 	steps int
+}
+
+// Helps reports whether placing a class afresh, on its own, may seat more of it. Alike pods
+// fill the same slots in any order, unless they choose a domain or a volume together; and
+// only few pods on few nodes are searched for the rare order that two crossing topologies need.
+func Helps(c *problem.Class) bool {
+	near := func(r problem.Rule) bool { return r.Kind == problem.Near }
+	return c.Need != nil || slices.ContainsFunc(c.Rules, near) || len(c.Rules) > 1 && len(c.Pods) <= tinyPods && c.Nodes.Allowed.Count() <= tinyNodes
 }
 
 // Rejoin helps pods stranded by the choices of their partners. It lifts every circle
@@ -81,7 +90,7 @@ func (r *rejoining) regrow(circle []*problem.Class) {
 		return
 	}
 	circle = slices.DeleteFunc(circle, settled)
-	if r.replace(circle, r.Short) {
+	if len(circle) == 1 && !Helps(circle[0]) || r.replace(circle, r.Short) {
 		return
 	}
 	waiting := r.Waiting(circle)

@@ -23,7 +23,8 @@ type batch struct {
 	groups   *problem.Groups
 	mix      *pack.Mix
 	barriers []barrier // in queue order
-	// exact is set if the pods are independent and of one size: the flow is then optimal.
+	// exact is set if packing and repair have nothing to add: the pods are independent and
+	// of one size, for which the flow is optimal, or they are all alike.
 	exact bool
 }
 
@@ -51,9 +52,8 @@ func newBatch(l *ledger.Ledger, classes []*problem.Class, options Options) *batc
 		}
 	}
 	slices.SortStableFunc(b.barriers, func(x, y barrier) int { return cmp.Compare(x.turn, y.turn) })
-	b.exact = len(b.barriers) == 0 && !b.NoFlow && !slices.ContainsFunc(classes, func(c *problem.Class) bool {
-		return !c.Plain() || !slices.Equal(c.Request, classes[0].Request)
-	})
+	oneSize := !slices.ContainsFunc(classes, func(c *problem.Class) bool { return !c.Plain() || !slices.Equal(c.Request, classes[0].Request) })
+	b.exact = len(b.barriers) == 0 && !b.NoFlow && (oneSize || len(classes) == 1 && !repair.Helps(classes[0]))
 	return b
 }
 

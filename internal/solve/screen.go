@@ -6,6 +6,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // screen finds, on an empty ledger, the classes that no node would take whatever else
@@ -53,9 +54,10 @@ func mightFit(l *ledger.Ledger, c *problem.Class, growing []bool) bool {
 			break
 		}
 	}
-	roomy := c.Nodes.Allowed.Clone()
+	roomy, lacking := c.Nodes.Allowed.Clone(), labels.NewBitset(len(l.Nodes))
 	for _, ask := range c.Asks {
-		roomy.AndNot(l.Lacking(ask, roomy))
+		l.Lacking(ask, roomy, lacking)
+		roomy.AndNot(lacking)
 	}
 	for node := range roomy.All() {
 		if takes(int32(node)) {
