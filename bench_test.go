@@ -157,18 +157,22 @@ func BenchmarkLive(b *testing.B) {
 		b.Run(fmt.Sprint("plan/pods=", pods), func(b *testing.B) {
 			b.ReportAllocs()
 			b.Logf("%d classes wait", must(s.Plan(b.Context())).Stats.Classes)
+			var took []time.Duration
 			for i := 0; b.Loop(); i++ {
-				batch := arrivals[i*pods%len(arrivals):][:pods]
+				batch, start := arrivals[i*pods%len(arrivals):][:pods], time.Now()
 				for _, p := range batch {
 					ok(b, s.Upsert(p))
 				}
 				if plan := must(s.Plan(b.Context())); len(plan.Placements) != pods {
 					b.Fatalf("placed %d of %d", len(plan.Placements), pods)
 				}
+				took = append(took, time.Since(start))
 				for _, p := range batch {
 					ok(b, s.Delete(p))
 				}
 			}
+			slices.Sort(took) // the mean includes collections of the whole heap, input objects and all
+			b.ReportMetric(took[len(took)/2].Seconds()*1000, "median-ms")
 		})
 	}
 	b.Run("fork", func(b *testing.B) {

@@ -50,7 +50,7 @@ type Scheduler struct {
 	mu    sync.Mutex
 	state *cluster.State
 
-	scratch atomic.Pointer[[]int64] // nil while a plan has it
+	scratch atomic.Pointer[problem.Scratch] // nil while a plan has it
 }
 
 // New returns a scheduler for an empty cluster.
@@ -116,7 +116,7 @@ func (s *Scheduler) Fork() *Scheduler {
 
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Scheduler.Assume].
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
-	hooks, scratch := s.config.Hooks, cmp.Or(s.scratch.Swap(nil), new([]int64))
+	hooks, scratch := s.config.Hooks, cmp.Or(s.scratch.Swap(nil), &problem.Scratch{})
 	defer s.scratch.Store(scratch)
 	p, err := s.compile(ctx, (*cluster.State).Pending, problem.Options{
 		Key: hooks.Key, Filter: hooks.Filter, Cost: hooks.Cost, Evictions: s.config.Preempt, Scratch: scratch,

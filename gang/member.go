@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -66,42 +67,44 @@ func decimal(s string) (int, bool) {
 // first, by index; then by creation time, namespace and name. Neither may be nil.
 func CompareMembers(a, b *v1.Pod) int { return rank(a).compare(rank(b)) }
 
-// ranked is a pod with its index parsed once.
+// ranked is a pod with what orders it side by side, which a pod has far apart.
 type ranked struct {
-	pod   *v1.Pod
-	index int64
+	pod             *v1.Pod
+	index           int64
+	created         time.Time
+	namespace, name string
 }
 
-func rank(pod *v1.Pod) ranked {
+func rank(pod *v1.Pod) *ranked {
+	r := &ranked{pod, math.MaxInt64, pod.CreationTimestamp.Time, namespaceOf(&pod.ObjectMeta), pod.Name}
 	if index, ok := IndexOf(pod); ok {
-		return ranked{pod, int64(index)}
+		r.index = int64(index)
 	}
-	return ranked{pod, math.MaxInt64}
+	return r
 }
 
-func (a ranked) compare(b ranked) int {
-	if a.index != b.index {
+func (a *ranked) compare(b *ranked) int {
+	switch {
+	case a.index != b.index:
 		return cmp.Compare(a.index, b.index)
+	case !a.created.Equal(b.created):
+		return a.created.Compare(b.created)
+	case a.namespace != b.namespace:
+		return strings.Compare(a.namespace, b.namespace)
 	}
-	if c := a.pod.CreationTimestamp.Compare(b.pod.CreationTimestamp.Time); c != 0 {
-		return c
-	}
-	return cmp.Or(
-		strings.Compare(namespaceOf(&a.pod.ObjectMeta), namespaceOf(&b.pod.ObjectMeta)),
-		strings.Compare(a.pod.Name, b.pod.Name),
-	)
+	return strings.Compare(a.name, b.name)
 }
 
 // inOrder returns the pods that have not failed, in member order. Everything else
 // reads this list, so no result or message depends on the order of the input.
 func inOrder(pods []*v1.Pod) []*v1.Pod {
-	ranks := make([]ranked, 0, len(pods))
+	ranks := make([]*ranked, 0, len(pods))
 	for _, pod := range pods {
 		if pod != nil && pod.Status.Phase != v1.PodFailed {
 			ranks = append(ranks, rank(pod))
 		}
 	}
-	slices.SortFunc(ranks, ranked.compare)
+	slices.SortFunc(ranks, (*ranked).compare)
 	sorted := make([]*v1.Pod, len(ranks))
 	for i, r := range ranks {
 		sorted[i] = r.pod

@@ -26,6 +26,7 @@ type Table struct {
 	capacities memo[v1.ResourceName, []int64]
 	topologies memo[string, *Topology]
 	rules      memo[string, *NodeRules]
+	selections memo[string, labels.Bitset]
 	perNode    func() *Topology
 }
 
@@ -171,6 +172,11 @@ func (t *Table) Rules(s *Shape) *NodeRules {
 		}
 		return r
 	})
+}
+
+// Remember returns a read-only set of nodes, evaluating it only if its key is new.
+func (t *Table) Remember(key string, evaluate func() labels.Bitset) labels.Bitset {
+	return t.selections.get(key, evaluate)
 }
 
 // memoLimit bounds what a table remembers about rules whose pods are long gone.

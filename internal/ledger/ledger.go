@@ -75,7 +75,7 @@ func New(p *problem.Problem) *Ledger {
 		book:    p.Volumes.NewBook(),
 		tallies: make([]problem.Tally, len(p.Counters)), owned: make([]bool, len(p.Counters)),
 		placed: make([]int32, len(p.Classes)), floor: make([]int32, len(p.Classes)),
-		seats: make([]Seat, len(p.Pods)), on: make([][]int32, 1), onIndex: make([]int32, len(p.Nodes)),
+		seats: make([]Seat, len(p.Pods)), on: make([][]int32, 1), onIndex: p.NumberPerNode(),
 		bindings: map[int32][]volume.Binding{}, isChanged: make([]bool, len(p.Nodes)),
 	}
 	for i, c := range p.Counters {

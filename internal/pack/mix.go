@@ -35,14 +35,14 @@ func NewMix(l *ledger.Ledger, classes []*problem.Class, snug bool) *Mix {
 	width := len(l.Resources)
 	m := &Mix{snug: snug, Mean: make([]int64, width), layerOf: make([]int, len(l.Classes)), size: make([]float64, len(l.Classes))}
 	supply := make([]float64, width)
+	demand, pods := total(l, classes)
 	for r := range supply {
 		var sum float64
-		for i := r; i < len(l.Free); i += width {
+		for i := r; i < len(l.Free) && pods > 1; i += width { // one pod has nothing to compete with
 			sum += float64(max(l.Free[i], 0))
 		}
 		supply[r] = sum
 	}
-	demand, pods := total(l, classes)
 	pressure, order := make([]float64, width), make([]int, width)
 	for r := range width {
 		supply[r] = max(supply[r], 1)

@@ -20,11 +20,9 @@ type Options struct {
 	Filter func(*v1.Pod, *v1.Node) error
 	Cost   func(*v1.Pod, *v1.Node) int32
 
-	Evictions bool // fill in Problem.Running
-	NoGangs   bool // take each pod on its own
-	// Scratch, if set, is memory for the problem and its first ledger to use, and grow. Fresh
-	// memory for them would cost a small plan a fifth of its time.
-	Scratch *[]int64
+	Evictions bool     // fill in Problem.Running
+	NoGangs   bool     // take each pod on its own
+	Scratch   *Scratch // may be nil
 }
 
 // compiler holds what is needed only while a problem is made.
@@ -73,6 +71,7 @@ func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, opt
 		c.Pods[rank].Pod = pod
 	}
 	c.Volumes = state.Volumes.NewRules(c.Nodes, c.Index)
+	c.Volumes.Remember = c.Remember
 	for _, step := range []func(){
 		c.screenPods, c.findGangs, c.indexSelectors, c.classify, c.measureResources,
 		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,
@@ -273,9 +272,9 @@ func (c *compiler) measureResources() {
 	c.Resources = append(c.Resources, slices.Sorted(maps.Keys(index))...)
 
 	width := len(c.Resources)
-	scratch, size := cmp.Or(c.Scratch, new([]int64)), len(c.Nodes)*width
-	*scratch = slices.Grow((*scratch)[:0], 2*size)[:2*size]
-	c.Free, c.spare = (*scratch)[:size:size], (*scratch)[size:]
+	c.scratch = cmp.Or(c.Scratch, &Scratch{})
+	c.scratch.reset(len(c.Nodes), width)
+	c.Free = c.scratch.amounts.take()
 	for r, name := range c.Resources {
 		total, used := c.Capacity(name), c.state.Used(name)
 		index[name], c.Total = r, append(c.Total, total)

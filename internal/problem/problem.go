@@ -4,9 +4,6 @@
 package problem
 
 import (
-	"slices"
-	"sync/atomic"
-
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/gang"
@@ -49,16 +46,7 @@ type Problem struct {
 
 	Warnings []string
 
-	spare []int64 // room for one copy of Free
-	lent  atomic.Bool
-}
-
-// CopyFree returns a copy of Free.
-func (p *Problem) CopyFree() []int64 {
-	if p.lent.Swap(true) {
-		return slices.Clone(p.Free)
-	}
-	return append(p.spare[:0], p.Free...)
+	scratch *Scratch
 }
 
 // Provisions returns those bindings of a pod's claims that are the same wherever it goes.

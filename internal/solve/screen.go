@@ -55,7 +55,7 @@ func mightFit(l *ledger.Ledger, c *problem.Class, growing []bool) bool {
 		}
 	}
 	roomy, lacking := c.Nodes.Allowed.Clone(), labels.NewBitset(len(l.Nodes))
-	for _, ask := range c.Asks {
+	for _, ask := range slices.Backward(c.Asks) { // devices before CPU: they rule out whole blocks
 		l.Lacking(ask, roomy, lacking)
 		roomy.AndNot(lacking)
 	}

@@ -72,7 +72,13 @@ func (r *Rules) selected(s *v1.NodeSelector) *nodeSet {
 			}
 		}
 	}
-	return r.once(question{topic: "selector", a: string(key)}, func() labels.Bitset { return r.index.Select(affinity.NodeSelectorOf(s)) })
+	evaluate := func() labels.Bitset { return r.index.Select(affinity.NodeSelectorOf(s)) }
+	return r.once(question{topic: "selector", a: string(key)}, func() labels.Bitset {
+		if r.Remember == nil {
+			return evaluate()
+		}
+		return r.Remember(string(key), evaluate)
+	})
 }
 
 func appendInt(key []byte, n int) []byte { return binary.AppendUvarint(key, uint64(n)) }

@@ -74,6 +74,9 @@ type demand struct {
 // concurrent use and count as writes to the store. Once they are done the store may
 // change, and any number of books may be used at the same time.
 type Rules struct {
+	// Remember, if set, keeps the nodes of a selector from one plan to the next.
+	Remember func(key string, evaluate func() labels.Bitset) labels.Bitset
+
 	store   *Store
 	frozen  bool // store is a fork
 	nodes   []*v1.Node
