@@ -116,7 +116,7 @@ func BenchmarkCancel(b *testing.B) {
 	b.ReportMetric(worst.Seconds()*1000, "worst-ms")
 }
 
-// BenchmarkLive works on mixed after its plan was assumed, which leaves some 140,000
+// BenchmarkLive works on mixed after its plan was assumed, which leaves some 120,000
 // pods bound. The pods that found no room, topped up with replicas to 400, are waiting.
 func BenchmarkLive(b *testing.B) {
 	snapshot := scenario("mixed", 1)
