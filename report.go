@@ -16,6 +16,9 @@ import (
 // report writes an outcome out as a plan. It replays the placements in order
 // first: a fault of ours must cost the caller a plan, and never give them a wrong one.
 func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
+	if o.Fault != nil {
+		return nil, fmt.Errorf("internal error: routing: %w", o.Fault)
+	}
 	order := o.Order()
 	if rank := o.Replay(order); rank >= 0 {
 		return nil, fmt.Errorf("internal error: pod %v does not fit node %q in binding order", o.Pods[rank].Key, o.Nodes[o.Seat(rank).Node].Name)

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/sieve"
 )
 
 // Mix sums up a batch against the free room: which resources are scarce, and in what
@@ -14,7 +16,9 @@ import (
 type Mix struct {
 	Mean   []int64 // request, by resource
 	Layers []Layer // scarcest first
+	Grades func() sieve.Grades
 
+	classes int
 	layerOf []int     // by class
 	size    []float64 // by class
 	scarce  []bool    // by resource: it is under nearly the highest pressure
@@ -34,6 +38,7 @@ type Layer struct {
 func NewMix(l *ledger.Ledger, classes []*problem.Class, snug bool) *Mix {
 	width := len(l.Resources)
 	m := &Mix{snug: snug, Mean: make([]int64, width), layerOf: make([]int, len(l.Classes)), size: make([]float64, len(l.Classes))}
+	m.classes, m.Grades = len(classes), sync.OnceValue(func() sieve.Grades { return sieve.GradesFor(classes, width) })
 	supply := make([]float64, width)
 	demand, pods := total(l, classes)
 	for r := range supply {

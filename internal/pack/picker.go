@@ -25,10 +25,6 @@ const (
 // Serves reports whether the style heeds the preferences of the class.
 func (s Style) Serves(c *problem.Class) bool { return s != Tight || c.Gang != nil }
 
-// scanWindow is how many spare nodes of a group Tight compares, so that its cost does
-// not grow with classes times nodes.
-const scanWindow = 2048
-
 // Area is some nodes of one group, and how many pods may go there.
 type Area struct {
 	problem.Offer
@@ -36,10 +32,10 @@ type Area struct {
 	Nodes []int32 // nil for the whole group
 }
 
-// Picker chooses nodes. Tight scans the groups. Spread and Pack do so at first, and
-// then, with the same results, search a tree per group, so that a pod costs the logarithm
-// of the number of nodes. A ledger can serve only
-// its newest picker.
+// Picker chooses nodes. Tight scans the groups. Spread and Pack do so at first, and then
+// search a tree per group, so that a pod costs the logarithm of the number of nodes. Once
+// room gets short, a sieve skips the nodes that have none. A ledger can serve only its
+// newest picker.
 type Picker struct {
 	ctx    context.Context
 	ledger *ledger.Ledger
@@ -52,6 +48,9 @@ type Picker struct {
 	leafOf  []int32 // by node
 	scanAt  []int   // by group: where the last scan stopped
 	scanned int     // nodes, by Spread or Pack
+	window  int
+	lineup  *lineup // nil until the strain pays for it
+	strain  int
 
 	class   *problem.Class
 	wanted  int32
@@ -77,6 +76,7 @@ func NewPicker(ctx context.Context, l *ledger.Ledger, groups *problem.Groups, mi
 	return &Picker{
 		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources),
 		trees: make([]*tree, len(groups.Nodes)), scanAt: make([]int, len(groups.Nodes)),
+		window: min(max(windowBudget/max(mix.classes, 1), narrowestWindow), widestWindow),
 	}
 }
 
@@ -94,6 +94,9 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage led
 		p.ledger.Place(c, node, stage)
 		return 1
 	}
+	if r := p.anchor(c); within == nil && r != nil && !p.ledger.Founds(r) {
+		within = r.NodesIn(p.ledger.Tally(r.Counter).Occupied()...)
+	}
 	if within == nil {
 		p.areas = p.areas[:0]
 		for _, offer := range p.groups.Offers[c.Nodes] {
@@ -106,6 +109,16 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage led
 	}
 	p.areas = append(p.areas[:0], p.scope.areas...)
 	return p.FillAreas(c, n, p.areas, stage)
+}
+
+// anchor returns a rule that ties the class to the nodes of a few pods, or nil.
+func (p *Picker) anchor(c *problem.Class) *problem.Rule {
+	for i := range c.Local {
+		if r := &c.Local[i]; r.Kind == problem.Near && int(p.ledger.Tally(r.Counter).Sum) <= max(len(p.ledger.Nodes)/8, fewNodes) {
+			return r
+		}
+	}
+	return nil
 }
 
 func (p *Picker) areasWithin(set *problem.NodeSet, within labels.Bitset) (areas []Area) {
@@ -137,12 +150,18 @@ func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area, stage ledger
 			break
 		}
 	}
+	if p.wanted > 0 || p.style == Tight {
+		p.strain++
+	}
 	return n - p.wanted
 }
 
 func (p *Picker) start(areas []Area) {
-	if p.style != Tight {
-		p.refresh()
+	if p.refresh(); p.lineup == nil && p.strain >= sieveAfter {
+		p.lineup = p.newLineup()
+	}
+	if p.lineup != nil {
+		p.lineup.query.Ask(p.lineup.Sieve, p.class.Asks)
 	}
 	for len(p.cursors) < len(areas) {
 		p.cursors = append(p.cursors, cursor{})
@@ -154,12 +173,11 @@ func (p *Picker) start(areas []Area) {
 		switch {
 		case cur.Quota == 0:
 		case cur.Nodes != nil:
-			p.scan(cur, cur.Nodes, 0, math.MaxInt)
-		case p.style == Tight:
-			p.scanAt[cur.Group] = p.scan(cur, p.groups.Nodes[cur.Group], p.scanAt[cur.Group], scanWindow+int(min(p.wanted, cur.Quota)))
-		case p.trees[cur.Group] == nil && p.scanned < 2*len(p.ledger.Nodes): // about what the trees cost
-			p.scanned += len(p.groups.Nodes[cur.Group])
-			p.scan(cur, p.groups.Nodes[cur.Group], 0, math.MaxInt)
+			for _, node := range cur.Nodes {
+				p.consider(cur, node)
+			}
+		case p.style == Tight || p.worthScanning(cur.Group):
+			p.scan(cur)
 		case p.wanted == 1:
 			if best := p.descend(p.tree(cur.Group), 1, candidate{cost: math.MaxInt64}); best.cost < math.MaxInt64 {
 				cur.candidates = append(cur.candidates, best)
@@ -167,31 +185,9 @@ func (p *Picker) start(areas []Area) {
 		default:
 			p.offer(cur, p.tree(cur.Group), 1)
 		}
+		cur.candidates.init()
 	}
 	p.rankAreas()
-}
-
-// scan lists the nodes where the class fits, or only the best if one pod is wanted. It
-// goes from a position on until it has found so many, and returns where it stopped.
-func (p *Picker) scan(cur *cursor, nodes []int32, at, limit int) int {
-	for range nodes {
-		if node := nodes[at]; p.ledger.FitsLocally(p.class, node) {
-			if c := p.exact(node); p.wanted > 1 || len(cur.candidates) == 0 {
-				cur.candidates = append(cur.candidates, c)
-			} else if c.less(cur.candidates[0]) {
-				cur.candidates[0] = c
-			}
-			limit--
-		}
-		if at++; at == len(nodes) {
-			at = 0
-		}
-		if limit == 0 {
-			break
-		}
-	}
-	cur.candidates.init()
-	return at
 }
 
 // offer adds a subtree to the candidates, unless none of its nodes can have room.

@@ -54,9 +54,12 @@ func (t *tree) combine(v, width int) {
 	}
 }
 
-// refresh brings the trees up to date with the ledger.
+// refresh brings the trees and the sieve up to date with the ledger.
 func (p *Picker) refresh() {
 	for _, node := range p.ledger.Changed() {
+		if p.lineup != nil {
+			p.lineup.Set(int(p.lineup.placeOf[node]), p.ledger.Room(node))
+		}
 		if t := p.trees[p.groups.Of[node]]; t != nil {
 			p.setLeaf(t, node)
 			for v := int(p.leafOf[node]) / 2; v > 0; v /= 2 {

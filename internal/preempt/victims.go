@@ -7,6 +7,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/subset"
 )
 
 // exactVictims is the number of candidates on a node up to which every set of them is
@@ -36,11 +37,17 @@ func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 		}
 	}
 	// Spare the important first; failing that, those that a budget or gang protects.
-	consider(minimal(candidates, works))
+	minimal := func(pods []*cluster.Pod) []*cluster.Pod {
+		if !works(pods) {
+			return nil
+		}
+		return subset.Minimal(slices.Clone(pods), works)
+	}
+	consider(minimal(candidates))
 	if slices.ContainsFunc(candidates, e.protected) {
 		guarded := slices.Clone(candidates)
 		slices.SortStableFunc(guarded, func(a, b *cluster.Pod) int { return cmp.Compare(e.exposure(a), e.exposure(b)) })
-		consider(minimal(guarded, works))
+		consider(minimal(guarded))
 	}
 	if !ok && len(candidates) <= exactVictims {
 		for set := 1; set < 1<<len(candidates); set++ {
@@ -56,23 +63,6 @@ func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 		}
 	}
 	return best, ok && e.fitsWithout(c, node, best.victims, nil)
-}
-
-// minimal spares, in order, each candidate that can be spared. If even all of them do
-// not work, it returns none.
-func minimal(candidates []*cluster.Pod, works func([]*cluster.Pod) bool) []*cluster.Pod {
-	if !works(candidates) {
-		return nil
-	}
-	victims := slices.Clone(candidates)
-	for i := 0; i < len(victims); {
-		spared := victims[i]
-		if victims = slices.Delete(victims, i, i+1); !works(victims) {
-			victims = slices.Insert(victims, i, spared)
-			i++
-		}
-	}
-	return victims
 }
 
 // blockers returns the bound pods that repel the class from the node, wherever in the
@@ -194,7 +184,7 @@ func (e *Evictor) fitsWithout(c *problem.Class, node int32, forced, chosen []*cl
 	if !e.roomWithout(c, node, forced, chosen) {
 		return false
 	}
-	if len(c.Rules) == 0 && c.Need == nil && l.Reserved == nil {
+	if l.RoomDecides(c) {
 		return true
 	}
 	victims := slices.Concat(forced, chosen)

@@ -65,6 +65,16 @@ func (t *Tally) Get(domain int32) int32 {
 	return t.find(domain).count
 }
 
+// Occupied returns the domains whose count is above zero, in no particular order.
+func (t *Tally) Occupied() (domains []int32) {
+	for _, c := range t.cells {
+		if c.count > 0 {
+			domains = append(domains, c.domain-1)
+		}
+	}
+	return domains
+}
+
 // Add adds one or minus one to the count of a domain.
 func (t *Tally) Add(domain, delta int32) {
 	if int(2*t.used) >= len(t.cells) {

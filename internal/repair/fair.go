@@ -2,11 +2,12 @@ package repair
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/sieve"
+	"github.com/flowsched/flowsched/internal/subset"
 )
 
 // A claim compares this many workable nodes: few where each takes trials on the ledger,
@@ -16,12 +17,14 @@ const trialNodes, arithmeticNodes = 8, 256
 // settling is one pass down the queue.
 type settling struct {
 	*Bench
-	// Bounds have, by node and resource, at least what would be free without the pods that
+	// Bounds have, for each node, at least what would be free without the pods that
 	// the one being served has a claim on: all later ones, or only those of lower priority.
 	// That only falls during a pass, so a bound is renewed only when it seems to suffice.
-	withoutLater, withoutLower []int64
+	withoutLater, withoutLower *sieve.Sieve
+	query                      sieve.Query
+	room                       []int64
 	later, victims             []int32
-	start                      int // the node where the last claim stopped
+	start                      int // the node after the one where the last claim stopped
 }
 
 // Settle makes the plan maximal and fair for the classes. In queue order, each waiting
@@ -79,7 +82,7 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []int3
 	if due >= l.Latest() {
 		return 0, nil
 	}
-	if s.arithmetic(c) {
+	if l.RoomDecides(c) {
 		compared = arithmeticNodes
 	}
 	bounds := &s.withoutLower
@@ -87,26 +90,21 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []int3
 		bounds = &s.withoutLater
 	}
 	if *bounds == nil {
-		*bounds = slices.Repeat([]int64{math.MaxInt64}, len(l.Free))
+		*bounds = sieve.New(len(l.Nodes), s.Mix.Grades())
 	}
-	width, nodes := len(l.Resources), len(l.Nodes)
-scan:
-	for left := nodes; left > 0 && compared > 0; left-- {
-		if s.start++; s.start >= nodes {
-			s.start = 0
-		}
-		node, bound := int32(s.start), (*bounds)[s.start*width:][:width]
-		for _, ask := range c.Asks {
-			if bound[ask.Resource] < ask.Amount {
-				continue scan
-			}
-		}
-		if !c.Nodes.Allowed.Has(s.start) || !s.survey(c, node, due, bound) {
+	s.query.Ask(*bounds, c.Asks)
+	for at := range s.query.Around(0, len(l.Nodes), s.start) {
+		node := int32(at)
+		if !c.Nodes.Allowed.Has(at) || !s.survey(c, node, due, *bounds) {
 			continue
 		}
 		s.victims = s.needed(c, node, s.later, s.victims[:0])
 		if compared--; fewest == nil || len(s.victims) < len(fewest) || len(s.victims) == len(fewest) && s.victims[0] > fewest[0] {
 			best, fewest = node, append(fewest[:0], s.victims...)
+		}
+		if compared == 0 {
+			s.start = at + 1
+			break
 		}
 	}
 	return best, fewest
@@ -114,46 +112,33 @@ scan:
 
 // survey renews a node's bound, lists in queue order the pods there that the class has a
 // claim on, and reports whether it fits without them.
-func (s *settling) survey(c *problem.Class, node, due int32, bound []int64) bool {
+func (s *settling) survey(c *problem.Class, node, due int32, bounds *sieve.Sieve) bool {
 	l := s.Ledger
-	copy(bound, l.Room(node))
-	s.later = s.later[:0]
+	s.room, s.later = append(s.room[:0], l.Room(node)...), s.later[:0]
 	for _, rank := range l.On(node) {
 		pod := &l.Pods[rank]
 		if pod.Due <= due || c.Mobility != problem.Anywhere && pod.Class.Priority >= c.Priority || !l.Droppable(rank) {
 			continue
 		}
 		for _, ask := range pod.Class.Asks {
-			bound[ask.Resource] += ask.Amount
+			s.room[ask.Resource] += ask.Amount
 		}
 		s.later = append(s.later, rank)
 	}
+	bounds.Set(int(node), s.room)
 	slices.Sort(s.later)
 	return len(s.later) > 0 && s.fitsWithout(c, node, s.later)
 }
 
-// needed appends to victims a minimal set of the later pods, which are in queue order
-// and together leave enough room.
+// needed fills an empty list with a minimal set of the later pods, which are in queue
+// order and together leave enough room.
 func (b *Bench) needed(c *problem.Class, node int32, later, victims []int32) []int32 {
 	for i := range slices.Backward(later) {
 		if b.fitsWithout(c, node, later[i:i+1]) {
 			return append(victims, later[i])
 		}
 	}
-	victims = append(victims, later...)
-	for i := 0; i < len(victims); {
-		spared := victims[i]
-		if victims = slices.Delete(victims, i, i+1); !b.fitsWithout(c, node, victims) {
-			victims = slices.Insert(victims, i, spared)
-			i++
-		}
-	}
-	return victims
-}
-
-// arithmetic reports whether room alone decides if the class fits an allowed node.
-func (b *Bench) arithmetic(c *problem.Class) bool {
-	return len(c.Rules) == 0 && c.Need == nil && b.Ledger.Reserved == nil
+	return subset.Minimal(append(victims, later...), func(ranks []int32) bool { return b.fitsWithout(c, node, ranks) })
 }
 
 func (b *Bench) roomWithout(c *problem.Class, node int32, ranks []int32) bool {
@@ -172,7 +157,7 @@ func (b *Bench) roomWithout(c *problem.Class, node int32, ranks []int32) bool {
 
 func (b *Bench) fitsWithout(c *problem.Class, node int32, ranks []int32) bool {
 	l := b.Ledger
-	if hasRoom := b.roomWithout(c, node, ranks); !hasRoom || b.arithmetic(c) {
+	if hasRoom := b.roomWithout(c, node, ranks); !hasRoom || l.RoomDecides(c) {
 		return hasRoom
 	}
 	mark := l.Begin()

@@ -44,7 +44,7 @@ type Router struct {
 	solver flow.Solver
 }
 
-// Route answers each demand. It fails only if the context ends.
+// Route answers each demand. An error other than the context's is a fault of ours.
 func (r *Router) Route(ctx context.Context, demands []Demand) ([]Route, error) {
 	routes, layers := make([]Route, len(demands)), make([][]int, len(r.Mix.Layers))
 	for i, d := range demands {

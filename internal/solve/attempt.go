@@ -75,6 +75,7 @@ type attempt struct {
 
 	onShortage func() // is called when a pod finds no room
 	rearranged bool   // by repair, which ignores the policy and the preferences
+	fault      error  // of the router
 
 	listed  []bool           // by class: it is in the batch
 	served  int32            // the rank up to which pods have had their turn

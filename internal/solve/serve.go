@@ -100,7 +100,10 @@ func (a *attempt) route(classes []*problem.Class, pods int) []route.Route {
 		demands[i] = route.Demand{Class: c, Pods: a.Short(c)}
 	}
 	routes, err := a.router.Route(a.Ctx, demands)
-	if err != nil { // the context has ended
+	if err != nil {
+		if a.Ctx.Err() == nil {
+			a.fault = err
+		}
 		return make([]route.Route, len(classes))
 	}
 	for i, c := range classes {

@@ -36,6 +36,9 @@ type Outcome struct {
 	Refused      map[*problem.Gang]*explain.Explanation
 	Solves, Arcs int
 	Repacked     bool
+	// Fault is set if a network could not be solved, so that the plan may not be optimal
+	// where it is promised to be.
+	Fault error
 }
 
 // Solve plans the problem.
@@ -51,7 +54,7 @@ func solve(ctx context.Context, p *problem.Problem, options Options) *Outcome {
 	o := &Outcome{Ledger: l, Hopeless: screen(ctx, l)}
 	var best *attempt
 	consider := func(a *attempt) {
-		o.Solves, o.Arcs = o.Solves+a.router.Solves, o.Arcs+a.router.Arcs
+		o.Solves, o.Arcs, o.Fault = o.Solves+a.router.Solves, o.Arcs+a.router.Arcs, cmp.Or(o.Fault, a.fault)
 		if best == nil || ctx.Err() == nil && a.better(best) {
 			best = a
 		}
