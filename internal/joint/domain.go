@@ -41,10 +41,15 @@ func (p *Placer) tie(ties []problem.Tie, within scope) bool {
 	if len(ties) == 0 {
 		return p.fill(within)
 	}
-	tie, need := ties[0], p.Total
+	// The domains must hold need pods, of which large are of the largest tied role.
+	tie, need, large, largest := ties[0], p.Total, p.Total, true
 	for _, role := range p.Roles {
-		if !tie.Classes[role.Class] {
-			need -= p.ledger.Left(role.Class)
+		if left := p.ledger.Left(role.Class); !tie.Classes[role.Class] {
+			need, large = need-left, large-left
+		} else if largest {
+			largest = false
+		} else {
+			large -= left
 		}
 	}
 	try := func(domains []domain) bool {
@@ -59,9 +64,10 @@ func (p *Placer) tie(ties []problem.Tie, within scope) bool {
 		}
 	}
 	if !tie.Required {
-		var room int32
+		var room, slots int64
 		for count, stride := 1, 1; count <= len(domains); count++ {
-			if room += domains[count-1].room; room >= need && count > 1 && count%stride == 0 {
+			room, slots = room+int64(domains[count-1].room), slots+domains[count-1].slots
+			if room >= int64(need) && slots >= int64(large) && count > 1 && count%stride == 0 {
 				if try(domains[:count]) {
 					return true
 				}

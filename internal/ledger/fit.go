@@ -29,11 +29,9 @@ func (l *Ledger) HasRoom(c *problem.Class, node int32) bool {
 	return true
 }
 
-// RoomDecides reports whether a pod of the class fits every allowed node that has the
-// resources for it.
-func (l *Ledger) RoomDecides(c *problem.Class) bool {
-	return len(c.Rules) == 0 && c.Need == nil && l.Reserved == nil
-}
+// RulesDecide reports whether a pod of the class fits every allowed node that has room
+// and on which its rules hold. Then only the room of the pods that it does not count matters.
+func (l *Ledger) RulesDecide(c *problem.Class) bool { return c.Need == nil && l.Reserved == nil }
 
 // Vacant reports whether the node has room for a pod of the class and nothing repels
 // it. Further placements never make a node vacant.

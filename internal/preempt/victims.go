@@ -22,6 +22,12 @@ func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 		return option{}, false
 	}
 	works := func(chosen []*cluster.Pod) bool { return e.fitsWithout(c, node, forced, chosen) }
+	if len(forced) == 0 && e.bystanders(c, candidates) {
+		if e.ledger.Broken(c.Rules, node) != nil {
+			return option{}, false
+		}
+		works = func(chosen []*cluster.Pod) bool { return e.roomWithout(c, node, chosen) }
+	}
 	consider := func(chosen []*cluster.Pod) {
 		victims, allowed := e.complete(c, slices.Concat(forced, chosen))
 		if o := (option{node, victims, harmOf(victims)}); allowed && len(victims) > 0 && (!ok || o.compare(best) < 0) {
@@ -179,13 +185,19 @@ func (e *Evictor) roomWithout(c *problem.Class, node int32, pods ...[]*cluster.P
 	return true
 }
 
+// bystanders reports whether the pods matter to the class only by the room that they take.
+func (e *Evictor) bystanders(c *problem.Class, pods []*cluster.Pod) bool {
+	counted := func(pod *cluster.Pod) bool { return c.Reads(e.ledger.CountersOf(pod)) }
+	return e.ledger.RulesDecide(c) && (len(c.Rules) == 0 || !slices.ContainsFunc(pods, counted))
+}
+
 func (e *Evictor) fitsWithout(c *problem.Class, node int32, forced, chosen []*cluster.Pod) bool {
 	l := e.ledger
 	if !e.roomWithout(c, node, forced, chosen) {
 		return false
 	}
-	if l.RoomDecides(c) {
-		return true
+	if e.bystanders(c, forced) && e.bystanders(c, chosen) {
+		return l.Broken(c.Rules, node) == nil
 	}
 	victims := slices.Concat(forced, chosen)
 	for _, pod := range victims {

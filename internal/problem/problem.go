@@ -4,6 +4,8 @@
 package problem
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/gang"
@@ -126,6 +128,16 @@ const (
 // Plain reports that only node rules and resources decide where the class goes.
 func (c *Class) Plain() bool {
 	return len(c.Rules)+len(c.WideSoft)+len(c.LocalSoft) == 0 && c.Need == nil
+}
+
+// Reads reports whether a hard rule of the class tests any of the counters.
+func (c *Class) Reads(counters []int32) bool {
+	for i := range c.Rules {
+		if slices.Contains(counters, c.Rules[i].Counter) {
+			return true
+		}
+	}
+	return false
 }
 
 // NodeSet is what the nodes alone mean to a class.

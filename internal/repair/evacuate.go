@@ -51,9 +51,7 @@ func (e *evacuation) clear(c *problem.Class, node int32) bool {
 		return false
 	}
 	// Those that the class's rules count go first, then the latest in the queue.
-	inTheWay := func(rank int32) bool {
-		return slices.ContainsFunc(c.Rules, func(r problem.Rule) bool { return slices.Contains(l.Pods[rank].Class.Adds, r.Counter) })
-	}
+	inTheWay := func(rank int32) bool { return c.Reads(l.Pods[rank].Class.Adds) }
 	slices.SortFunc(e.leaving, func(x, y int32) int { return int(y - x) })
 	var dropped []int32
 	mark := l.Begin()

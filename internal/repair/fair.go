@@ -82,7 +82,7 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []int3
 	if due >= l.Latest() {
 		return 0, nil
 	}
-	if l.RoomDecides(c) {
+	if len(c.Rules) == 0 && l.RulesDecide(c) {
 		compared = arithmeticNodes
 	}
 	bounds := &s.withoutLower
@@ -157,8 +157,11 @@ func (b *Bench) roomWithout(c *problem.Class, node int32, ranks []int32) bool {
 
 func (b *Bench) fitsWithout(c *problem.Class, node int32, ranks []int32) bool {
 	l := b.Ledger
-	if hasRoom := b.roomWithout(c, node, ranks); !hasRoom || l.RoomDecides(c) {
-		return hasRoom
+	if !b.roomWithout(c, node, ranks) {
+		return false
+	}
+	if l.RulesDecide(c) && !slices.ContainsFunc(ranks, func(rank int32) bool { return c.Reads(l.Pods[rank].Class.Adds) }) {
+		return l.Broken(c.Rules, node) == nil
 	}
 	mark := l.Begin()
 	defer l.End(mark, false)
