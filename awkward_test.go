@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched"
 	"github.com/flowsched/flowsched/gang"
@@ -68,6 +71,10 @@ func awkward(n int) map[string]func() fixtures {
 		"one gang of different members": func() fixtures {
 			return fixtures{nodes(), group("g", n/2, 0).edit(preferRack), each(n/2, func(i int) fixture { return sized("m", i).gang("g") })}
 		},
+		"local volumes too few": func() fixtures {
+			return fixtures{nodes(), localClass(), each(2*n, func(i int) fixture { return localVolume(name("disk", i), name("n", i%n), int64(1+i%3)) }),
+				each(3*n, func(i int) fixture { return claiming(pod(name(app(i), i), 1).apart(app(i), host), int64(1+i%(n/5)%2)) })}
+		},
 		"evicting": func() fixtures {
 			return fixtures{nodes(), full(), each(n, func(i int) fixture {
 				return urgent(pod(name(name("new", i%20), i), int64(1+i%20%7))).spreads(zone, v1.DoNotSchedule)
@@ -82,6 +89,33 @@ func awkward(n int) map[string]func() fixtures {
 	}
 }
 
+const local = "local"
+
+func localClass() fixture {
+	return raw{&storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: local}, Provisioner: "kubernetes.io/no-provisioner", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+	}}
+}
+
+func storage(gibibytes int64) v1.ResourceList {
+	return v1.ResourceList{v1.ResourceStorage: *resource.NewQuantity(gibibytes<<30, resource.BinarySI)}
+}
+
+func localVolume(name, node string, gibibytes int64) fixture {
+	pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	pv.Spec.StorageClassName, pv.Spec.Capacity, pv.Status.Phase = local, storage(gibibytes), v1.VolumeAvailable
+	pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{nodeTerm(host, []string{node})}}}
+	return raw{pv}
+}
+
+// claiming returns the pod with an unbound claim of its own.
+func claiming(p podBuilder, gibibytes int64) fixture {
+	claim := &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name}}
+	claim.Spec.StorageClassName, claim.Spec.Resources.Requests = new(local), storage(gibibytes)
+	p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: p.Name}}}}
+	return fixtures{p, raw{claim}}
+}
+
 func TestAwkwardBatches(t *testing.T) {
 	for name, build := range awkward(100) {
 		eachPolicy(t, name, func(t *testing.T, config flowsched.Config) {
@@ -89,6 +123,38 @@ func TestAwkwardBatches(t *testing.T) {
 			if plan := checkedPlan(t, snapshotOf(build()), config); len(plan.Placements) == 0 {
 				t.Error("nothing is placed")
 			}
+		})
+	}
+}
+
+// Past certain sizes a pod looks at only some nodes, or a network links only some groups.
+// That may change where pods go, but not whether.
+func TestPartialSearchesMissNoRoom(t *testing.T) {
+	sizes := func(count int, prefix string, edit func(p podBuilder, i int) podBuilder) (list fixtures) {
+		for i := range count {
+			list = append(list, edit(pod(fmt.Sprint(prefix, "-", i), 1).asks(v1.ResourceMemory, int64(1+i)), i))
+		}
+		return list
+	}
+	nodes := func(count int) fixtures {
+		return times(count, "n", func(name string) nodeBuilder { return node(name, 1).has(v1.ResourceMemory, 1000) })
+	}
+	same := func(p podBuilder, _ int) podBuilder { return p }
+	for name, c := range map[string]struct {
+		cluster fixtures
+		placed  counts
+	}{
+		"more nodes than a window": {
+			fixtures{nodes(2200), sizes(40, "any", same), replicas(2, "rival", 1, func(p podBuilder) podBuilder { return p.selects(host, "n-0") })},
+			counts{"any": 40, "rival": 1},
+		},
+		"more groups than links": {
+			fixtures{nodes(400), sizes(100, "any", same), sizes(300, "keen", func(p podBuilder, i int) podBuilder { return p.prefers(1, host, fmt.Sprint("n-", i)) })},
+			counts{"any": 100, "keen": 300},
+		},
+	} {
+		eachPolicy(t, name, func(t *testing.T, config flowsched.Config) {
+			want(t, "placed", c.placed, byApp(checkedPlan(t, snapshotOf(c.cluster), config)))
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // Fits reports whether a pod of the class may be bound to the node now.
@@ -15,7 +16,7 @@ func (l *Ledger) Fits(c *problem.Class, node int32) bool {
 // FitsLocally is Fits for a node whose group is known to suit the class.
 func (l *Ledger) FitsLocally(c *problem.Class, node int32) bool {
 	return l.HasRoom(c, node) && (len(c.Local) == 0 || l.Broken(c.Local, node) == nil) &&
-		(c.Need == nil || l.VolumeObjection(c, node) == "") && (l.Reserved == nil || !l.Crowds(c, node))
+		(c.Need == nil || l.book.Allows(c.Need, node)) && (l.Reserved == nil || !l.Crowds(c, node))
 }
 
 // HasRoom reports whether the node has the resources for a pod of the class.
@@ -102,6 +103,15 @@ func (l *Ledger) VolumeObjection(c *problem.Class, node int32) string {
 		return ""
 	}
 	return l.book.Check(c.Need, node)
+}
+
+// Supplied returns a set of nodes outside which the volumes that the class needs have run
+// out, or nil. It holds while no pod with an unbound claim is lifted.
+func (l *Ledger) Supplied(c *problem.Class) labels.Bitset {
+	if c.Need == nil {
+		return nil
+	}
+	return l.book.Supplied(c.Need)
 }
 
 // Crowds reports whether a pod of the class would not fit beside the unplaced pods,

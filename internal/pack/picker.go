@@ -94,8 +94,8 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage led
 		p.ledger.Place(c, node, stage)
 		return 1
 	}
-	if r := p.anchor(c); within == nil && r != nil && !p.ledger.Founds(r) {
-		within = r.NodesIn(p.ledger.Tally(r.Counter).Occupied()...)
+	if within == nil {
+		within = p.shortlist(c)
 	}
 	if within == nil {
 		p.areas = p.areas[:0]
@@ -111,12 +111,17 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage led
 	return p.FillAreas(c, n, p.areas, stage)
 }
 
-// anchor returns a rule that ties the class to the nodes of a few pods, or nil.
-func (p *Picker) anchor(c *problem.Class) *problem.Rule {
+// shortlist returns the only nodes that the class may fit, if they are known to be few: those
+// of the pods that it must join, or those that have volumes left for it.
+func (p *Picker) shortlist(c *problem.Class) labels.Bitset {
+	l, few := p.ledger, max(len(p.ledger.Nodes)/8, fewNodes)
 	for i := range c.Local {
-		if r := &c.Local[i]; r.Kind == problem.Near && int(p.ledger.Tally(r.Counter).Sum) <= max(len(p.ledger.Nodes)/8, fewNodes) {
-			return r
+		if r := &c.Local[i]; r.Kind == problem.Near && int(l.Tally(r.Counter).Sum) <= few && !l.Founds(r) {
+			return r.NodesIn(l.Tally(r.Counter).Occupied()...)
 		}
+	}
+	if nodes := l.Supplied(c); nodes != nil && nodes.Count() <= few {
+		return nodes.Clone()
 	}
 	return nil
 }

@@ -75,16 +75,18 @@ type Hold struct{ Reason, Message string }
 
 // Class is a set of pods that no rule tells apart.
 type Class struct {
+	// Repair reads the first fields of one class after another, so they lie together.
 	ID       int32
+	Mobility Mobility
+	Nodes    *NodeSet
+	Asks     []Ask   // the resources that it takes
+	Request  []int64 // the same by resource, with zeros
+
 	Pods     []int32 // by rank; in a gang, in member order
 	Shape    *cluster.Shape
 	Priority int32
 	Preempts bool
-
-	Asks    []Ask   // the resources that it takes
-	Request []int64 // the same by resource, with zeros
-	Nodes   *NodeSet
-	Need    *volume.Need // nil unless its volumes depend on other pods
+	Need     *volume.Need // nil unless its volumes depend on other pods
 
 	Rules []Rule // in the order of their causes
 	// Wide and Local split the rules, and WideSoft and LocalSoft the preferences
@@ -101,7 +103,6 @@ type Class struct {
 	// WhileNominated lists counters that count the reservation, but not the pod once bound.
 	WhileNominated []int32
 
-	Mobility Mobility
 	// Ordered reports that whether it may bind, or whether others may, depends on
 	// what was bound before.
 	Ordered bool

@@ -16,7 +16,7 @@ func (b *Bench) Evacuate(classes []*problem.Class, steps int) {
 	for i, c := range waiting {
 		share := steps / (len(waiting) - i)
 		e.steps += share
-		for node := range c.Nodes.Allowed.All() {
+		for node := range b.open(c).All() {
 			if e.steps--; e.steps < 0 || b.Short(c) == 0 || b.Ctx.Err() != nil {
 				break
 			}

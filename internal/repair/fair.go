@@ -93,9 +93,10 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []int3
 		*bounds = sieve.New(len(l.Nodes), s.Mix.Grades())
 	}
 	s.query.Ask(*bounds, c.Asks)
+	open := s.open(c)
 	for at := range s.query.Around(0, len(l.Nodes), s.start) {
 		node := int32(at)
-		if !c.Nodes.Allowed.Has(at) || !s.survey(c, node, due, *bounds) {
+		if !open.Has(at) || !s.survey(c, node, due, *bounds) {
 			continue
 		}
 		s.victims = s.needed(c, node, s.later, s.victims[:0])

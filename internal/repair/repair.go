@@ -11,6 +11,7 @@ import (
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/pack"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // Bench is what the repairs work with. Each leaves the ledger valid, and stops early
@@ -55,6 +56,18 @@ func (b *Bench) Sweep(classes []*problem.Class, stage ledger.Stage) {
 			}
 		}
 	}
+}
+
+// open returns the nodes where moving or dropping pods might make room for the class. The
+// pods that may leave hold no volume that it could take.
+func (b *Bench) open(c *problem.Class) labels.Bitset {
+	supplied := b.Ledger.Supplied(c)
+	if supplied == nil {
+		return c.Nodes.Allowed
+	}
+	nodes := supplied.Clone()
+	nodes.And(c.Nodes.Allowed)
+	return nodes
 }
 
 // mayMove reports whether a placed pod's mobility and node rules let it go to a node.

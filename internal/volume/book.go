@@ -14,9 +14,12 @@ type Book struct {
 	rules   *Rules
 	pages   map[int32]*page
 	holders map[*soloClaim]int
-	settled map[*unbound]settlement
-	taken   map[*pool]labels.Bitset
+	settled []settlement    // by unbound claim
+	taken   []labels.Bitset // by pool
 	history map[placement][][]pick
+
+	supplies  []supply // by choice
+	givenBack int
 }
 
 // page holds the differences on one node.
@@ -43,12 +46,16 @@ type pick struct {
 // smallPod is the number of unbound claims that Check handles without allocating.
 const smallPod = 8
 
-// NewBook starts an attempt in which nothing is placed yet.
+// NewBook starts an attempt in which nothing is placed yet. It serves the needs made so far.
 func (r *Rules) NewBook() *Book {
-	return &Book{
-		rules: r, pages: map[int32]*page{}, holders: map[*soloClaim]int{},
-		settled: map[*unbound]settlement{}, taken: map[*pool]labels.Bitset{}, history: map[placement][][]pick{},
+	b := &Book{
+		rules: r, pages: map[int32]*page{}, holders: map[*soloClaim]int{}, history: map[placement][][]pick{},
+		settled: make([]settlement, len(r.unbound)), taken: make([]labels.Bitset, len(r.pools)), supplies: make([]supply, r.choices),
 	}
+	for _, c := range r.unbound {
+		b.settled[c.id] = c.initial
+	}
+	return b
 }
 
 // Check returns why the need cannot be met on a node of its masks, or "".
@@ -103,9 +110,10 @@ func (b *Book) Remove(n *Need, node int32) {
 	b.history[placement{n, node}] = history[:len(history)-1]
 	for i, p := range history[len(history)-1] {
 		c := n.unbound[i]
-		b.settled[c] = p.before
+		b.settled[c.id] = p.before
 		if p.position >= 0 {
-			b.taken[c.choice.pool][p.position>>6] &^= 1 << (p.position & 63)
+			b.taken[c.choice.pool.id][p.position>>6] &^= 1 << (p.position & 63)
+			b.givenBack++
 		}
 	}
 }
@@ -198,7 +206,7 @@ func (b *Book) diskInUse(n *Need, node int32) bool {
 // the smallest volume that will do, and those left over are provisioned.
 func (b *Book) match(picks []pick, n *Need, node int32) (_ []pick, reason string) {
 	for _, c := range n.unbound {
-		p := pick{before: b.settlement(c), position: -1}
+		p := pick{before: b.settled[c.id], position: -1}
 		switch own := p.before.volume; {
 		case p.before.node != anyNode:
 			if p.before.node != node {
@@ -209,8 +217,10 @@ func (b *Book) match(picks []pick, n *Need, node int32) (_ []pick, reason string
 				p.volume = own
 			}
 		default:
-			if p.position = c.choice.best(int(node), b.taken[c.choice.pool], picks); p.position >= 0 {
+			if p.position = c.choice.best(int(node), b.taken[c.choice.pool.id], picks); p.position >= 0 {
 				p.volume = &c.choice.pool.offers[p.position]
+			} else if len(picks) == 0 && !c.zones.Has(int(node)) {
+				b.runOut(c.choice, node)
 			}
 		}
 		if p.volume == nil && !c.zones.Has(int(node)) {
@@ -228,15 +238,8 @@ func isPicked(picks []pick, volume *offer) bool {
 	return slices.ContainsFunc(picks, func(p pick) bool { return p.volume == volume })
 }
 
-func (b *Book) settlement(c *unbound) settlement {
-	if s, ok := b.settled[c]; ok {
-		return s
-	}
-	return c.initial
-}
-
 func (b *Book) settle(c *unbound, p pick, node int32) Binding {
-	s, binding := b.settlement(c), Binding{Claim: c.name.name}
+	s, binding := b.settled[c.id], Binding{Claim: c.name.name}
 	if p.volume == nil {
 		s.node = node
 	} else if binding.Volume = p.volume.name; s.volume == nil {
@@ -244,11 +247,11 @@ func (b *Book) settle(c *unbound, p pick, node int32) Binding {
 	}
 	if p.position >= 0 {
 		pool := c.choice.pool
-		if b.taken[pool] == nil {
-			b.taken[pool] = labels.NewBitset(len(pool.offers))
+		if b.taken[pool.id] == nil {
+			b.taken[pool.id] = labels.NewBitset(len(pool.offers))
 		}
-		b.taken[pool].Add(p.position)
+		b.taken[pool.id].Add(p.position)
 	}
-	b.settled[c] = s
+	b.settled[c.id] = s
 	return binding
 }

@@ -17,6 +17,7 @@ import (
 // pool is the free volumes of one class. Those that the same nodes can reach lie
 // together, smallest first, so the best of them is the first set bit of a span.
 type pool struct {
+	id      int
 	offers  []offer
 	volumes []*v1.PersistentVolume // by offer
 	spans   [][]span               // by node; nil for an empty pool
@@ -28,6 +29,7 @@ type span struct{ lo, hi int }
 
 // choice is the part of a pool that satisfies a claim.
 type choice struct {
+	id    int
 	pool  *pool
 	fits  labels.Bitset // by offer
 	nodes *nodeSet      // that reach one of them, or for which the class provisions
@@ -41,7 +43,7 @@ func (r *Rules) pool(class string) *pool {
 	if p := r.pools[class]; p != nil {
 		return p
 	}
-	p := &pool{choices: map[string]*choice{}}
+	p := &pool{id: len(r.pools), choices: map[string]*choice{}}
 	r.pools[class] = p
 	for pv := range r.store.available.Members(class) {
 		if r.store.refs.Get(ref{kind: promised, name: pv.Name}) == 0 {
@@ -83,7 +85,7 @@ func (r *Rules) choice(m claim.Mount) (*choice, error) {
 	if c := p.choices[string(key)]; c != nil {
 		return c, nil
 	}
-	c := &choice{pool: p, fits: labels.NewBitset(len(p.offers)), nodes: r.provisionable(m.Class)}
+	c := &choice{id: r.choices, pool: p, fits: labels.NewBitset(len(p.offers)), nodes: r.provisionable(m.Class)}
 	for i, pv := range p.volumes {
 		lacks := func(mode v1.PersistentVolumeAccessMode) bool { return !slices.Contains(pv.Spec.AccessModes, mode) }
 		if suits(pv, m.Claim) && selector.Matches(k8slabels.Set(pv.Labels)) && !slices.ContainsFunc(spec.AccessModes, lacks) {
@@ -94,6 +96,7 @@ func (r *Rules) choice(m claim.Mount) (*choice, error) {
 		c.nodes = r.intern(r.where(func(node int) bool { return c.nodes.Has(node) || c.best(node, nil, nil) >= 0 }))
 	}
 	p.choices[string(key)] = c
+	r.choices++
 	return c, nil
 }
 

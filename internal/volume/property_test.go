@@ -90,6 +90,8 @@ func compare(t *rapid.T, s *model.Snapshot, plan verify.Plan, book *Book, waitin
 		var got []string
 		if needs[pod] != nil {
 			for node, reason := range verdicts(book, needs[pod]) {
+				masked := slices.ContainsFunc(needs[pod].Allowed, func(m Mask) bool { return !m.Nodes.Has(node) })
+				same(t, "Allows on "+s.Nodes[node].Name, reason == "", !masked && book.Allows(needs[pod], int32(node)))
 				if reason == "" {
 					got, moves = append(got, s.Nodes[node].Name), append(moves, move{pod, int32(node)})
 				}

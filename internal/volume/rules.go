@@ -93,6 +93,7 @@ type Rules struct {
 	solo       map[objectName]*soloClaim
 	unbound    map[objectName]*unbound
 	pools      map[string]*pool
+	choices    int
 	largest    map[string][]int64 // by class and node: the largest volume that can be made
 
 	// Filled on first use, by whichever book comes first.

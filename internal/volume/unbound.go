@@ -25,6 +25,7 @@ const (
 
 // unbound is a claim that waits for its first consumer.
 type unbound struct {
+	id      int
 	name    objectName
 	size    int64
 	initial settlement
@@ -77,7 +78,7 @@ func (d *draft) bind(name objectName, m claim.Mount, private bool) error {
 }
 
 func (r *Rules) newUnbound(name objectName, m claim.Mount) (*unbound, error) {
-	c := &unbound{name: name, size: requestedSize(m.Claim), zones: r.provisionable(m.Class), roomy: r.roomy(m)}
+	c := &unbound{id: len(r.unbound), name: name, size: requestedSize(m.Claim), zones: r.provisionable(m.Class), roomy: r.roomy(m)}
 	volume, node, selected := r.store.decided(name, m.Claim)
 	if selected {
 		c.initial.node = unknownNode

@@ -1,0 +1,33 @@
+package flowsched
+
+import (
+	"errors"
+	"math"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/flow"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/solve"
+)
+
+func TestANetworkThatCannotBeSolvedIsAnError(t *testing.T) {
+	snapshot := oneSlotCluster()
+	snapshot.Pods[0] = &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "other"}}
+	state, err := cluster.Load(t.Context(), (*model.Snapshot)(snapshot), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := problem.Compile(t.Context(), state, state.Pending(), problem.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Classes[0].Nodes.Extra = []int64{math.MinInt64 / 2} // no input gives such a cost
+	if plan, err := report(t.Context(), solve.Solve(t.Context(), p, solve.Options{})); plan != nil || !errors.Is(err, flow.ErrOverflow) {
+		t.Errorf("got the plan %v and the error %v", plan, err)
+	}
+}
