@@ -71,6 +71,21 @@ func awkward(n int) map[string]func() fixtures {
 		"one gang of different members": func() fixtures {
 			return fixtures{nodes(), group("g", n/2, 0).edit(preferRack), each(n/2, func(i int) fixture { return sized("m", i).gang("g") })}
 		},
+		"spread with a full zone": func() fixtures {
+			return fixtures{nodes(), node("tiny", 1).label(zone, "z-3"), each(2*n, func(i int) fixture {
+				return sized(app(i), i).spreads(zone, v1.DoNotSchedule).priority(int32(i % 3))
+			})}
+		},
+		"different and apart": pods(2*n, func(i int) fixture { return sized("web", i).apart("web", host) }),
+		"a chain of partners": func() fixtures {
+			return fixtures{nodes(), pod(name("link", n/5)+"-0", 1).on("n-0"), each(n, func(i int) fixture {
+				return pod(name(name("link", i/5), i), 1).near(name("link", i/5+1), zone).created(i)
+			})}
+		},
+		"pinned among spread": func() fixtures {
+			return fixtures{nodes(), each(n, func(i int) fixture { return pod(name("daemon", i), 1).selects(host, name("n", i)) }),
+				each(2*n, func(i int) fixture { return pod(name(app(i), i), 1).spreads(zone, v1.DoNotSchedule) })}
+		},
 		"local volumes too few": func() fixtures {
 			return fixtures{nodes(), localClass(), each(2*n, func(i int) fixture { return localVolume(name("disk", i), name("n", i%n), int64(1+i%3)) }),
 				each(3*n, func(i int) fixture { return claiming(pod(name(app(i), i), 1).apart(app(i), host), int64(1+i%(n/5)%2)) })}

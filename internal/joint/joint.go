@@ -20,6 +20,8 @@ type Goal struct {
 	Total int32
 	Ties  []problem.Tie
 	Stage ledger.Stage
+	// Modest keeps a search from drawing on the reserve of steps.
+	Modest bool
 }
 
 // Role is a class's part in a goal.
@@ -102,6 +104,9 @@ func sum(counts []int32) (total int32) {
 func (p *Placer) Place(goal Goal) bool {
 	p.begin(goal)
 	granted := min(p.reserve, maxSteps)
+	if goal.Modest {
+		granted = 0
+	}
 	p.steps = minSteps + granted
 	ok := goal.Total == 0 || p.tie(goal.Ties, make(scope, len(goal.Roles)))
 	p.reserve -= granted - min(max(p.steps, 0), granted)

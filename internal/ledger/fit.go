@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/problem"
-	"github.com/flowsched/flowsched/labels"
 )
 
 // Fits reports whether a pod of the class may be bound to the node now.
@@ -82,6 +81,8 @@ func (l *Ledger) Holds(r *problem.Rule, node int32) bool {
 	switch {
 	case domain < 0:
 		return r.Kind == problem.Apart
+	case r.Kind == problem.Apart && l.occupied != nil && l.occupied[r.Counter] != nil:
+		return !l.occupied[r.Counter].Has(int(node))
 	case r.Kind == problem.Apart:
 		return tally.Get(domain) == 0
 	case r.Kind == problem.Near:
@@ -103,15 +104,6 @@ func (l *Ledger) VolumeObjection(c *problem.Class, node int32) string {
 		return ""
 	}
 	return l.book.Check(c.Need, node)
-}
-
-// Supplied returns a set of nodes outside which the volumes that the class needs have run
-// out, or nil. It holds while no pod with an unbound claim is lifted.
-func (l *Ledger) Supplied(c *problem.Class) labels.Bitset {
-	if c.Need == nil {
-		return nil
-	}
-	return l.book.Supplied(c.Need)
 }
 
 // Crowds reports whether a pod of the class would not fit beside the unplaced pods,

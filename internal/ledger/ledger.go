@@ -11,6 +11,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/volume"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // Stage is the part of the scheduler that admitted a pod.
@@ -37,13 +38,14 @@ type Seat struct {
 type Ledger struct {
 	*problem.Problem
 
-	width   int
-	free    []int64
-	spans   []Span // by block and resource
-	spanned []bool // by block: its spans are up to date
-	tallies []problem.Tally
-	owned   []bool // by counter: the tally is no longer the problem's
-	book    *volume.Book
+	width    int
+	free     []int64
+	spans    []Span // by block and resource
+	spanned  []bool // by block: its spans are up to date
+	tallies  []problem.Tally
+	owned    []bool          // by counter: the tally is no longer the problem's
+	occupied []labels.Bitset // by counter, for those that a shortlist has read
+	book     *volume.Book
 
 	placed, floor []int32   // by class
 	seats         []Seat    // by rank
@@ -266,7 +268,9 @@ func (l *Ledger) count(counters []int32, node, pods int32) {
 			if !l.owned[id] {
 				l.tallies[id], l.owned[id] = l.tallies[id].Clone(), true
 			}
-			l.tallies[id].Add(domain, pods)
+			if l.tallies[id].Add(domain, pods); l.occupied != nil {
+				l.noteOccupied(id, node, domain)
+			}
 		}
 	}
 }

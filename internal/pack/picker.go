@@ -95,7 +95,7 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage led
 		return 1
 	}
 	if within == nil {
-		within = p.shortlist(c)
+		within = p.ledger.Shortlist(c)
 	}
 	if within == nil {
 		p.areas = p.areas[:0]
@@ -109,21 +109,6 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage led
 	}
 	p.areas = append(p.areas[:0], p.scope.areas...)
 	return p.FillAreas(c, n, p.areas, stage)
-}
-
-// shortlist returns the only nodes that the class may fit, if they are known to be few: those
-// of the pods that it must join, or those that have volumes left for it.
-func (p *Picker) shortlist(c *problem.Class) labels.Bitset {
-	l, few := p.ledger, max(len(p.ledger.Nodes)/8, fewNodes)
-	for i := range c.Local {
-		if r := &c.Local[i]; r.Kind == problem.Near && int(l.Tally(r.Counter).Sum) <= few && !l.Founds(r) {
-			return r.NodesIn(l.Tally(r.Counter).Occupied()...)
-		}
-	}
-	if nodes := l.Supplied(c); nodes != nil && nodes.Count() <= few {
-		return nodes.Clone()
-	}
-	return nil
 }
 
 func (p *Picker) areasWithin(set *problem.NodeSet, within labels.Bitset) (areas []Area) {
@@ -177,6 +162,7 @@ func (p *Picker) start(areas []Area) {
 		cur.Area, cur.candidates = &areas[i], cur.candidates[:0]
 		switch {
 		case cur.Quota == 0:
+		case p.wanted == 1 && len(p.class.Wide) > 0 && p.ledger.Broken(p.class.Wide, p.groups.Nodes[cur.Group][0]) != nil:
 		case cur.Nodes != nil:
 			for _, node := range cur.Nodes {
 				p.consider(cur, node)

@@ -109,6 +109,7 @@ func (c *compiler) newNodeSet(class *Class, source *source) *NodeSet {
 			set.Allowed.And(m.Nodes)
 		}
 	}
+	set.Size = set.Allowed.Count()
 	return set
 }
 

@@ -144,6 +144,7 @@ func (c *Class) Reads(counters []int32) bool {
 // NodeSet is what the nodes alone mean to a class.
 type NodeSet struct {
 	Allowed labels.Bitset
+	Size    int // of Allowed
 	Base    *cluster.NodeRules
 	Masks   []Mask // beyond Base
 	Charges []Charge

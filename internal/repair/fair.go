@@ -8,6 +8,7 @@ import (
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/sieve"
 	"github.com/flowsched/flowsched/internal/subset"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // A claim compares this many workable nodes: few where each takes trials on the ledger,
@@ -19,7 +20,8 @@ type settling struct {
 	*Bench
 	// Bounds have, for each node, at least what would be free without the pods that
 	// the one being served has a claim on: all later ones, or only those of lower priority.
-	// That only falls during a pass, so a bound is renewed only when it seems to suffice.
+	// That only falls during a pass, so a bound is renewed only when it seems to suffice. A
+	// node found to have no such pods is of no more use, and its bound is zero.
 	withoutLater, withoutLower *sieve.Sieve
 	query                      sieve.Query
 	room                       []int64
@@ -93,10 +95,10 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []int3
 		*bounds = sieve.New(len(l.Nodes), s.Mix.Grades())
 	}
 	s.query.Ask(*bounds, c.Asks)
-	open := s.open(c)
+	s.query.Within(s.claimable(c))
 	for at := range s.query.Around(0, len(l.Nodes), s.start) {
 		node := int32(at)
-		if !open.Has(at) || !s.survey(c, node, due, *bounds) {
+		if !s.survey(c, node, due, *bounds) {
 			continue
 		}
 		s.victims = s.needed(c, node, s.later, s.victims[:0])
@@ -109,6 +111,25 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []int3
 		}
 	}
 	return best, fewest
+}
+
+// claimable leaves out of the open nodes those where a spread or an affinity bars the class.
+// No pod that such a rule counts can be dropped.
+func (s *settling) claimable(c *problem.Class) labels.Bitset {
+	if !c.Ordered || len(c.Wide) == 0 {
+		return s.open(c)
+	}
+	nodes := labels.NewBitset(len(s.Ledger.Nodes))
+	for _, offer := range s.Groups.Offers[c.Nodes] {
+		group := s.Groups.Nodes[offer.Group]
+		if !slices.ContainsFunc(c.Wide, func(r problem.Rule) bool { return r.Kind != problem.Apart && !s.Ledger.Holds(&r, group[0]) }) {
+			for _, node := range group {
+				nodes.Add(int(node))
+			}
+		}
+	}
+	nodes.And(s.open(c))
+	return nodes
 }
 
 // survey renews a node's bound, lists in queue order the pods there that the class has a
@@ -125,6 +146,9 @@ func (s *settling) survey(c *problem.Class, node, due int32, bounds *sieve.Sieve
 			s.room[ask.Resource] += ask.Amount
 		}
 		s.later = append(s.later, rank)
+	}
+	if len(s.later) == 0 {
+		clear(s.room)
 	}
 	bounds.Set(int(node), s.room)
 	slices.Sort(s.later)

@@ -20,6 +20,7 @@ const (
 type rejoining struct {
 	*Bench
 	steps int
+	tiny  bool // a long search may pay; in larger batches it seldom seats more
 }
 
 // Helps reports whether placing a class afresh, on its own, may seat more of it. Alike pods
@@ -27,25 +28,24 @@ type rejoining struct {
 // only few pods on few nodes are searched for the rare order that two crossing topologies need.
 func Helps(c *problem.Class) bool {
 	near := func(r problem.Rule) bool { return r.Kind == problem.Near }
-	return c.Need != nil || slices.ContainsFunc(c.Rules, near) || len(c.Rules) > 1 && len(c.Pods) <= tinyPods && c.Nodes.Allowed.Count() <= tinyNodes
+	return c.Need != nil || slices.ContainsFunc(c.Rules, near) || len(c.Rules) > 1 && len(c.Pods) <= tinyPods && c.Nodes.Size <= tinyNodes
 }
 
 // Rejoin helps pods stranded by the choices of their partners. It lifts every circle
 // of classes that hard rules link to a waiting pod, and places it again as a whole
 // with more pods. Each try uses up a step for each node and pod.
 func (b *Bench) Rejoin(classes []*problem.Class, steps int) {
-	r := &rejoining{b, steps}
-	done := map[*problem.Class]bool{}
 	var pods int32
 	for _, c := range classes {
 		pods += b.Want[c.ID]
 	}
+	r, done := &rejoining{b, steps, pods <= tinyPods}, map[*problem.Class]bool{}
 	for _, c := range b.Waiting(classes) {
 		if !done[c] && len(c.Rules) > 0 {
 			r.regrow(b.circle([]*problem.Class{c}, done))
 		}
 	}
-	if pods <= tinyPods && len(b.Waiting(classes)) > 0 {
+	if r.tiny && len(b.Waiting(classes)) > 0 {
 		r.regrow(b.circle(slices.Clone(classes), map[*problem.Class]bool{}))
 	}
 }
@@ -115,7 +115,7 @@ func (r *rejoining) regrow(circle []*problem.Class) {
 // replace places the circle afresh with some more pods of each class, or changes nothing.
 func (r *rejoining) replace(circle []*problem.Class, more func(*problem.Class) int32) bool {
 	l := r.Ledger
-	goal := joint.Goal{Stage: ledger.Repair}
+	goal := joint.Goal{Stage: ledger.Repair, Modest: !r.tiny}
 	var classes []*problem.Class
 	for _, c := range circle {
 		if pods := l.Placed(c) + more(c); pods > 0 {

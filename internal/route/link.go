@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// roughLinks is how many links a network that is not exact aims to stay under.
-	// Beyond its share, a bundle links only to enough groups to hold it a few times over.
+	// roughLinks is how many links a network aims to stay under, unless it is to be optimal.
+	// Beyond its share, a bundle links only to enough groups to hold it a few times over in
+	// each domain.
 	roughLinks = 60000
 	roughSpare = 4
 	// maxTiers is how many prices the nodes of one group may have for a class.
@@ -21,17 +22,27 @@ func (n *network) link(b *bundle, index int) {
 	c, offers := b.class, n.Groups.Offers[b.class.Nodes]
 	lead := n.leadOf(c)
 	share := max(roughLinks/len(n.bundles), 8)
-	sparse := !n.exact && len(offers) > share && lead.topology == nil
+	sparse := (!n.exact || !c.Plain()) && len(offers) > share
 	if sparse { // start each bundle elsewhere, cheapest groups first
 		start := index * share % len(offers)
 		offers = slices.Concat(offers[start:], offers[:start])
 		slices.SortStableFunc(offers, func(a, b problem.Offer) int { return cmp.Compare(a.Cost, b.Cost) })
 	}
-	var slots int64
+	type reach struct{ links, slots int64 }
+	reached := map[int32]reach{} // by domain of the lead, if there is one
+	if lead.topology != nil {
+		share /= max(lead.topology.Domains, 1)
+	}
 	for _, offer := range offers {
-		node := n.Groups.Nodes[offer.Group][0]
-		if sparse && len(b.links) >= share && slots >= roughSpare*int64(b.pods) {
-			break
+		node, domain := n.Groups.Nodes[offer.Group][0], int32(0)
+		if lead.topology != nil {
+			domain = lead.topology.Domain[node]
+		}
+		if r := reached[domain]; sparse && r.links >= int64(share) && r.slots >= roughSpare*int64(b.pods) {
+			if lead.topology == nil {
+				break
+			}
+			continue
 		}
 		if n.barred(c.Wide, node) {
 			continue
@@ -44,7 +55,9 @@ func (n *network) link(b *bundle, index int) {
 		}
 		for _, t := range n.tiers(b, offer.Group) {
 			b.links = append(b.links, link{Offer: offer, penalty: wide + t.cost, pods: int32(t.units), domain: -1})
-			slots += t.units
+			if sparse {
+				reached[domain] = reach{reached[domain].links + 1, reached[domain].slots + t.units}
+			}
 		}
 	}
 	for i := range c.Wide {

@@ -102,6 +102,9 @@ func (q *Query) Ask(s *Sieve, asks []problem.Ask) {
 	}
 }
 
+// Within confines the query to a set of nodes, until the next Ask.
+func (q *Query) Within(nodes labels.Bitset) { q.sets = append(q.sets, nodes) }
+
 // Around yields the nodes from lo to hi-1 that have the room. It starts at a node among
 // them, or at hi, and wraps around. The room of a node may be set once it is yielded.
 func (q *Query) Around(lo, hi, start int) iter.Seq[int] {

@@ -1,0 +1,58 @@
+package ledger
+
+import (
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// A shortlist has at most one node in so many, or else minShortlist nodes.
+const nodesPerListed, minShortlist = 8, 16
+
+// Shortlist returns the only nodes that further pods of the class may fit, if those are
+// known to be few, and otherwise nil. They are the nodes of the pods that it must join,
+// those without the pods that it must avoid, or those with volumes left for it.
+func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
+	few := max(len(l.Nodes)/nodesPerListed, minShortlist)
+	for i := range c.Local {
+		r := &c.Local[i]
+		switch pods := int(l.tallies[r.Counter].Sum); {
+		case r.Kind == problem.Near && pods <= few && !l.Founds(r):
+			return r.NodesIn(l.tallies[r.Counter].Occupied()...)
+		case r.Kind == problem.Apart && pods > 0 && 2*pods >= c.Nodes.Size:
+			nodes := c.Nodes.Allowed.Clone()
+			if nodes.AndNot(l.occupiedBy(r.Counter)); nodes.Count() <= few {
+				return nodes
+			}
+		}
+	}
+	if nodes := l.Supplied(c); nodes != nil && nodes.Count() <= few {
+		return nodes.Clone()
+	}
+	return nil
+}
+
+// Supplied returns a set of nodes outside which the volumes that the class needs have run
+// out, or nil. It holds while no pod with an unbound claim is lifted.
+func (l *Ledger) Supplied(c *problem.Class) labels.Bitset {
+	if c.Need == nil {
+		return nil
+	}
+	return l.book.Supplied(c.Need)
+}
+
+// occupiedBy returns the nodes where a counter by node is above zero, and keeps that up to date.
+func (l *Ledger) occupiedBy(counter int32) labels.Bitset {
+	if l.occupied == nil {
+		l.occupied = make([]labels.Bitset, len(l.Counters))
+	}
+	if l.occupied[counter] == nil {
+		l.occupied[counter] = l.Counters[counter].NodesIn(l.tallies[counter].Occupied()...)
+	}
+	return l.occupied[counter]
+}
+
+func (l *Ledger) noteOccupied(counter, node, domain int32) {
+	if nodes := l.occupied[counter]; nodes != nil && nodes.Has(int(node)) != (l.tallies[counter].Get(domain) > 0) {
+		nodes[node/64] ^= 1 << (node % 64)
+	}
+}
