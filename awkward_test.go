@@ -3,13 +3,16 @@ package flowsched_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
 
 	"github.com/flowsched/flowsched"
 	"github.com/flowsched/flowsched/gang"
@@ -172,6 +175,41 @@ func TestPartialSearchesMissNoRoom(t *testing.T) {
 			want(t, "placed", c.placed, byApp(checkedPlan(t, snapshotOf(c.cluster), config)))
 		})
 	}
+}
+
+func TestSparseNetworksServePreferencesAboutPods(t *testing.T) {
+	const apps = 300 // times as many groups is more than a network links
+	for _, key := range []string{rack, host} {
+		var cluster fixtures
+		for i := range apps {
+			home, partner, app := fmt.Sprint("n", i), fmt.Sprint("db", i), fmt.Sprint("web", i)
+			cluster = append(cluster, node(home+"-0", 8).label(rack, home), node(home+"-1", 8).label(rack, home),
+				pod(partner, 1).on(home+"-1"), pod(app, int64(1+i%2)).likes(1, partner, key).likes(-1, "absent", rack))
+		}
+		for _, p := range checkedPlan(t, snapshotOf(cluster), flowsched.Config{}).Placements {
+			if home := "n" + strings.TrimPrefix(p.Name, "web"); appOf(p.Node) != home || key == host && p.Node != home+"-1" {
+				t.Fatalf("by %s, %s is on %s", key, p.Name, p.Node)
+			}
+		}
+	}
+}
+
+func TestExtremeAmountsArePlanned(t *testing.T) {
+	amount := rapid.SampledFrom([]int64{0, 1, 3, 1 << 31, 1<<53 + 1, 1 << 59, 1 << 62, math.MaxInt64})
+	rapid.Check(t, func(t *rapid.T) {
+		cluster := times(3, "n", func(name string) nodeBuilder {
+			return node(name, amount.Draw(t, "cpu")>>10).has(v1.ResourceMemory, amount.Draw(t, "memory")).has(v1.ResourcePods, amount.Draw(t, "pods"))
+		})
+		cluster = append(cluster, times(6, "p", func(name string) podBuilder {
+			return pod(name, amount.Draw(t, "cpu")>>10).asks(v1.ResourceMemory, amount.Draw(t, "memory"))
+		}))
+		config, cost := drawConfig(t), rapid.SampledFrom([]int32{math.MinInt32, 0, math.MaxInt32}).Draw(t, "cost")
+		config.Hooks.Cost = func(*v1.Pod, *v1.Node) int32 { return cost }
+		snapshot := snapshotOf(cluster)
+		if err := flowsched.Verify(snapshot, must(flowsched.Schedule(t.Context(), snapshot, config))); err != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 func BenchmarkAwkward(b *testing.B) {

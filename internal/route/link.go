@@ -22,11 +22,12 @@ func (n *network) link(b *bundle, index int) {
 	c, offers := b.class, n.Groups.Offers[b.class.Nodes]
 	lead := n.leadOf(c)
 	share := max(roughLinks/len(n.bundles), 8)
-	sparse := (!n.exact || !c.Plain()) && len(offers) > share
-	if sparse { // start each bundle elsewhere, cheapest groups first
+	founds := func(r problem.Rule) bool { return r.Kind == problem.Near && n.Ledger.Founds(&r) }
+	// A bundle that founds a domain must see them all, and keeps the links of only one.
+	sparse := (!n.exact || !c.Plain()) && len(offers) > share && !slices.ContainsFunc(c.Wide, founds)
+	if sparse { // start each bundle elsewhere
 		start := index * share % len(offers)
-		offers = slices.Concat(offers[start:], offers[:start])
-		slices.SortStableFunc(offers, func(a, b problem.Offer) int { return cmp.Compare(a.Cost, b.Cost) })
+		offers = n.cheapestFirst(c, lead, slices.Concat(offers[start:], offers[:start]))
 	}
 	type reach struct{ links, slots int64 }
 	reached := map[int32]reach{} // by domain of the lead, if there is one
@@ -47,12 +48,7 @@ func (n *network) link(b *bundle, index int) {
 		if n.barred(c.Wide, node) {
 			continue
 		}
-		var wide int64
-		for i, s := range c.WideSoft {
-			if lead.soft == nil || !repelsItself(s, lead.topology) { // those are on the domain arcs
-				wide += n.Ledger.SoftCost(c.WideSoft[i:i+1], node)
-			}
-		}
+		wide := n.wideCost(c, lead, node)
 		for _, t := range n.tiers(b, offer.Group) {
 			b.links = append(b.links, link{Offer: offer, penalty: wide + t.cost, pods: int32(t.units), domain: -1})
 			if sparse {
@@ -61,13 +57,42 @@ func (n *network) link(b *bundle, index int) {
 		}
 	}
 	for i := range c.Wide {
-		if r := &c.Wide[i]; r.Kind == problem.Near && n.Ledger.Founds(r) {
-			n.found(b, r)
+		if founds(c.Wide[i]) {
+			n.found(b, &c.Wide[i])
 		}
 	}
 	if lead.topology != nil {
 		n.divide(b, lead)
 	}
+}
+
+// wideCost returns what the class's preferences about pods cost across the node's group,
+// but for those that are on the domain arcs.
+func (n *network) wideCost(c *problem.Class, lead lead, node int32) (cost int64) {
+	for i, s := range c.WideSoft {
+		if lead.soft == nil || !repelsItself(s, lead.topology) {
+			cost += n.Ledger.SoftCost(c.WideSoft[i:i+1], node)
+		}
+	}
+	return cost
+}
+
+// cheapestFirst sorts the offers by what the best node of each costs the class. Of the
+// preferences about single nodes it reads only attraction: few nodes meet those, whereas
+// most meet the others.
+func (n *network) cheapestFirst(c *problem.Class, lead lead, offers []problem.Offer) []problem.Offer {
+	attracted := slices.DeleteFunc(slices.Clone(c.LocalSoft), func(s problem.Soft) bool { return !s.Attracts })
+	costs := make([]int64, len(n.Groups.Nodes))
+	for _, offer := range offers {
+		nodes := n.Groups.Nodes[offer.Group]
+		local := n.Ledger.SoftCost(attracted, nodes[0])
+		for i := 1; i < len(nodes) && len(attracted) > 0; i++ {
+			local = min(local, n.Ledger.SoftCost(attracted, nodes[i]))
+		}
+		costs[offer.Group] = offer.Cost + n.wideCost(c, lead, nodes[0]) + local
+	}
+	slices.SortStableFunc(offers, func(a, b problem.Offer) int { return cmp.Compare(costs[a.Group], costs[b.Group]) })
+	return offers
 }
 
 // barred reports whether a rule is broken on the node in a way that this batch is
