@@ -212,9 +212,12 @@ func TestExtremeAmountsArePlanned(t *testing.T) {
 	})
 }
 
-func BenchmarkAwkward(b *testing.B) {
+func eachAwkward(b *testing.B, run func(*testing.B, *flowsched.Snapshot, flowsched.Config)) {
+	b.Helper()
 	batches := awkward(5000)
 	for _, name := range slices.Sorted(maps.Keys(batches)) {
-		b.Run(name, func(b *testing.B) { benchmarkSchedule(b, snapshotOf(batches[name]()), flowsched.Config{Preempt: true}) })
+		b.Run(name, func(b *testing.B) { run(b, snapshotOf(batches[name]()), flowsched.Config{Preempt: true}) })
 	}
 }
+
+func BenchmarkAwkward(b *testing.B) { eachAwkward(b, benchmarkSchedule) }

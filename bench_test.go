@@ -96,18 +96,26 @@ func BenchmarkLargeGang(b *testing.B) {
 	})
 }
 
-// BenchmarkCancel reports the longest that a call on mixed outlives its context, over
-// deadlines spread across the whole call.
+// BenchmarkCancel reports the longest that a call outlives its context, over deadlines
+// spread across the whole call: on mixed, and on each awkward batch.
 func BenchmarkCancel(b *testing.B) {
-	snapshot, start := scenario("mixed", 1), time.Now()
-	must(flowsched.Schedule(b.Context(), snapshot, flowsched.Config{}))
+	b.Run("mixed", func(b *testing.B) { benchmarkCancel(b, scenario("mixed", 1), flowsched.Config{}, 40) })
+	eachAwkward(b, func(b *testing.B, snapshot *flowsched.Snapshot, config flowsched.Config) {
+		benchmarkCancel(b, snapshot, config, 6)
+	})
+}
+
+func benchmarkCancel(b *testing.B, snapshot *flowsched.Snapshot, config flowsched.Config, deadlines time.Duration) {
+	b.Helper()
+	start := time.Now()
+	must(flowsched.Schedule(b.Context(), snapshot, config))
 	whole, worst := time.Since(start), time.Duration(0)
 	for b.Loop() {
-		for step := range time.Duration(40) {
+		for step := range deadlines {
 			runtime.GC()
-			deadline := time.Now().Add(whole * step / 40)
+			deadline := time.Now().Add(whole * step / deadlines)
 			ctx, cancel := context.WithDeadline(b.Context(), deadline)
-			if _, err := flowsched.Schedule(ctx, snapshot, flowsched.Config{}); err != nil {
+			if _, err := flowsched.Schedule(ctx, snapshot, config); err != nil {
 				worst = max(worst, time.Since(deadline))
 			}
 			cancel()

@@ -92,7 +92,7 @@ func (p *Placer) survey(tie problem.Tie, within scope) (domains []domain) {
 	largest := true
 	for i, role := range p.Roles {
 		c := role.Class
-		if !tie.Classes[c] {
+		if !tie.Classes[c] || p.ctx.Err() != nil {
 			continue
 		}
 		clear(slots)

@@ -90,7 +90,10 @@ func (p *Picker) policyCost(node int32) int64 {
 // Fill places up to n pods of the class within a set of nodes, or anywhere if that is
 // nil, and returns how many. If they are fewer, no more fit there or the context has ended.
 func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset, stage ledger.Stage) int32 {
-	if node := c.Nominated; node >= 0 && n > 0 && (within == nil || within.Has(int(node))) && p.ledger.Fits(c, node) {
+	if n <= 0 || p.ctx.Err() != nil {
+		return 0
+	}
+	if node := c.Nominated; node >= 0 && (within == nil || within.Has(int(node))) && p.ledger.Fits(c, node) {
 		p.ledger.Place(c, node, stage)
 		return 1
 	}

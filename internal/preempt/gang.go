@@ -30,6 +30,9 @@ func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
 	var best labels.Bitset
 	var least harm
 	for domain := range int32(tie.Domains) {
+		if e.ctx.Err() != nil {
+			return false
+		}
 		within := tie.NodesIn(domain)
 		if h, ok := e.memberwise(goal, tie, within, false); ok && (best == nil || h.compare(least) < 0) {
 			best, least = within, h
@@ -74,7 +77,7 @@ func (e *Evictor) wholesale(goal joint.Goal) bool {
 	meekest := slices.MinFunc(goal.Roles, func(a, b joint.Role) int { return cmp.Compare(a.Class.Priority, b.Class.Priority) }).Class
 	var candidates []*cluster.Pod
 	for node := range int32(len(l.Nodes)) {
-		if slices.ContainsFunc(goal.Roles, func(role joint.Role) bool { return role.Class.Nodes.Allowed.Has(int(node)) }) {
+		if e.ctx.Err() == nil && slices.ContainsFunc(goal.Roles, func(role joint.Role) bool { return role.Class.Nodes.Allowed.Has(int(node)) }) {
 			candidates = append(candidates, e.candidates(meekest, node, nil)...)
 		}
 	}

@@ -76,7 +76,7 @@ func (e *Evictor) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	left := n - e.picker.Fill(c, n, within, ledger.Preemption)
 	// Options are kept from pod to pod and checked before use. Once they run out, the
 	// evictions made meanwhile may have opened new ones.
-	for before := int32(0); left > 0 && left != before && c.Preempts; {
+	for before := int32(0); left > 0 && left != before && c.Preempts && e.ctx.Err() == nil; {
 		before = left
 		options := e.options(c, within)
 		for left > 0 && len(options) > 0 && e.ctx.Err() == nil {

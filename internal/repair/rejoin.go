@@ -41,7 +41,7 @@ func (b *Bench) Rejoin(classes []*problem.Class, steps int) {
 	}
 	r, done := &rejoining{b, steps, pods <= tinyPods}, map[*problem.Class]bool{}
 	for _, c := range b.Waiting(classes) {
-		if !done[c] && len(c.Rules) > 0 {
+		if !done[c] && len(c.Rules) > 0 && b.Ctx.Err() == nil {
 			r.regrow(b.circle([]*problem.Class{c}, done))
 		}
 	}

@@ -119,6 +119,9 @@ func (a *attempt) route(classes []*problem.Class, pods int) []route.Route {
 func (a *attempt) pack(classes []*problem.Class, routes []route.Route) {
 	first := 0
 	for i, c := range classes {
+		if a.Ctx.Err() != nil {
+			return
+		}
 		if len(routes[i].Areas) > 0 {
 			a.Picker.FillAreas(c, a.Short(c), routes[i].Areas, ledger.Flow)
 		}
@@ -134,7 +137,7 @@ func (a *attempt) pack(classes []*problem.Class, routes []route.Route) {
 }
 
 func (a *attempt) repair(classes []*problem.Class, pods int) {
-	if a.exact || len(a.Waiting(classes)) == 0 {
+	if a.exact || a.Ctx.Err() != nil || len(a.Waiting(classes)) == 0 {
 		return
 	}
 	if a.onShortage(); a.NoRepair {
