@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -216,6 +217,33 @@ func (g groupBuilder) objects() []metav1.Object { return []metav1.Object{g.Group
 func (g groupBuilder) edit(change func(*gang.Group)) groupBuilder {
 	change(g.Group)
 	return g
+}
+
+const local = "local"
+
+func localClass() fixture {
+	return raw{&storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: local}, Provisioner: "kubernetes.io/no-provisioner", VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+	}}
+}
+
+func storage(gibibytes int64) v1.ResourceList {
+	return v1.ResourceList{v1.ResourceStorage: *resource.NewQuantity(gibibytes<<30, resource.BinarySI)}
+}
+
+func localVolume(name, node string, gibibytes int64) fixture {
+	pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	pv.Spec.StorageClassName, pv.Spec.Capacity, pv.Status.Phase = local, storage(gibibytes), v1.VolumeAvailable
+	pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{nodeTerm(host, []string{node})}}}
+	return raw{pv}
+}
+
+// claiming returns the pod with an unbound claim of its own.
+func claiming(p podBuilder, gibibytes int64) fixture {
+	claim := &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Name}}
+	claim.Spec.StorageClassName, claim.Spec.Resources.Requests = new(local), storage(gibibytes)
+	p.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: p.Name}}}}
+	return fixtures{p, raw{claim}}
 }
 
 // failer is a *testing.T or a *rapid.T.

@@ -24,14 +24,13 @@ const (
 type lineup struct {
 	*sieve.Sieve
 	query   sieve.Query
-	nodes   []int32 // by place
 	placeOf []int32 // by node
 }
 
 func (p *Picker) newLineup() *lineup {
-	u := &lineup{nodes: slices.Concat(p.groups.Nodes...), placeOf: make([]int32, len(p.ledger.Nodes))}
-	u.Sieve = sieve.New(len(u.nodes), p.mix.Grades())
-	for place, node := range u.nodes {
+	count := len(p.ledger.Nodes)
+	u := &lineup{Sieve: sieve.New(count, p.mix.Grades()), placeOf: make([]int32, count)}
+	for place, node := range slices.Concat(p.groups.Nodes...) {
 		u.placeOf[node] = int32(place)
 		u.Set(place, p.ledger.Room(node))
 	}
