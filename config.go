@@ -4,6 +4,9 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/internal/engine"
+	"github.com/flowsched/flowsched/internal/pack"
 )
 
 // Config says how to plan. The zero value is ready to use.
@@ -15,6 +18,19 @@ type Config struct {
 	// Preempt lets a plan evict running pods for pods of higher priority.
 	Preempt bool
 	Hooks   Hooks
+}
+
+func (c Config) settings() (engine.Config, error) {
+	settings := engine.Config{SchedulerName: c.SchedulerName, Preempt: c.Preempt, Hooks: engine.Hooks(c.Hooks)}
+	switch c.Policy {
+	case Spread:
+		settings.Policy = pack.Spread
+	case Pack:
+		settings.Policy = pack.Pack
+	default:
+		return settings, fmt.Errorf("Config.Policy: %v is neither Spread nor Pack", c.Policy)
+	}
+	return settings, nil
 }
 
 // Policy chooses among nodes that serve a pod's preferences equally well. It decides

@@ -34,7 +34,7 @@ func newForecaster(ctx context.Context, snapshot *Snapshot, config ForecastConfi
 	if err != nil {
 		return nil, err
 	}
-	if err := scheduler.load(ctx, snapshot); err != nil {
+	if err := scheduler.engine.Load(ctx, (*model.Snapshot)(snapshot)); err != nil {
 		return nil, err
 	}
 	f := &forecaster{

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/synth"
 	"github.com/flowsched/flowsched/internal/testkit"
 )
@@ -29,19 +30,7 @@ func drawConfig(t *rapid.T) flowsched.Config {
 	}
 }
 
-func appendAll[T metav1.Object](all []metav1.Object, list []T) []metav1.Object {
-	for _, obj := range list {
-		all = append(all, obj)
-	}
-	return all
-}
-
-func objectsOf(s *flowsched.Snapshot) []metav1.Object {
-	all := appendAll(appendAll(appendAll(nil, s.Nodes), s.Pods), s.Namespaces)
-	all = appendAll(appendAll(appendAll(all, s.PersistentVolumes), s.PersistentVolumeClaims), s.StorageClasses)
-	all = appendAll(appendAll(appendAll(appendAll(all, s.CSINodes), s.CSIDrivers), s.CSIStorageCapacities), s.VolumeAttachments)
-	return appendAll(appendAll(appendAll(appendAll(appendAll(all, s.Groups), s.Deployments), s.ReplicaSets), s.Jobs), s.PodDisruptionBudgets)
-}
+func objectsOf(s *flowsched.Snapshot) []metav1.Object { return (*model.Snapshot)(s).Objects() }
 
 func TestPlansKeepTheirPromises(t *testing.T) {
 	for name, features := range map[string]testkit.Features{

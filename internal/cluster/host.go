@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/model"
 )
 
 // Bandwidth is the resource under which network bandwidth is counted. No real
@@ -52,13 +53,14 @@ func (s *State) releaseIfIdle(h int32) {
 	}
 }
 
-func (s *State) upsertNode(node *v1.Node) {
+func (s *State) upsertNode(node *v1.Node) (replaced bool) {
 	i := s.host(node.Name)
 	h, allocatable := &s.hosts[i], affinity.Allocatable(node)
 	if h.node == nil || !slices.Equal(h.allocatable, allocatable) || !schedulesAlike(h.node, node) {
 		s.table = nil
 	}
-	h.node, h.allocatable = node, allocatable
+	replaced, h.node, h.allocatable = h.node != nil, node, allocatable
+	return replaced
 }
 
 // schedulesAlike compares what a Table reads, allocatable aside, so that heartbeats
@@ -72,7 +74,7 @@ func schedulesAlike(a, b *v1.Node) bool {
 
 func (s *State) deleteNode(node *v1.Node) {
 	h := s.hostOf.Get(node.Name) - 1
-	if h < 0 || s.hosts[h].node == nil || otherUID(s.hosts[h].node.UID, node.UID) {
+	if h < 0 || s.hosts[h].node == nil || !model.SameUID(s.hosts[h].node.UID, node.UID) {
 		return
 	}
 	s.hosts[h].node, s.hosts[h].allocatable, s.table = nil, nil, nil

@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/affinity"
-	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -23,24 +21,12 @@ func Load(ctx context.Context, snapshot *model.Snapshot, schedulerName string) (
 	s := New(schedulerName)
 	pods := make([]*Pod, len(snapshot.Pods))
 	reading := s.readPods(ctx, snapshot.Pods, pods)
-	err := errors.Join(
-		loadAll(ctx, s, "Nodes", snapshot.Nodes, nameOf),
-		loadAll(ctx, s, "Namespaces", snapshot.Namespaces, nameOf),
-		loadAll(ctx, s, "PersistentVolumes", snapshot.PersistentVolumes, nameOf),
-		loadAll(ctx, s, "PersistentVolumeClaims", snapshot.PersistentVolumeClaims, pathOf),
-		loadAll(ctx, s, "StorageClasses", snapshot.StorageClasses, nameOf),
-		loadAll(ctx, s, "CSINodes", snapshot.CSINodes, nameOf),
-		loadAll(ctx, s, "CSIDrivers", snapshot.CSIDrivers, nameOf),
-		loadAll(ctx, s, "CSIStorageCapacities", snapshot.CSIStorageCapacities, pathOf),
-		loadAll(ctx, s, "VolumeAttachments", snapshot.VolumeAttachments, nameOf),
-		loadAll(ctx, s, "Groups", snapshot.Groups, func(g *gang.Group) string {
-			return fmt.Sprintf("%v (from a Job: %t)", g.Key(), g.FromJob())
-		}),
-		loadAll(ctx, s, "Deployments", snapshot.Deployments, pathOf),
-		loadAll(ctx, s, "ReplicaSets", snapshot.ReplicaSets, pathOf),
-		loadAll(ctx, s, "Jobs", snapshot.Jobs, pathOf),
-		loadAll(ctx, s, "PodDisruptionBudgets", snapshot.PodDisruptionBudgets, pathOf),
-	)
+	var err error
+	for _, list := range model.Lists() {
+		if list != model.ListOf(&v1.Pod{}) {
+			err = errors.Join(err, s.loadList(ctx, snapshot, list))
+		}
+	}
 	s.pods.Grow(len(pods))
 	err = errors.Join(err, reading.consume(func(from, to int) error { return s.addPods(pods, from, to) }))
 	if err == nil {
@@ -52,27 +38,18 @@ func Load(ctx context.Context, snapshot *model.Snapshot, schedulerName string) (
 	return s, err
 }
 
-func nameOf[P metav1.Object](obj P) string { return obj.GetName() }
-func pathOf[P metav1.Object](obj P) string { return KeyOf(obj).String() }
-
-func loadAll[T any, P interface {
-	*T
-	metav1.Object
-}](ctx context.Context, s *State, field string, objects []P, identity func(P) string) error {
-	seen := make(map[string]bool, len(objects))
-	for i, obj := range objects {
+func (s *State) loadList(ctx context.Context, snapshot *model.Snapshot, list *model.List) error {
+	for i, obj := range snapshot.In(list) {
 		switch {
 		case i%loadBatch == 0 && ctx.Err() != nil:
 			return ctx.Err()
 		case obj == nil || obj.GetName() == "":
-			return errUnnamed(field, i)
+			return errUnnamed(list.Name, i)
 		}
-		id := identity(obj)
-		if seen[id] {
-			return errRepeated(field, i, id)
+		replaced := s.upsert(obj)
+		if replaced {
+			return errRepeated(list.Name, i, list.KeyOf(obj).String())
 		}
-		seen[id] = true
-		s.apply(obj, true)
 	}
 	return nil
 }

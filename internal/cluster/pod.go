@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/volume"
 )
 
@@ -23,7 +24,7 @@ const (
 
 // Pod is a pod with what plans read of it at hand. It is immutable once stored.
 type Pod struct {
-	Key
+	model.Key
 	UID    types.UID
 	Object *v1.Pod
 	Shape  *Shape    // nil unless bound, or pending and either valid or nominated
@@ -66,7 +67,7 @@ func PhaseOf(pod *v1.Pod, schedulerName string) Phase {
 // Identify returns a pod with only its name and its place in the queue.
 func Identify(obj *v1.Pod) *Pod {
 	created := obj.CreationTimestamp.Time
-	pod := &Pod{Key: NewKey(obj.Namespace, obj.Name), UID: obj.UID, Object: obj, created: created.Unix(), nanos: int32(created.Nanosecond())}
+	pod := &Pod{Key: model.NewKey(obj.Namespace, obj.Name), UID: obj.UID, Object: obj, created: created.Unix(), nanos: int32(created.Nanosecond())}
 	if obj.Spec.Priority != nil {
 		pod.Priority = *obj.Spec.Priority
 	}
@@ -105,24 +106,26 @@ func (s *State) Read(obj *v1.Pod) *Pod {
 }
 
 // Pod returns the pod of that name, or nil.
-func (s *State) Pod(key Key) *Pod { return s.pods.Get(s.seeds.of(key)) }
+func (s *State) Pod(key model.Key) *Pod { return s.pods.Get(s.seeds.of(key)) }
 
-func otherUID(a, b types.UID) bool { return a != b && a != "" && b != "" }
+// Ref returns the pod's name in a plan.
+func (p *Pod) Ref() model.Ref { return model.Ref{Namespace: p.Namespace, Name: p.Name, UID: p.UID} }
 
 // Is reports whether the pod may be the one with that UID, which may be unknown.
-func (p *Pod) Is(uid types.UID) bool { return !otherUID(p.UID, uid) }
+func (p *Pod) Is(uid types.UID) bool { return model.SameUID(p.UID, uid) }
 
-func (s *State) upsertPod(obj *v1.Pod) {
-	old := s.Pod(KeyOf(obj))
+func (s *State) upsertPod(obj *v1.Pod) (replaced bool) {
+	old := s.Pod(model.KeyOf(obj))
 	if old != nil && old.assumed != nil && old.Is(obj.UID) && PhaseOf(obj, s.schedulerName) == Pending {
 		s.assume(old, obj, old.Object.Spec.NodeName, old.assumed.bindings) // the bind is still on its way
-		return
+	} else {
+		s.replace(old, s.read(obj, &s.shapes))
 	}
-	s.replace(old, s.read(obj, &s.shapes))
+	return old != nil
 }
 
 func (s *State) deletePod(obj *v1.Pod) {
-	if old := s.Pod(KeyOf(obj)); old != nil && old.Is(obj.UID) {
+	if old := s.Pod(model.KeyOf(obj)); old != nil && old.Is(obj.UID) {
 		s.remove(old)
 		s.pods.Delete(old.id)
 		s.shapes.trim(s.pods.Len())

@@ -19,22 +19,9 @@ import (
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cow"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/volume"
 )
-
-// Key names a namespaced object.
-type Key struct{ Namespace, Name string }
-
-// NewKey returns the key of an object, whose namespace may have been left out.
-func NewKey(namespace, name string) Key {
-	return Key{cmp.Or(namespace, metav1.NamespaceDefault), name}
-}
-
-// KeyOf returns the key of obj.
-func KeyOf(obj metav1.Object) Key { return NewKey(obj.GetNamespace(), obj.GetName()) }
-
-// String returns "namespace/name".
-func (k Key) String() string { return k.Namespace + "/" + k.Name }
 
 // Fingerprint stands for a pod's key, or its labels. It is worked out while the pod is
 // being read, so that later steps need not fetch those from memory again. At 128 randomly
@@ -43,14 +30,14 @@ type Fingerprint [2]uint64
 
 type seeds [2]maphash.Seed
 
-func (s seeds) of(key Key) Fingerprint {
+func (s seeds) of(key model.Key) Fingerprint {
 	return Fingerprint{maphash.Comparable(s[0], key), maphash.Comparable(s[1], key)}
 }
 
 func (s seeds) ofLabels(namespace string, set map[string]string) Fingerprint {
 	sum := Fingerprint{maphash.String(s[0], namespace), maphash.String(s[1], namespace)}
 	for key, value := range set {
-		label := s.of(Key{key, value})
+		label := s.of(model.Key{Namespace: key, Name: value})
 		sum[0], sum[1] = sum[0]+label[0], sum[1]+label[1]
 	}
 	return sum
@@ -84,12 +71,10 @@ type State struct {
 	// Volumes holds the storage objects.
 	Volumes volume.Store
 
-	namespaces  cow.Map[string, map[string]string]
-	groups      cow.Map[groupKey, *gang.Group]
-	deployments cow.Map[Key, *appsv1.Deployment]
-	replicaSets cow.Map[Key, *appsv1.ReplicaSet]
-	jobs        cow.Map[Key, *batchv1.Job]
-	budgets     cow.Map[Key, *policyv1.PodDisruptionBudget]
+	// Objects holds all but the pods and nodes.
+	Objects    model.Store
+	namespaces cow.Map[string, map[string]string]
+	groups     cow.Map[groupKey, *gang.Group]
 }
 
 // New returns an empty cluster. Only the unbound pods that name the scheduler count
@@ -116,10 +101,7 @@ func (s *State) Fork() *State {
 		Volumes:       s.Volumes.Fork(),
 		namespaces:    s.namespaces.Fork(),
 		groups:        s.groups.Fork(),
-		deployments:   s.deployments.Fork(),
-		replicaSets:   s.replicaSets.Fork(),
-		jobs:          s.jobs.Fork(),
-		budgets:       s.budgets.Fork(),
+		Objects:       s.Objects.Fork(),
 	}
 	for i := range f.hosts {
 		f.hosts[i].pods = slices.Clip(f.hosts[i].pods) // only s may append in place
@@ -130,33 +112,48 @@ func (s *State) Fork() *State {
 	return f
 }
 
-// Upsert adds an object or replaces the one of its name. Kinds that no rule reads
-// are ignored.
+// Upsert adds an object of a type that snapshots hold, or replaces the one of its name.
 func (s *State) Upsert(obj metav1.Object) error {
 	if obj.GetName() == "" {
 		return fmt.Errorf("%T in namespace %q: metadata.name is empty", obj, obj.GetNamespace())
 	}
-	s.apply(obj, true)
+	s.upsert(obj)
 	return nil
 }
 
-// Delete removes the object of that kind and name, if there is one.
-func (s *State) Delete(obj metav1.Object) { s.apply(obj, false) }
-
-func (s *State) apply(obj metav1.Object, present bool) {
+// upsert reports whether the object replaced another.
+func (s *State) upsert(obj metav1.Object) (replaced bool) {
 	switch o := obj.(type) {
 	case *v1.Pod:
-		if present {
-			s.upsertPod(o)
-		} else {
-			s.deletePod(o)
-		}
+		return s.upsertPod(o)
 	case *v1.Node:
-		if present {
-			s.upsertNode(o)
-		} else {
-			s.deleteNode(o)
+		return s.upsertNode(o)
+	}
+	old := s.Objects.Put(model.ListOf(obj), obj)
+	if old != nil {
+		s.index(old, false)
+	}
+	s.index(obj, true)
+	return old != nil
+}
+
+// Delete removes the object of that type and name, unless it has another UID.
+func (s *State) Delete(obj metav1.Object) {
+	switch o := obj.(type) {
+	case *v1.Pod:
+		s.deletePod(o)
+	case *v1.Node:
+		s.deleteNode(o)
+	default:
+		if old := s.Objects.Remove(model.ListOf(obj), obj); old != nil {
+			s.index(old, false)
 		}
+	}
+}
+
+// index enters an object in what is derived from its kind, or takes it out.
+func (s *State) index(obj metav1.Object, present bool) {
+	switch o := obj.(type) {
 	case *v1.Namespace:
 		set := map[string]string{}
 		maps.Copy(set, o.Labels)
@@ -164,14 +161,6 @@ func (s *State) apply(obj metav1.Object, present bool) {
 		store(&s.namespaces, o.Name, set, present)
 	case *gang.Group:
 		store(&s.groups, groupKey{o.Key(), o.FromJob()}, o, present)
-	case *appsv1.Deployment:
-		store(&s.deployments, KeyOf(o), o, present)
-	case *appsv1.ReplicaSet:
-		store(&s.replicaSets, KeyOf(o), o, present)
-	case *batchv1.Job:
-		store(&s.jobs, KeyOf(o), o, present)
-	case *policyv1.PodDisruptionBudget:
-		store(&s.budgets, KeyOf(o), o, present)
 	default:
 		if present {
 			s.Volumes.Upsert(obj)
@@ -198,11 +187,8 @@ func (s *State) NamespaceLabels(name string) map[string]string {
 }
 
 // Budgets returns the disruption budgets, in no particular order.
-func (s *State) Budgets() (all []*policyv1.PodDisruptionBudget) {
-	for _, b := range s.budgets.All() {
-		all = append(all, b)
-	}
-	return all
+func (s *State) Budgets() []*policyv1.PodDisruptionBudget {
+	return slices.Collect(model.All[*policyv1.PodDisruptionBudget](&s.Objects))
 }
 
 // GangKeys yields the gangs that have pods, in no particular order.
@@ -222,8 +208,8 @@ func (s *State) Gang(key gang.Key) (*gang.Gang, error) {
 		Group: func(key gang.Key) *gang.Group {
 			return cmp.Or(s.groups.Get(groupKey{key, false}), s.groups.Get(groupKey{key, true}))
 		},
-		ReplicaSet: func(namespace, name string) *appsv1.ReplicaSet { return s.replicaSets.Get(NewKey(namespace, name)) },
-		Deployment: func(namespace, name string) *appsv1.Deployment { return s.deployments.Get(NewKey(namespace, name)) },
-		Job:        func(namespace, name string) *batchv1.Job { return s.jobs.Get(NewKey(namespace, name)) },
+		ReplicaSet: model.Getter[*appsv1.ReplicaSet](&s.Objects),
+		Deployment: model.Getter[*appsv1.Deployment](&s.Objects),
+		Job:        model.Getter[*batchv1.Job](&s.Objects),
 	})
 }

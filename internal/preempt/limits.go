@@ -11,6 +11,7 @@ import (
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
@@ -33,7 +34,7 @@ func newBudgets(objects []*policyv1.PodDisruptionBudget) budgets {
 		if err != nil { // whatever it meant to protect is in this namespace
 			selector = klabels.Everything()
 		}
-		namespace := cluster.KeyOf(object).Namespace
+		namespace := model.KeyOf(object).Namespace
 		b.byNamespace[namespace] = append(b.byNamespace[namespace], &budget{object, selector, object.Status.DisruptionsAllowed})
 	}
 	return b

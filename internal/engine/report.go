@@ -1,4 +1,4 @@
-package flowsched
+package engine
 
 import (
 	"context"
@@ -8,9 +8,9 @@ import (
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/solve"
-	"github.com/flowsched/flowsched/internal/volume"
 )
 
 // report writes an outcome out as a plan. It replays the placements in order
@@ -33,7 +33,7 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 	}
 	for i, rank := range order {
 		seat := o.Seat(rank)
-		plan.Placements[i] = Placement{refOf(o.Pods[rank].Pod), o.Nodes[seat.Node].Name, claimsOf(o.Bindings(rank), o.Provisions(o.Pods[rank].Pod))}
+		plan.Placements[i] = Placement{o.Pods[rank].Ref(), o.Nodes[seat.Node].Name, slices.Concat(o.Bindings(rank), o.Provisions(o.Pods[rank].Pod))}
 		*placedBy[seat.Stage]++
 	}
 	var err error
@@ -43,62 +43,42 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 
 // unstarted is the plan of a call that ended before anything was placed.
 func unstarted(pods []*cluster.Pod, err error) *Plan {
-	plan := &Plan{Placements: []Placement{}, Pending: make([]Pending, len(pods)), Evictions: []Eviction{}}
+	plan, why := &Plan{Pending: make([]Pending, len(pods))}, because(model.OutOfTime, err.Error())
 	for i, pod := range pods {
-		plan.Pending[i] = Pending{PodRef: refOf(pod), Reason: OutOfTime, Message: err.Error()}
+		plan.Pending[i] = Pending{pod.Ref(), why}
 	}
 	return plan
 }
 
-func refOf(pod *cluster.Pod) PodRef { return PodRef{pod.Namespace, pod.Name, pod.UID} }
-
-func claimsOf(bindings ...[]volume.Binding) (claims []ClaimBinding) {
-	for _, b := range slices.Concat(bindings...) {
-		claims = append(claims, ClaimBinding(b))
-	}
-	return claims
-}
+func because(reason, message string) *Why { return &Why{reason, explain.Explanation{Message: message}} }
 
 // pending explains the pods that are not placed, once for each class.
 func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error) {
-	all, byClass := make([]Pending, 0, count), make([]*Pending, len(o.Classes))
+	all, byClass := make([]Pending, 0, count), make([]*Why, len(o.Classes))
 	for rank := range o.Pods {
 		switch pod := &o.Pods[rank]; {
 		case pod.Hold != nil:
-			all = append(all, Pending{PodRef: refOf(pod.Pod), Reason: Reason(pod.Hold.Reason), Message: pod.Hold.Message})
+			all = append(all, Pending{pod.Ref(), because(pod.Hold.Reason, pod.Hold.Message)})
 		case !o.IsPlaced(int32(rank)):
 			if byClass[pod.Class.ID] == nil {
 				byClass[pod.Class.ID] = explainClass(ctx, o, pod.Class)
 			}
-			all = append(all, *byClass[pod.Class.ID])
-			all[len(all)-1].PodRef = refOf(pod.Pod)
+			all = append(all, Pending{pod.Ref(), byClass[pod.Class.ID]})
 		}
 	}
 	return all, ctx.Err()
 }
 
-func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class) *Pending {
-	reason, e := GangDoesNotFit, o.Refused[c.Gang]
-	if e == nil {
-		if ctx.Err() != nil {
-			return &Pending{Reason: OutOfTime, Message: ctx.Err().Error()}
-		}
-		if reason, e = NoRoom, explain.Class(o.Ledger, c, nil); o.Hopeless[c.ID] && o.Placed(c) == 0 {
-			reason = CannotFit
-		}
+func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class) *Why {
+	switch refusal := o.Refused[c.Gang]; {
+	case refusal != nil:
+		return &Why{model.GangDoesNotFit, *refusal}
+	case ctx.Err() != nil:
+		return because(model.OutOfTime, ctx.Err().Error())
+	case o.Hopeless[c.ID] && o.Placed(c) == 0:
+		return &Why{model.CannotFit, *explain.Class(o.Ledger, c, nil)}
 	}
-	p := &Pending{Reason: reason, Message: e.Message}
-	p.Rejections = slices.Grow(p.Rejections, len(e.Rejections))
-	for _, r := range e.Rejections {
-		p.Rejections = append(p.Rejections, Rejection{Cause(r.Cause), r.Detail, r.Nodes})
-	}
-	if e.Nearest != "" {
-		p.Nearest = &Shortfall{e.Nearest, e.Missing}
-	}
-	if e.Blocker != nil {
-		p.Blocker = new(refOf(e.Blocker))
-	}
-	return p
+	return &Why{model.NoRoom, *explain.Class(o.Ledger, c, nil)}
 }
 
 func evictions(l *ledger.Ledger) []Eviction {
@@ -115,7 +95,7 @@ func evictions(l *ledger.Ledger) []Eviction {
 				heir = slices.Min(on)
 			}
 		}
-		all[i] = Eviction{refOf(e.Pod), e.Pod.Object.Spec.NodeName, refOf(l.Pods[heir].Pod)}
+		all[i] = Eviction{e.Pod.Ref(), e.Pod.Object.Spec.NodeName, l.Pods[heir].Ref()}
 	}
 	return all
 }

@@ -1,4 +1,4 @@
-package flowsched
+package engine
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/volume"
 )
@@ -18,35 +19,32 @@ var ErrStale = errors.New("the plan is stale")
 
 // Assume counts a plan as carried out: its evicted pods as gone, and its placed pods as
 // bound. A placement stays assumed until an event shows the pod bound or gone, or until
-// [Scheduler.Forget]. An event for an evicted pod brings that pod back.
+// [Engine.Forget]. An event for an evicted pod brings that pod back.
 //
 // It first checks every placement, and every gang's minimum, against the cluster as it
 // is now. If one no longer holds, it changes nothing and returns an error that matches
 // [ErrStale].
-func (s *Scheduler) Assume(plan *Plan) error {
-	if plan == nil {
-		return errors.New("the plan is nil")
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	state := s.state
+func (e *Engine) Assume(plan *Plan) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	state := e.state
 	if len(plan.Evictions) > 0 {
 		state = state.Fork()
 	}
-	for _, e := range plan.Evictions {
-		if pod := find(state, e.PodRef); pod != nil {
+	for _, eviction := range plan.Evictions {
+		if pod := find(state, eviction.Ref); pod != nil {
 			state.Delete(pod.Object)
 		}
 	}
-	pods := make(map[cluster.Key]*cluster.Pod, len(plan.Placements))
+	pods := make(map[model.Key]*cluster.Pod, len(plan.Placements))
 	for _, placement := range plan.Placements {
-		pod := find(state, placement.PodRef)
+		pod := find(state, placement.Ref)
 		if pod == nil || pod.Phase != cluster.Pending || pods[pod.Key] != nil {
 			return stale(placement, "the pod is no longer pending")
 		}
 		pods[pod.Key] = pod
 	}
-	options := s.singly()
+	options := e.singly()
 	options.NoGangs = false
 	p, _ := problem.Compile(context.Background(), state, withNominees(state, pods), options)
 	bindings, err := recheck(p, plan.Placements)
@@ -54,43 +52,43 @@ func (s *Scheduler) Assume(plan *Plan) error {
 		return err
 	}
 	for i, placement := range plan.Placements {
-		state.Assume(find(state, placement.PodRef), placement.Node, bindings[i])
+		state.Assume(find(state, placement.Ref), placement.Node, bindings[i])
 	}
-	s.state = state
+	e.state = state
 	return nil
 }
 
 // Forget takes back an assumed placement, after a failed bind, so that the pod is
 // pending again. It does nothing to any other pod.
-func (s *Scheduler) Forget(ref PodRef) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if pod := find(s.state, ref); pod != nil {
-		s.state.Forget(pod)
+func (e *Engine) Forget(ref model.Ref) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if pod := find(e.state, ref); pod != nil {
+		e.state.Forget(pod)
 	}
 }
 
-func find(state *cluster.State, ref PodRef) *cluster.Pod {
-	if pod := state.Pod(cluster.NewKey(ref.Namespace, ref.Name)); pod != nil && pod.Is(ref.UID) {
+func find(state *cluster.State, ref model.Ref) *cluster.Pod {
+	if pod := state.Pod(ref.Key()); pod != nil && pod.Is(ref.UID) {
 		return pod
 	}
 	return nil
 }
 
 func stale(placement Placement, why string) error {
-	return fmt.Errorf("pod %v on node %q: %s: %w", placement.PodRef, placement.Node, why, ErrStale)
+	return fmt.Errorf("pod %v on node %q: %s: %w", placement.Ref, placement.Node, why, ErrStale)
 }
 
 // recheck binds the placements in order on a ledger, and returns how each one's claims
 // are settled.
 func recheck(p *problem.Problem, placements []Placement) ([][]volume.Binding, error) {
-	l, pods := ledger.New(p), make(map[cluster.Key]*problem.Pod, len(p.Pods))
+	l, pods := ledger.New(p), make(map[model.Key]*problem.Pod, len(p.Pods))
 	for i := range p.Pods {
 		pods[p.Pods[i].Key] = &p.Pods[i]
 	}
 	bindings, members := make([][]volume.Binding, len(placements)), map[*problem.Gang][]gang.Member{}
 	for i, placement := range placements {
-		pod, node := pods[cluster.NewKey(placement.Namespace, placement.Name)], p.Find(placement.Node)
+		pod, node := pods[placement.Key()], p.Find(placement.Node)
 		switch {
 		case pod.Hold != nil:
 			return nil, stale(placement, pod.Hold.Message)
@@ -101,7 +99,7 @@ func recheck(p *problem.Problem, placements []Placement) ([][]volume.Binding, er
 		}
 		rank := l.Next(pod.Class)
 		l.Place(pod.Class, node, ledger.Greedy)
-		if bindings[i] = slices.Concat(l.Bindings(rank), p.Provisions(pod.Pod)); !slices.Equal(claimsOf(bindings[i]), placement.Claims) {
+		if bindings[i] = slices.Concat(l.Bindings(rank), p.Provisions(pod.Pod)); !slices.Equal(bindings[i], placement.Claims) {
 			return nil, stale(placement, "its claims would be bound otherwise")
 		}
 		if g := pod.Class.Gang; g != nil {

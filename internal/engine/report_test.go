@@ -1,4 +1,4 @@
-package flowsched
+package engine
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/flow"
@@ -16,9 +17,10 @@ import (
 )
 
 func TestANetworkThatCannotBeSolvedIsAnError(t *testing.T) {
-	snapshot := oneSlotCluster()
-	snapshot.Pods[0] = &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "other"}}
-	state, err := cluster.Load(t.Context(), (*model.Snapshot)(snapshot), "")
+	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}
+	node.Status.Allocatable = v1.ResourceList{v1.ResourcePods: resource.MustParse("1")}
+	pods := []*v1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}}
+	state, err := cluster.Load(t.Context(), &model.Snapshot{Nodes: []*v1.Node{node}, Pods: pods}, "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,89 @@
+package flowsched
+
+import (
+	"github.com/flowsched/flowsched/internal/engine"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/volume"
+)
+
+// This file turns the engine's values into the documented types, and back.
+
+// each converts a list. The result is never nil, so that it is written as a JSON list.
+func each[From, To any](list []From, convert func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// some is each for the fields that are nil when they are empty.
+func some[From, To any](list []From, convert func(From) To) []To {
+	if len(list) == 0 {
+		return nil
+	}
+	return each(list, convert)
+}
+
+func publicPlan(p *engine.Plan) *Plan {
+	if p == nil {
+		return nil
+	}
+	return &Plan{
+		Placements: each(p.Placements, publicPlacement),
+		Pending:    publicPendingList(p.Pending),
+		Evictions:  each(p.Evictions, publicEviction),
+		Gangs:      some(p.Gangs, func(g engine.GangResult) GangResult { return GangResult(g) }),
+		Warnings:   p.Warnings,
+		Stats:      Stats(p.Stats),
+	}
+}
+
+func publicPlacement(p engine.Placement) Placement {
+	return Placement{PodRef: PodRef(p.Ref), Node: p.Node, Claims: some(p.Claims, func(b volume.Binding) ClaimBinding { return ClaimBinding(b) })}
+}
+
+func publicEviction(e engine.Eviction) Eviction {
+	return Eviction{PodRef: PodRef(e.Ref), Node: e.Node, For: PodRef(e.For)}
+}
+
+// publicPendingList converts each explanation once, however many pods share it.
+func publicPendingList(list []engine.Pending) []Pending {
+	all, first := make([]Pending, len(list)), map[*engine.Why]int{}
+	for i, p := range list {
+		if j, seen := first[p.Why]; seen {
+			all[i] = all[j]
+			all[i].PodRef = PodRef(p.Ref)
+		} else {
+			all[i], first[p.Why] = publicPending(p), i
+		}
+	}
+	return all
+}
+
+func publicPending(p engine.Pending) Pending {
+	pending := Pending{PodRef: PodRef(p.Ref), Reason: Reason(p.Reason), Message: p.Message}
+	for _, r := range p.Rejections {
+		pending.Rejections = append(pending.Rejections, Rejection{Cause(r.Cause), r.Detail, r.Nodes})
+	}
+	if p.Nearest != "" {
+		pending.Nearest = &Shortfall{p.Nearest, p.Missing}
+	}
+	if p.Blocker != nil {
+		pending.Blocker = new(PodRef(p.Blocker.Ref()))
+	}
+	return pending
+}
+
+// steps returns what carrying out the plan does.
+func (p *Plan) steps() *engine.Plan {
+	return &engine.Plan{
+		Placements: each(p.Placements, func(p Placement) engine.Placement {
+			claims := some(p.Claims, func(b ClaimBinding) volume.Binding { return volume.Binding(b) })
+			return engine.Placement{Ref: model.Ref(p.PodRef), Node: p.Node, Claims: claims}
+		}),
+		Evictions: each(p.Evictions, func(e Eviction) engine.Eviction {
+			return engine.Eviction{Ref: model.Ref(e.PodRef), Node: e.Node, For: model.Ref(e.For)}
+		}),
+	}
+}
