@@ -1,4 +1,5 @@
-// Package rollout is the arithmetic of a Deployment controller, as pure functions.
+// Package rollout is the arithmetic of the Deployment, StatefulSet and DaemonSet
+// controllers, as pure functions.
 //
 // A [Deployment] wants R replicas of one template, and owns a [Set] for each
 // template it has had. The set with the current template is the new one and the
@@ -11,6 +12,9 @@
 // [Deployment.Next] returns the next step as data: a set to create, sets to update
 // and sets to delete. A controller applies it, waits for a change, and asks again.
 // The parts of a step are methods too.
+//
+// A [StatefulSet] and a [DaemonSet] own their pods directly. [StatefulSet.Next] and
+// [DaemonSet.Next] take those, and return the pods to create and to delete.
 //
 // Nothing here modifies its arguments, reads a clock, or depends on the order of
 // the sets, and nil sets are skipped. Everything is safe for concurrent use.

@@ -60,3 +60,40 @@ func ExampleDeployment_Scale() {
 	// b: 13 -> 21 (13*53/33 is about 21; granted +8, leftover +0)
 	// c: 5 -> 8 (5*53/33 is about 8; granted +3, leftover +0)
 }
+
+// Three old pods, of which the partition keeps the first.
+func ExampleStatefulSet_Next() {
+	set := rollout.StatefulSet{Replicas: 3, Partition: 1}
+	pods := map[int32]rollout.Pod{0: {Available: true}, 1: {Available: true}, 2: {Available: true}}
+	for !set.Complete(pods) {
+		create, remove := set.Next(pods)
+		for _, ordinal := range create {
+			fmt.Println("create", ordinal)
+			pods[ordinal] = rollout.Pod{Updated: set.Updates(ordinal), Available: true}
+		}
+		for _, ordinal := range remove {
+			fmt.Println("delete", ordinal)
+			delete(pods, ordinal)
+		}
+	}
+	// Output:
+	// delete 2
+	// create 2
+	// delete 1
+	// create 1
+}
+
+// A surge of one: the second node waits until the first has its new pod available.
+func ExampleDaemonSet_Next() {
+	set := rollout.DaemonSet{Limits: rollout.Limits{Replicas: 2, Surge: 1}}
+	nodes := []rollout.DaemonNode{
+		{Name: "a", Run: true, Pods: []rollout.Pod{{Name: "old-a", Available: true}}},
+		{Name: "b", Run: true, Pods: []rollout.Pod{{Name: "old-b", Available: true}}},
+	}
+	fmt.Println(set.Next(nodes))
+	nodes[0].Pods = append(nodes[0].Pods, rollout.Pod{Name: "new-a", Updated: true, Available: true})
+	fmt.Println(set.Next(nodes))
+	// Output:
+	// [a] []
+	// [] [old-a]
+}

@@ -58,13 +58,13 @@ func Fenceposts(replicas int32, maxSurge, maxUnavailable intstr.IntOrString) (Li
 		return Limits{}, fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), ErrInvalid)
 	}
 	surge, surgeOK := written(maxSurge)
-	unavailable, unavailableOK := written(maxUnavailable)
+	unavailable, unavailableOK := writtenShare(maxUnavailable)
 	switch {
 	case replicas < 0:
 		return refuse("replicas is negative (%d)", replicas)
 	case !surgeOK:
 		return refuse("maxSurge is %q, must be an integer of at least 0 or a percent", maxSurge.String())
-	case !unavailableOK || maxUnavailable.Type == intstr.String && unavailable > 100:
+	case !unavailableOK:
 		return refuse("maxUnavailable is %q, must be an integer of at least 0 or a percent up to 100%%", maxUnavailable.String())
 	case surge == 0 && unavailable == 0:
 		return refuse("maxSurge and maxUnavailable are both 0")
@@ -93,6 +93,12 @@ func written(v intstr.IntOrString) (int64, bool) {
 	digits, isPercent := strings.CutSuffix(v.StrVal, "%")
 	n, ok := parseCount(digits)
 	return int64(n), ok && isPercent && v.Type == intstr.String
+}
+
+// writtenShare is like written, but refuses a percent above 100.
+func writtenShare(v intstr.IntOrString) (int64, bool) {
+	n, ok := written(v)
+	return n, ok && (v.Type == intstr.Int || n <= 100)
 }
 
 // parseCount accepts a decimal integer from 0 to 2^31-1.
