@@ -59,7 +59,7 @@ func TestRuntimeClasses(t *testing.T) {
 			object("Pod", "name: edited"+live, "spec: {runtimeClassName: kata}")+
 			object("Pod", "name: unknown", "spec: {runtimeClassName: absent}")+
 			object("Pod", "name: conflict", `spec: {runtimeClassName: kata, nodeSelector: {vm: "0"}}`))
-	check(t, "pods", []string{"new", "dumped", "edited"}, names(result.Objects))
+	check(t, "pods", []string{"new", "dumped", "edited"}, names(only[*v1.Pod](result)))
 	check(t, "edited overhead", amounts("250m", "1Gi"), only[*v1.Pod](result)[2].Spec.Overhead)
 	spec := only[*v1.Pod](result)[0].Spec
 	check(t, "overhead", amounts("250m", "1Gi"), spec.Overhead)
@@ -90,13 +90,14 @@ func TestNewestDefaultStorageClass(t *testing.T) {
 
 func TestLaterObjectStands(t *testing.T) {
 	t.Run("a manifest edits a live object", func(t *testing.T) {
+		const selector = "selector: {matchExpressions: [{key: a, operator: DoesNotExist}]}, "
 		result := load(t,
 			object("Deployment", "name: d, uid: u, annotations: {revision: '3'}"+live,
-				"spec: {replicas: 7, template: {spec: {nodeSelector: {a: b}}}}, status: {replicas: 7}")+
+				"spec: {replicas: 7, "+selector+"template: {spec: {nodeSelector: {a: b}}}}, status: {replicas: 7}")+
 				object("Node", "name: x, labels: {a: b}"+live, "spec: {taints: [{key: t}]}, status: {allocatable: {cpu: 1, memory: 1}}")+
 				object("PersistentVolumeClaim", "name: c"+live, "spec: {volumeName: v}, status: {phase: Bound}")+
 				object("Pod", "name: p"+live, "spec: {nodeName: x}, status: {phase: Running}"),
-			object("Deployment", "name: d", "spec: {template: {spec: {hostname: new}}}")+
+			object("Deployment", "name: d", "spec: {"+selector+"template: {spec: {hostname: new}}}")+
 				object("Node", "name: x, labels: {c: d}", "")+object("PersistentVolumeClaim", "name: c", "")+object("Pod", "name: p", ""))
 		check(t, "objects", []string{"d", "x", "c", "p"}, names(result.Objects))
 		check(t, "warnings", nil, result.Warnings)

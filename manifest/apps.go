@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/admission"
+	"github.com/flowsched/flowsched/internal/workload"
 	"github.com/flowsched/flowsched/rollout"
 )
 
@@ -37,10 +38,12 @@ func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 	})
 	counted := map[*v1.Pod]bool{}
 	var current *appsv1.ReplicaSet
+	var like *admission.Precedent
 	var have, upToDate int32
 	for i, set := range sets {
 		x.managed[set] = true
-		pods, err := childrenOf[*v1.Pod](x.owners, x.index[key{typedKind(set), set.Namespace, set.Name}], set.Spec.Selector)
+		child := x.entryOf(set, set.Namespace, set.Name)
+		pods, err := childrenOf[*v1.Pod](x.owners, child, set.Spec.Selector)
 		if err != nil {
 			return fmt.Errorf("ReplicaSet %s: %w", set.Name, err)
 		}
@@ -48,6 +51,7 @@ func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 			counted[pod] = true
 		}
 		have += active(pods)
+		like = cmp.Or(precedent(child, pods, "", ""), like)
 		if current == nil && (rollout.Pods.SameTemplate(template(&set.Spec.Template), template(&d.Spec.Template)) || d.Spec.Paused && i == len(sets)-1) {
 			current, upToDate = set, active(pods)
 		}
@@ -59,6 +63,7 @@ func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 	loose, _ := childrenOf[*v1.Pod](x.owners, e, d.Spec.Selector) // the selector was checked above
 	loose = slices.DeleteFunc(loose, func(pod *v1.Pod) bool { return counted[pod] || pod.Labels[hashLabel] == "" })
 	x.noteKept(e, loose)
+	d.Spec.Replicas = new(x.rules.Replicas(d, *d.Spec.Replicas))
 	lacking := *d.Spec.Replicas - have - active(loose)
 	if lacking <= 0 || d.DeletionTimestamp != nil || current == nil && d.Spec.Paused {
 		return nil
@@ -67,7 +72,7 @@ func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 		current = x.newReplicaSet(e, d)
 	}
 	current.Spec.Replicas = new(upToDate + lacking)
-	return x.order(order{from: e, owner: current, template: current.Spec.Template.DeepCopy()}, "spec.replicas", span(0, lacking, nil))
+	return x.order(order{from: e, owner: current, template: current.Spec.Template.DeepCopy(), like: like}, "spec.replicas", span(0, lacking, nil))
 }
 
 func (x *expander) newReplicaSet(e *entry, d *appsv1.Deployment) *appsv1.ReplicaSet {
@@ -83,6 +88,7 @@ func (x *expander) newReplicaSet(e *entry, d *appsv1.Deployment) *appsv1.Replica
 	set.Labels = rollout.WithLabel(d.Spec.Template.Labels, hashLabel, rollout.EncodeHash(hash))
 	set.Spec.Template.Labels = set.Labels
 	x.create(e, set)
+	x.refuse(e, x.quotas.Charge(set))
 	return set
 }
 
@@ -95,16 +101,14 @@ func templateHash(t *v1.PodTemplateSpec, collisions *int32) uint32 {
 	return hash
 }
 
-func (x *expander) replicaSet(e *entry, set *appsv1.ReplicaSet) error {
-	if x.managed[set] {
-		return nil
-	}
-	pods, err := childrenOf[*v1.Pod](x.owners, e, set.Spec.Selector)
-	if err = cmp.Or(err, notNegative("spec.replicas", *set.Spec.Replicas)); err != nil {
+// replicas plays a ReplicaSet or a ReplicationController.
+func (x *expander) replicas(e *entry, selector *metav1.LabelSelector, replicas *int32) error {
+	pods, err := childrenOf[*v1.Pod](x.owners, e, selector)
+	if err = cmp.Or(err, notNegative("spec.replicas", *replicas)); err != nil {
 		return err
 	}
-	o := order{from: e, owner: set, template: set.Spec.Template.DeepCopy()}
-	return x.order(o, "spec.replicas", span(0, *set.Spec.Replicas-active(pods), nil))
+	o := order{from: e, owner: e.object, template: templateOf(e.object).DeepCopy(), like: precedent(e, pods, "", "")}
+	return x.order(o, "spec.replicas", span(0, x.rules.Replicas(e.object, *replicas)-active(pods), nil))
 }
 
 func (x *expander) statefulSet(e *entry, set *appsv1.StatefulSet) error {
@@ -116,31 +120,18 @@ func (x *expander) statefulSet(e *entry, set *appsv1.StatefulSet) error {
 	if err = cmp.Or(err, notNegative("spec.replicas", *set.Spec.Replicas), notNegative("spec.ordinals.start", first)); err != nil {
 		return err
 	}
+	set.Spec.Replicas = new(x.rules.Replicas(set, *set.Spec.Replicas))
 	if first > math.MaxInt32-*set.Spec.Replicas {
 		return fmt.Errorf("spec.ordinals.start: %d is too high", first)
 	}
 	x.noteKept(e, pods)
-	name := func(ordinal int) string { return set.Name + "-" + strconv.Itoa(ordinal) }
-	claims := set.Spec.VolumeClaimTemplates
-	t := set.Spec.Template.DeepCopy()
-	t.Labels = rollout.WithLabel(t.Labels, appsv1.StatefulSetRevisionLabel, cmp.Or(set.Status.UpdateRevision, set.Name+"-"+rollout.EncodeHash(templateHash(t, nil))))
-	t.Spec.Subdomain = set.Spec.ServiceName
-	claimed := map[string]bool{}
-	for _, c := range claims {
-		claimed[c.Name] = true
+	revision := cmp.Or(set.Status.UpdateRevision, set.Name+"-"+rollout.EncodeHash(templateHash(&set.Spec.Template, nil)))
+	o := order{
+		from: e, owner: set, template: workload.StatefulTemplate(set, &set.Spec.Template, revision), stateful: set,
+		like: precedent(e, pods, appsv1.StatefulSetRevisionLabel, set.Status.UpdateRevision),
 	}
-	t.Spec.Volumes = slices.DeleteFunc(t.Spec.Volumes, func(v v1.Volume) bool { return claimed[v.Name] })
-
-	o := order{from: e, owner: set, template: t, claims: claims, vary: func(pod *v1.Pod, ordinal int) {
-		pod.Name = name(ordinal)
-		pod.Spec.Hostname = pod.Name
-		pod.Labels = union(pod.Labels, map[string]string{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal)})
-		pod.Spec.Volumes = slices.Clip(pod.Spec.Volumes)
-		for i := range claims {
-			pod.Spec.Volumes = append(pod.Spec.Volumes, claimVolume(claims[i].Name, claims[i].Name+"-"+pod.Name))
-		}
-	}}
-	return x.order(o, "spec.replicas", span(first, *set.Spec.Replicas, func(ordinal int) bool { return !x.taken(set.Namespace, name(ordinal)) }))
+	absent := func(ordinal int) bool { return !x.taken(set.Namespace, workload.StatefulName(set, int32(ordinal))) }
+	return x.order(o, "spec.replicas", span(first, *set.Spec.Replicas, absent))
 }
 
 func claimVolume(name, claim string) v1.Volume {
@@ -154,82 +145,29 @@ func (x *expander) daemonSet(e *entry, set *appsv1.DaemonSet) error {
 		return err
 	}
 	x.noteKept(e, pods)
-	t := set.Spec.Template.DeepCopy()
-	t.Labels = rollout.WithLabel(t.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, rollout.EncodeHash(templateHash(t, nil)))
-	t.Labels["pod-template-generation"] = cmp.Or(set.Annotations[appsv1.DeprecatedTemplateGeneration], "1")
-	tolerateNodeTrouble(&t.Spec)
-	only := t.Spec.NodeName
-	t.Spec.NodeName = ""
-	fill(&t.Spec.Affinity, v1.Affinity{})
-	fill(&t.Spec.Affinity.NodeAffinity, v1.NodeAffinity{})
-	if required := t.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-		if _, err := nodeaffinity.NewNodeSelector(required); err != nil {
-			return fmt.Errorf("spec.template.spec.affinity.nodeAffinity: %w", err)
-		}
-	}
-
 	if x.taints == nil {
 		x.taints = affinity.NewNodes(x.nodes)
 	}
-	excluded := map[string]bool{}
+	nodes, err := workload.DaemonNodes(set, x.nodes, x.taints)
+	if err != nil {
+		return err
+	}
+	has := map[string]bool{}
 	for _, pod := range pods {
 		if !finished(pod) {
-			excluded[nodeOfDaemon(pod)] = true
+			has[workload.NodeOf(pod)] = true
 		}
 	}
-	for _, tainted := range x.taints.Untolerated(t.Spec.Tolerations) {
-		if tainted.Taint.Effect != v1.TaintEffectPreferNoSchedule {
-			for i := range tainted.Nodes.All() {
-				excluded[x.nodes[i].Name] = true
-			}
-		}
-	}
-	selector := nodeaffinity.NewRequiredNodeAffinity(t.Spec.NodeSelector, t.Spec.Affinity)
+	// OpenShift's controller keeps to the namespace's nodes. Kubernetes' does not know of them.
+	confined, _ := x.rules.NodeSelector(set.Namespace, admission.OpenShiftNodeSelectorAnnotation) // a faulty one rejects the pods
+	selector := labels.SelectorFromValidatedSet(confined)
 	lacks := func(i int) bool {
-		selected, _ := selector.Match(x.nodes[i]) // checked above
-		return selected && !excluded[x.nodes[i].Name] && (only == "" || only == x.nodes[i].Name)
+		return nodes[i].Run && !has[nodes[i].Name] && selector.Matches(labels.Set(x.nodes[i].Labels))
 	}
-	o := order{from: e, owner: set, template: t, vary: func(pod *v1.Pod, i int) { pin(pod, x.nodes[i].Name) }}
-	return x.order(o, "spec.template", span(0, int32(len(x.nodes)), lacks))
-}
-
-// tolerateNodeTrouble adds the tolerations that every daemon gets.
-func tolerateNodeTrouble(spec *v1.PodSpec) {
-	add := func(effect v1.TaintEffect, keys ...string) {
-		for _, key := range keys {
-			tolerate(spec, v1.Toleration{Key: key, Operator: v1.TolerationOpExists, Effect: effect})
-		}
+	o := order{
+		from: e, owner: set, template: workload.DaemonTemplate(set, rollout.EncodeHash(templateHash(&set.Spec.Template, nil))),
+		like: precedent(e, pods, workload.GenerationLabel, set.Annotations[appsv1.DeprecatedTemplateGeneration]),
+		vary: func(pod *v1.Pod, i int) { workload.Pin(pod, nodes[i].Name) },
 	}
-	add(v1.TaintEffectNoExecute, v1.TaintNodeNotReady, v1.TaintNodeUnreachable)
-	add(v1.TaintEffectNoSchedule, v1.TaintNodeDiskPressure, v1.TaintNodeMemoryPressure, v1.TaintNodePIDPressure, v1.TaintNodeUnschedulable)
-	if spec.HostNetwork {
-		add(v1.TaintEffectNoSchedule, v1.TaintNodeNetworkUnavailable)
-	}
-}
-
-// pin replaces a pod's required node affinity with the name of one node.
-func pin(pod *v1.Pod, node string) {
-	pod.Spec.Affinity = new(*pod.Spec.Affinity)
-	pod.Spec.Affinity.NodeAffinity = new(*pod.Spec.Affinity.NodeAffinity)
-	pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &v1.NodeSelector{
-		NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{
-			{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{node}},
-		}}},
-	}
-}
-
-// nodeOfDaemon returns the node that a pod is bound or pinned to.
-func nodeOfDaemon(pod *v1.Pod) string {
-	a := pod.Spec.Affinity
-	if pod.Spec.NodeName != "" || a == nil || a.NodeAffinity == nil || a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return pod.Spec.NodeName
-	}
-	for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
-		for _, r := range term.MatchFields {
-			if r.Operator == v1.NodeSelectorOpIn && len(r.Values) == 1 {
-				return r.Values[0]
-			}
-		}
-	}
-	return ""
+	return x.order(o, "spec.template", span(0, int32(len(nodes)), lacks))
 }

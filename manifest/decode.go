@@ -22,6 +22,7 @@ import (
 type decoder struct {
 	namespace string
 	fields    fieldCache
+	foreign   sync.Map     // of *kind, by schema.GroupKind
 	aliased   atomic.Int64 // bytes that aliases have added
 }
 
@@ -29,6 +30,7 @@ type decoder struct {
 type decoded struct {
 	entries []*entry
 	skipped []string
+	named   int // of the skipped objects, those that are no part of a dump
 	err     error
 }
 
@@ -135,6 +137,11 @@ func (d *decoder) value(at origin, data []byte, verbatim bool, list metav1.TypeM
 		return fmt.Errorf("%v: items: missing, or not a list", at)
 	default:
 		out.skipped = append(out.skipped, t.Kind)
+		if e := d.foreignWorkload(at, data, t); e != nil {
+			out.entries = append(out.entries, e)
+		} else if member(data, "metadata", "resourceVersion") == nil && member(data, "metadata", "uid") == nil {
+			out.named++
+		}
 	}
 	return nil
 }
@@ -155,7 +162,10 @@ func checkSyntax(at origin, data []byte) error {
 // object decodes one object of a known kind.
 func (d *decoder) object(at origin, data []byte, o outline, k *kind, t metav1.TypeMeta) (*entry, error) {
 	e := &entry{origin: at, kind: k}
-	err := d.unmarshal(e, data, o)
+	err := d.unmarshal(e, data)
+	if k.anyVersion() && !k.custom && t.APIVersion != k.apiVersion() {
+		t.APIVersion, e.notes = k.apiVersion(), nil
+	}
 	if err != nil {
 		// Keep what can be had of the metadata, to say which object is at fault.
 		stub := &v1.Pod{}
@@ -166,16 +176,15 @@ func (d *decoder) object(at origin, data []byte, o outline, k *kind, t metav1.Ty
 		}
 		e.object = stub
 	}
-	e.setType(t)
-	if k.global {
-		e.object.SetNamespace("")
-	} else if e.object.GetNamespace() == "" {
-		e.object.SetNamespace(d.namespace)
-	}
+	d.identify(e, data, t)
 	named := e.object.GetName() != "" || e.object.GetGenerateName() != ""
+	if err == nil && !named {
+		err = errors.New("metadata.name: missing")
+	}
 	switch {
-	case err == nil && !named:
-		return nil, e.wrap(errors.New("metadata.name: missing"))
+	case err != nil && k.auxiliary:
+		e.refused = err
+		return e, nil
 	case err == nil:
 		return e, nil
 	case named && isPendingPod(k, data) && !errors.Is(err, ErrLimit):
@@ -185,9 +194,23 @@ func (d *decoder) object(at origin, data []byte, o outline, k *kind, t metav1.Ty
 	return nil, e.wrap(err)
 }
 
+// identify completes an entry whose object has been decoded.
+func (d *decoder) identify(e *entry, data []byte, t metav1.TypeMeta) {
+	e.setType(t)
+	if e.kind.global {
+		e.object.SetNamespace("")
+	} else if e.object.GetNamespace() == "" {
+		e.object.SetNamespace(d.namespace)
+	}
+	if e.admitted = served(e.object); !e.admitted {
+		e.named, e.text = true, bytes.Clone(data)
+	}
+}
+
 // unmarshal sets the entry's object. Fields are inspected one by one only when the
 // decoder has a complaint, or must be kept from a quantity that would stall it.
-func (d *decoder) unmarshal(e *entry, data []byte, o outline) error {
+func (d *decoder) unmarshal(e *entry, data []byte) error {
+	o := outlineOf(data)
 	if o.values > maxValues {
 		return fmt.Errorf("%w: more than %d values in one object", ErrLimit, maxValues)
 	}

@@ -21,7 +21,7 @@ spec:
   volumeClaimTemplates: [{metadata: {name: data}}]
 ---
 apiVersion: v1
-kind: Service
+kind: ConfigMap
 metadata: {name: db}
 ---
 apiVersion: v1
@@ -45,6 +45,6 @@ spec: {nodeselector: {disk: ssd}, containers: [{name: backup}]}
 	// *v1.PersistentVolumeClaim data-db-0
 	// *v1.Pod db-1
 	// *v1.PersistentVolumeClaim data-db-1
-	// skipped: map[Service:1]
+	// skipped: map[ConfigMap:1]
 	// chart.yaml:17: document 3 (Pod default/backup): spec.nodeselector: unknown field; did you mean "nodeSelector"?
 }

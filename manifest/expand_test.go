@@ -54,6 +54,10 @@ func made(result *manifest.Result) []*v1.Pod {
 func TestHowManyPodsAreLacking(t *testing.T) {
 	deployment := workload("Deployment", "replicas: 3", "", "")
 	jobPod := func(name, phase string) string { return running("name: "+name+ownedBy("Job", "w"), phase) }
+	ending := jobPod(`a, deletionTimestamp: "2026-01-02T00:00:00Z"`, "Running")
+	autoscaler := func(version, spec string) string {
+		return object("autoscaling/"+version+"/HorizontalPodAutoscaler", "name: a", "spec: {scaleTargetRef: {kind: Deployment, name: w}, "+spec+"}")
+	}
 	for name, c := range map[string]struct {
 		text string
 		want int
@@ -79,6 +83,14 @@ func TestHowManyPodsAreLacking(t *testing.T) {
 		"Job, nearly done":           {workload("Job", "parallelism: 4, completions: 9", "", "status: {succeeded: 6}") + jobPod("a", "Running") + jobPod("b", "Succeeded"), 2},
 		"Job, queue drained":         {workload("Job", "parallelism: 4", "", "") + jobPod("a", "Succeeded"), 0},
 		"Job, suspended":             {workload("Job", "suspend: true", "", ""), 0},
+		"Job, managed elsewhere":     {workload("Job", "managedBy: example.com/x", "", ""), 0},
+		"Job, managed here":          {workload("Job", "managedBy: kubernetes.io/job-controller", "", ""), 1},
+		"Job, terminating pod":       {workload("Job", "", "", "") + ending, 1},
+		"Job, waits for its end":     {workload("Job", "podReplacementPolicy: Failed", "", "") + ending, 0},
+		"Job, with a failure policy": {workload("Job", "podFailurePolicy: {}", "", "") + ending, 0},
+		"autoscaler":                 {deployment + autoscaler("v2", "minReplicas: 5"), 5},
+		"autoscaler of old":          {deployment + autoscaler("v1", "maxReplicas: 2, targetCPUUtilizationPercentage: 50"), 2},
+		"ReplicationController":      {object("ReplicationController", "name: w", "spec: {replicas: 2, template: {metadata: {labels: {a: b}}}}"), 2},
 		"Job, failed":                {workload("Job", "", "", `status: {conditions: [{type: Failed, status: "True"}]}`), 0},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -25,17 +25,29 @@ func (x *expander) job(e *entry, job *batchv1.Job) error {
 	pods, err := childrenOf[*v1.Pod](x.owners, e, job.Spec.Selector)
 	completions := cmp.Or(job.Spec.Completions, job.Spec.Parallelism)
 	err = cmp.Or(err, notNegative("spec.parallelism", *job.Spec.Parallelism), notNegative("spec.completions", *completions))
-	if err != nil || *job.Spec.Suspend || slices.ContainsFunc(job.Status.Conditions, endsJob) {
+	switch manager := job.Spec.ManagedBy; {
+	case err != nil || slices.ContainsFunc(job.Status.Conditions, endsJob):
 		return err
+	case manager != nil && *manager != batchv1.JobControllerName:
+		x.mention(e, "gets no pods here, as it is managed by "+*manager)
+		return nil
+	case *job.Spec.Suspend:
+		x.mention(e, "gets no pods, as it is suspended")
+		return nil
+	case e.hook != noHook: // any pods are of its last run
+		pods = nil
 	}
-	var succeeded int32
+	var succeeded, running int32
 	for _, pod := range pods {
+		if holdsPlace(job, pod) {
+			running++
+		}
 		if pod.Status.Phase == v1.PodSucceeded {
 			succeeded++
 		}
 	}
 	succeeded = max(succeeded, job.Status.Succeeded)
-	lacking := min(*job.Spec.Parallelism, max(0, *completions-succeeded)) - active(pods)
+	lacking := min(*job.Spec.Parallelism, max(0, *completions-succeeded)) - running
 	if lacking <= 0 || job.Spec.Completions == nil && succeeded > 0 { // one success ends a work queue
 		return nil
 	}
@@ -48,11 +60,11 @@ func (x *expander) job(e *entry, job *batchv1.Job) error {
 		})
 	}
 	if job.Spec.Scheduling != nil && t.Spec.SchedulingGroup == nil {
-		if t.Spec.SchedulingGroup, err = x.podGroup(e, job, pods, lacking+active(pods)); err != nil {
+		if t.Spec.SchedulingGroup, err = x.podGroup(e, job, pods, lacking+running); err != nil {
 			return fmt.Errorf("spec.scheduling: %w", err)
 		}
 	}
-	o := order{from: e, owner: job, template: t}
+	o := order{from: e, owner: job, template: t, like: precedent(e, pods, "", "")}
 	if *job.Spec.CompletionMode != batchv1.IndexedCompletion {
 		return x.order(o, "spec.parallelism", span(0, lacking, nil))
 	}
@@ -64,6 +76,11 @@ func (x *expander) job(e *entry, job *batchv1.Job) error {
 		pod.Annotations = rollout.WithLabel(pod.Annotations, batchv1.JobCompletionIndexAnnotation, number)
 	}
 	return x.order(o, "spec.parallelism", openIndexes(job, pods, int(*completions), int(lacking)))
+}
+
+// holdsPlace reports whether a Job would not replace a pod yet.
+func holdsPlace(job *batchv1.Job, pod *v1.Pod) bool {
+	return !finished(pod) && (pod.DeletionTimestamp == nil || *job.Spec.PodReplacementPolicy == batchv1.Failed)
 }
 
 func endsJob(c batchv1.JobCondition) bool {
@@ -78,7 +95,7 @@ func openIndexes(job *batchv1.Job, pods []*v1.Pod, completions, n int) iter.Seq[
 		texts = append(texts, strings.Split(*job.Status.FailedIndexes, ",")...)
 	}
 	for _, pod := range pods {
-		if pod.Status.Phase == v1.PodSucceeded || !finished(pod) && pod.DeletionTimestamp == nil {
+		if pod.Status.Phase == v1.PodSucceeded || holdsPlace(job, pod) {
 			texts = append(texts, cmp.Or(pod.Annotations[batchv1.JobCompletionIndexAnnotation], pod.Labels[batchv1.JobCompletionIndexAnnotation]))
 		}
 	}
@@ -115,7 +132,7 @@ func (x *expander) podGroup(e *entry, job *batchv1.Job, pods []*v1.Pod, size int
 	}
 	spec := job.Spec.Scheduling.DeepCopy()
 	if policy := spec.SchedulingPolicy; policy != nil && policy.Gang != nil {
-		fill(&policy.Gang.MinCount, size)
+		keep(&policy.Gang.MinCount, &size)
 	}
 	t := metav1.TypeMeta{APIVersion: "scheduling.k8s.io/v1alpha3", Kind: "PodGroup"}
 	k, _ := kindOf(t)
@@ -151,7 +168,8 @@ func (x *expander) volcanoJob(e *entry, u *unstructured.Unstructured) error {
 		name := volume.VolumeClaimName
 		if name == "" && volume.VolumeClaim != nil {
 			name = job.Name + "-pvc-" + strconv.Itoa(i)
-			x.claim(e, name, &metav1.ObjectMeta{}, volume.VolumeClaim)
+			claim := &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: name}, Spec: *volume.VolumeClaim}
+			x.refuse(e, x.claim(e, claim))
 		}
 		volumes = append(volumes, claimVolume("job-volume-"+strconv.Itoa(i), name))
 	}

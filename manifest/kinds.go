@@ -3,62 +3,67 @@ package manifest
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"unicode"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
-	nodev1 "k8s.io/api/node/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/internal/model"
 )
 
 // kind describes a kind of object that is read.
 type kind struct {
-	name, group string
-	shape       reflect.Type
-	global      bool // has no namespace
-	internal    bool // is applied to pods and not returned
+	name, group, version string
+	shape                reflect.Type
+	global               bool // has no namespace
 	// custom kinds are returned unstructured, in any version. Their shape lists only
 	// the fields whose spelling is checked.
 	custom bool
+	// A fault in an object of an auxiliary kind is a warning, since no pod that exists
+	// would be planned on a wrong node for it.
+	auxiliary bool
+	// foreign kinds are skipped, but for the objects that hold a pod template.
+	foreign bool
 }
 
-var kinds = [...]kind{
-	{name: "Pod", shape: reflect.TypeFor[v1.Pod]()},
-	{name: "Node", shape: reflect.TypeFor[v1.Node](), global: true},
-	{name: "Namespace", shape: reflect.TypeFor[v1.Namespace](), global: true},
-	{name: "PersistentVolume", shape: reflect.TypeFor[v1.PersistentVolume](), global: true},
-	{name: "PersistentVolumeClaim", shape: reflect.TypeFor[v1.PersistentVolumeClaim]()},
-	{name: "LimitRange", shape: reflect.TypeFor[v1.LimitRange](), internal: true},
-	{name: "Deployment", group: "apps", shape: reflect.TypeFor[appsv1.Deployment]()},
-	{name: "ReplicaSet", group: "apps", shape: reflect.TypeFor[appsv1.ReplicaSet]()},
-	{name: "StatefulSet", group: "apps", shape: reflect.TypeFor[appsv1.StatefulSet]()},
-	{name: "DaemonSet", group: "apps", shape: reflect.TypeFor[appsv1.DaemonSet]()},
-	{name: "Job", group: "batch", shape: reflect.TypeFor[batchv1.Job]()},
-	{name: "PodDisruptionBudget", group: "policy", shape: reflect.TypeFor[policyv1.PodDisruptionBudget]()},
-	{name: "StorageClass", group: "storage.k8s.io", shape: reflect.TypeFor[storagev1.StorageClass](), global: true},
-	{name: "CSINode", group: "storage.k8s.io", shape: reflect.TypeFor[storagev1.CSINode](), global: true},
-	{name: "CSIDriver", group: "storage.k8s.io", shape: reflect.TypeFor[storagev1.CSIDriver](), global: true},
-	{name: "CSIStorageCapacity", group: "storage.k8s.io", shape: reflect.TypeFor[storagev1.CSIStorageCapacity]()},
-	{name: "VolumeAttachment", group: "storage.k8s.io", shape: reflect.TypeFor[storagev1.VolumeAttachment](), global: true},
-	{name: "PriorityClass", group: "scheduling.k8s.io", shape: reflect.TypeFor[schedulingv1.PriorityClass](), global: true, internal: true},
-	{name: "RuntimeClass", group: "node.k8s.io", shape: reflect.TypeFor[nodev1.RuntimeClass](), global: true, internal: true},
-
-	{name: "PodGroup", group: "scheduling.k8s.io", shape: reflect.TypeFor[custom[podGroupSpec]](), custom: true},
-	{name: "PodGroup", group: "scheduling.volcano.sh", shape: reflect.TypeFor[custom[podGroupSpec]](), custom: true},
-	{name: "PodGroup", group: "scheduling.x-k8s.io", shape: reflect.TypeFor[custom[podGroupSpec]](), custom: true},
-	{name: "Job", group: "batch.volcano.sh", shape: reflect.TypeFor[custom[volcanoJobSpec]](), custom: true},
-	{name: "Tuned", group: "tuned.openshift.io", shape: reflect.TypeFor[custom[tunedSpec]](), custom: true},
-	{name: "MachineConfigPool", group: "machineconfiguration.openshift.io", shape: reflect.TypeFor[custom[poolSpec]](), custom: true, global: true},
-	{name: "MachineDeployment", group: "cluster.k8s.io", shape: reflect.TypeFor[custom[machineSpec]](), custom: true},
-	{name: "MachineSet", group: "cluster.k8s.io", shape: reflect.TypeFor[custom[machineSpec]](), custom: true},
+// customKinds are the custom kinds that have their spelling checked, or that snapshots
+// do not hold.
+var customKinds = []kind{
+	{name: "PodGroup", group: "scheduling.k8s.io", shape: reflect.TypeFor[custom[podGroupSpec]]()},
+	{name: "PodGroup", group: "scheduling.volcano.sh", shape: reflect.TypeFor[custom[podGroupSpec]]()},
+	{name: "PodGroup", group: "scheduling.x-k8s.io", shape: reflect.TypeFor[custom[podGroupSpec]]()},
+	{name: "Job", group: "batch.volcano.sh", shape: reflect.TypeFor[custom[volcanoJobSpec]]()},
+	{name: "Tuned", group: "tuned.openshift.io", shape: reflect.TypeFor[custom[tunedSpec]]()},
+	{name: "MachineConfigPool", group: "machineconfiguration.openshift.io", shape: reflect.TypeFor[custom[poolSpec]](), global: true},
+	{name: "MachineDeployment", group: "cluster.k8s.io", shape: reflect.TypeFor[custom[machineSpec]]()},
+	{name: "MachineSet", group: "cluster.k8s.io", shape: reflect.TypeFor[custom[machineSpec]]()},
 }
 
-func (k *kind) apiVersion() string { return strings.TrimPrefix(k.group+"/v1", "/") }
+// kinds adds to customKinds every other kind that a snapshot holds.
+var kinds = func() (all []kind) {
+	auxiliary := []string{"Service", "ReplicationController", "ControllerRevision", "HorizontalPodAutoscaler", "ResourceQuota"}
+	for _, row := range model.Kinds() {
+		k := kind{name: row.Kind, group: row.Group, version: row.Version, global: row.Global, custom: row.Custom(), shape: row.Type.Elem()}
+		if k.auxiliary = slices.Contains(auxiliary, k.name); k.custom {
+			k.shape = reflect.TypeFor[custom[unchecked]]()
+		}
+		if !slices.ContainsFunc(customKinds, func(c kind) bool { return c.name == k.name && c.group == k.group }) {
+			all = append(all, k)
+		}
+	}
+	for _, k := range customKinds {
+		k.custom = true
+		all = append(all, k)
+	}
+	return all
+}()
+
+func (k *kind) apiVersion() string { return strings.TrimPrefix(k.group+"/"+k.version, "/") }
+
+// anyVersion holds for autoscalers too: their target and bounds are alike in every version.
+func (k *kind) anyVersion() bool { return k.custom || k.name == "HorizontalPodAutoscaler" }
 
 // kindOf returns nil for a kind that is skipped, and an error for one that was
 // meant to be read but is misspelt or in a version that is not supported.
@@ -68,7 +73,7 @@ func kindOf(t metav1.TypeMeta) (*kind, error) {
 		group = ""
 	}
 	for i := range kinds {
-		if k := &kinds[i]; k.name == t.Kind && k.group == group && (k.custom || t.APIVersion == k.apiVersion()) {
+		if k := &kinds[i]; k.name == t.Kind && k.group == group && (k.anyVersion() || t.APIVersion == k.apiVersion()) {
 			return k, nil
 		}
 	}
@@ -76,7 +81,7 @@ func kindOf(t metav1.TypeMeta) (*kind, error) {
 		k := &kinds[i]
 		builtin := !k.custom && !strings.Contains(group, ".")
 		switch {
-		case !builtin && k.group != group:
+		case k.auxiliary || !builtin && k.group != group:
 		case k.name == t.Kind && t.APIVersion == "":
 			return nil, fmt.Errorf("apiVersion: missing; a %s has %q", k.name, k.apiVersion())
 		case k.name == t.Kind:

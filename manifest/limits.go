@@ -16,6 +16,9 @@ const (
 	maxAliasBytes        = 16 << 20 // added by aliases, in all sources
 	maxExpanded          = 500_000  // pods and claims made for workloads
 
+	// Merging two lists takes time in proportion to the product of their lengths.
+	maxMergedList = 1000
+
 	// Parsing or comparing a quantity takes time in proportion to its digits when
 	// written out, which for 1e-999999999 is hours.
 	maxQuantityDigits = 64

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/internal/admission"
 )
 
 // Source is something to read: a file, a folder or a stream.
@@ -30,8 +31,8 @@ func Stream(name string, r io.Reader) Source { return Source{name: name, stream:
 
 // Options adjust Load. The zero value reads the objects as they are written.
 type Options struct {
-	// Expand adds the pods that Deployments, ReplicaSets, StatefulSets, DaemonSets
-	// and Jobs still lack, with the ReplicaSets and claims that those pods need.
+	// Expand plays the controllers. It adds the pods that workloads still lack, with
+	// their ReplicaSets and claims, binds new claims, and charges quotas.
 	Expand bool
 	// Namespace is for objects that name none. Empty means "default".
 	Namespace string
@@ -45,6 +46,13 @@ type Result struct {
 	// Objects are in the order of their first appearance, followed by those that
 	// expansion made. The pods of one workload share memory: copy before changing.
 	Objects []metav1.Object
+	// Changes are the objects that manifests named, as against those that were only dumped.
+	Changes []Change
+	// Manifests counts the objects, of any kind, that were no part of a dump.
+	Manifests int
+	// Hooks has the pods of each Helm hook that runs to its end before the rest of the
+	// release is applied. They compete for room with no new pod, and are not in Objects.
+	Hooks [][]*v1.Pod
 	// Rejected are pending pods that were left out of Objects.
 	Rejected []Rejected
 	// Skipped counts, by kind, the objects that have no bearing on a plan.
@@ -54,15 +62,26 @@ type Result struct {
 	// Warnings are for people: unknown fields, objects given twice, and the like.
 	Warnings []string
 
-	admission *admission
+	rules *admission.Rules
+}
+
+// Change is an object that a manifest named.
+type Change struct {
+	// Object is as it would be once applied. It is in [Result.Objects], unless it is a
+	// refused claim, a pod in [Result.Hooks], or a workload of a kind that is skipped.
+	// The last, such as a CronJob or an Argo Rollout, is unstructured.
+	Object metav1.Object
+	// Live is the dumped object that it replaces, or nil.
+	Live metav1.Object
+	// Err says why the API server would refuse the change, if it would.
+	Err error
 }
 
 // Admit returns a copy of a new pod as the cluster in the sources would store it: with
 // its defaults, and what LimitRanges and its priority and runtime classes add.
 func (r *Result) Admit(pod *v1.Pod) (*v1.Pod, error) {
 	pod = pod.DeepCopy()
-	setDefaults(pod)
-	if err := r.admission.pod(cmp.Or(pod.Namespace, metav1.NamespaceDefault), &pod.Spec); err != nil {
+	if err := r.rules.Pod(pod, nil); err != nil {
 		return nil, err
 	}
 	return pod, nil
@@ -82,7 +101,7 @@ func Load(opts Options, sources ...Source) (*Result, error) {
 	l := &loader{
 		opts:    opts,
 		decoder: decoder{namespace: cmp.Or(opts.Namespace, metav1.NamespaceDefault)},
-		store:   store{index: map[key]*entry{}, notes: map[string]note{}},
+		store:   store{index: map[key]*entry{}, notes: map[string]note{}, mentions: map[mention]bool{}},
 		skipped: map[string]int{},
 	}
 	for _, s := range sources {
@@ -90,40 +109,67 @@ func Load(opts Options, sources ...Source) (*Result, error) {
 			return nil, err
 		}
 	}
-	result := &Result{Skipped: l.skipped, Warnings: l.empty}
-	for _, e := range l.entries {
-		setDefaults(e.object)
-	}
-	result.admission = newAdmission(&l.store)
-	result.admission.admitAll()
+	l.applyHooks()
+	result := &Result{Skipped: l.skipped, Manifests: l.manifests, rules: admit(&l.store)}
 	if opts.Expand {
 		var err error
-		if result.Expanded, err = expand(&l.store, result.admission); err != nil {
+		if result.Expanded, err = expand(&l.store, result.rules); err != nil {
 			return nil, err
 		}
 	}
+	result.collect(l.entries)
+	result.Warnings = slices.Concat(l.empty, l.warnings())
+	return result, nil
+}
 
-	for _, e := range l.entries {
-		switch {
-		case e.rejected != nil:
-			result.Rejected = append(result.Rejected, Rejected{e.object.(*v1.Pod).ObjectMeta, e.wrap(e.rejected)})
-		case !e.kind.internal:
-			result.Objects = append(result.Objects, e.object)
+func (r *Result) collect(entries []*entry) {
+	hooks := map[*entry]int{}
+	for _, e := range entries {
+		if e.rejected != nil {
+			r.Rejected = append(r.Rejected, Rejected{e.object.(*v1.Pod).ObjectMeta, e.wrap(e.rejected)})
+			continue
+		}
+		if e.named {
+			r.Changes = append(r.Changes, Change{e.object, e.live, e.wrap(e.refused)})
+		}
+		pod, isPod := e.object.(*v1.Pod)
+		switch hook := cmp.Or(e.maker, e); {
+		case isPod && hook.endsFirst():
+			if _, ok := hooks[hook]; !ok {
+				hooks[hook], r.Hooks = len(r.Hooks), append(r.Hooks, nil)
+			}
+			r.Hooks[hooks[hook]] = append(r.Hooks[hooks[hook]], pod)
+		case e.kind.foreign, e.kind.name == "PersistentVolumeClaim" && e.fresh && e.refused != nil:
+		default:
+			r.Objects = append(r.Objects, e.object)
 		}
 	}
-	for _, text := range slices.Sorted(maps.Keys(l.notes)) {
-		result.Warnings = append(result.Warnings, l.notes[text].String())
-	}
-	return result, nil
 }
 
 type loader struct {
 	store
-	opts    Options
-	decoder decoder
-	skipped map[string]int
-	empty   []string // a warning for each source with no document
-	seen    int      // objects, skipped ones included
+	opts Options
+	decoder
+	hooks     []*entry // wait until it is known which of them run
+	manifests int
+	skipped   map[string]int
+	empty     []string // a warning for each source with no document
+	seen      int      // objects, skipped ones included
+}
+
+func (l *loader) add(e *entry) {
+	if e.named {
+		l.manifests++
+	}
+	switch {
+	case e.refused != nil:
+		l.warn(e, "was skipped: "+e.refused.Error())
+		l.skipped[e.kind.name]++
+	case isHook(e):
+		l.hooks = append(l.hooks, e)
+	default:
+		l.apply(e)
+	}
 }
 
 func (l *loader) readSource(s Source) error {
@@ -176,7 +222,7 @@ func (l *loader) readFile(path string) error {
 func (l *loader) read(name string, r io.Reader, size int64) error {
 	in, seen := newWindow(r), l.seen
 	err := split(name, in, func(batch []piece) error {
-		for _, d := range l.decoder.decodeAll(batch) {
+		for _, d := range l.decodeAll(batch) {
 			if d.err != nil {
 				return d.err
 			}
@@ -184,8 +230,9 @@ func (l *loader) read(name string, r io.Reader, size int64) error {
 				return fmt.Errorf("%s: %w: more than %d objects", name, ErrLimit, maxObjects)
 			}
 			for _, e := range d.entries {
-				l.apply(e)
+				l.add(e)
 			}
+			l.manifests += d.named
 			for _, kind := range d.skipped {
 				l.skipped[kind]++
 			}

@@ -151,12 +151,12 @@ func TestErrorsNameThePlace(t *testing.T) {
 }
 
 func TestKinds(t *testing.T) {
-	result := load(t, object("Service", "name: a", "")+object("Service", "name: b", "")+
+	result := load(t, object("Secret", "name: a", "")+object("Secret", "name: b", "")+
 		object("longhorn.io/v1beta2/Node", "name: disk", "")+object("Node", "name: n1, namespace: stray", "")+
 		object("scheduling.volcano.sh/v1beta1/PodGroup", "name: g", "spec: {minMember: 2, queue: q}")+
 		object("scheduling.x-k8s.io/v1alpha1/PodGroup", "name: g, namespace: ml", "spec: {minMember: 3}")+
 		object("machineconfiguration.openshift.io/v1/MachineConfigPool", "name: worker", ""))
-	check(t, "skipped", map[string]int{"Service": 2, "Node": 1}, result.Skipped)
+	check(t, "skipped", map[string]int{"Secret": 2, "Node": 1}, result.Skipped)
 	check(t, "warnings", nil, result.Warnings)
 	var got []string
 	for _, o := range result.Objects {

@@ -4,18 +4,12 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"iter"
 	"maps"
-	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	v1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -23,11 +17,20 @@ import (
 // entry is an object and what is known about it.
 type entry struct {
 	origin
-	kind     *kind
-	object   metav1.Object
-	notes    []string
-	admitted bool  // its spec is as an API server had it
+	kind   *kind
+	object metav1.Object
+	text   []byte // the JSON of a manifest, until it is applied
+	notes  []string
+
+	named    bool          // by a manifest, and not only by a dump
+	live     metav1.Object // the dumped object that the manifest was applied to
+	fresh    bool          // it is yet to be created
+	admitted bool          // its spec is as an API server had it
+	hook     hookTime
+	maker    *entry // the workload that expansion made this pod for
+
 	rejected error // set for a pending pod only, of which only the metadata can be trusted
+	refused  error // why the API server would not take an object of another kind
 }
 
 type key struct {
@@ -49,7 +52,12 @@ func (e *entry) String() string {
 	return fmt.Sprintf("%v (%s)", e.origin, strings.TrimSpace(e.kind.name+" "+name))
 }
 
-func (e *entry) wrap(err error) error { return fmt.Errorf("%v: %w", e, err) }
+func (e *entry) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%v: %w", e, err)
+}
 
 // served reports whether an object came from an API server, and not from an author.
 func served(object metav1.Object) bool {
@@ -58,10 +66,11 @@ func served(object metav1.Object) bool {
 
 // store holds the objects, one for each name, as a cluster would.
 type store struct {
-	entries []*entry
-	index   map[key]*entry
-	notes   map[string]note
-	serial  int // names generated so far
+	entries  []*entry
+	index    map[key]*entry
+	notes    map[string]note
+	mentions map[mention]bool
+	serial   int // names generated so far
 }
 
 // note is a warning, given once however many objects it is true of.
@@ -83,48 +92,37 @@ func (s *store) warn(e *entry, text string) {
 	s.notes[e.kind.name+text] = note{text, cmp.Or(n.first, e), n.count + 1}
 }
 
-// all yields the objects of one type, rejected pods included.
-func all[T metav1.Object](s *store) iter.Seq2[*entry, T] {
-	return func(yield func(*entry, T) bool) {
-		for _, e := range s.entries {
-			if object, ok := e.object.(T); ok && !yield(e, object) {
-				return
-			}
-		}
+// mention is a warning that names each object of which it is true.
+type mention struct {
+	about *entry
+	text  string
+}
+
+func (s *store) mention(e *entry, text string) { s.mentions[mention{e, text}] = true }
+
+// warnings puts the mentions last, as there may be many.
+func (s *store) warnings() (all []string) {
+	for _, text := range slices.Sorted(maps.Keys(s.notes)) {
+		all = append(all, s.notes[text].String())
 	}
+	for m := range s.mentions {
+		all = append(all, note{m.text, m.about, 1}.String())
+	}
+	slices.Sort(all[len(s.notes):])
+	return all
 }
 
 // find returns the object of one type and name, or nil.
 func find[T metav1.Object](s *store, namespace, name string) (object T) {
-	if e := s.index[key{typedKind(object), namespace, name}]; e != nil {
+	if e := s.entryOf(object, namespace, name); e != nil {
 		return e.object.(T)
 	}
 	return object
 }
 
-// apply adds an object. One that is already there gives way to it.
-func (s *store) apply(e *entry) {
-	if e.object.GetName() == "" {
-		e.object.SetName(s.freeName(e.key(), e.object.GetGenerateName()))
-	}
-	for _, text := range e.notes {
-		s.warn(e, text)
-	}
-	e.admitted = served(e.object)
-	switch old := s.index[e.key()]; {
-	case old == nil:
-	case e.rejected != nil && old.object.(*v1.Pod).Spec.NodeName != "":
-		s.warn(e, "was not applied to the running pod: "+e.rejected.Error())
-		return
-	case served(old.object) && !served(e.object):
-		inherit(e.object, old.object)
-		if pod, ok := old.object.(*v1.Pod); ok && pod.Spec.NodeName != "" { // a running pod's spec is fixed
-			e.object.(*v1.Pod).Spec, e.admitted = pod.Spec, true
-		}
-	case !served(old.object):
-		s.warn(e, "replaces an earlier object of the same name")
-	}
-	s.put(e)
+// entryOf returns the entry of an object's type with this name, or nil.
+func (s *store) entryOf(like metav1.Object, namespace, name string) *entry {
+	return s.index[key{typedKind(like), namespace, name}]
 }
 
 // put stores an entry, in the place of any with its name, and returns the stored one.
@@ -161,72 +159,6 @@ func (s *store) freeName(k key, prefix string) string {
 func stableUID(k key) types.UID {
 	h := sha256.Sum256([]byte(k.kind.name + "/" + k.namespace + "/" + k.name))
 	return types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", h[:4], h[4:6], h[6:8], h[8:10], h[10:16]))
-}
-
-// inherit gives a manifest what "kubectl apply" would leave of the live object: its
-// identity, its status, and the fields that others than the author set.
-func inherit(object, live metav1.Object) {
-	object.SetUID(live.GetUID())
-	object.SetCreationTimestamp(live.GetCreationTimestamp())
-	object.SetDeletionTimestamp(live.GetDeletionTimestamp())
-	object.SetGeneration(live.GetGeneration())
-	object.SetLabels(union(live.GetLabels(), object.GetLabels()))
-	object.SetAnnotations(union(live.GetAnnotations(), object.GetAnnotations()))
-	if object.GetOwnerReferences() == nil {
-		object.SetOwnerReferences(live.GetOwnerReferences())
-	}
-	switch o := object.(type) {
-	case *v1.Pod:
-		keep(&o.Status, live.(*v1.Pod).Status)
-	case *v1.Node:
-		keep(&o.Spec.Taints, live.(*v1.Node).Spec.Taints)
-		keep(&o.Spec.Unschedulable, live.(*v1.Node).Spec.Unschedulable)
-		keep(&o.Status, live.(*v1.Node).Status)
-	case *v1.PersistentVolumeClaim:
-		keep(&o.Spec.VolumeName, live.(*v1.PersistentVolumeClaim).Spec.VolumeName)
-		keep(&o.Spec.StorageClassName, live.(*v1.PersistentVolumeClaim).Spec.StorageClassName)
-		keep(&o.Status, live.(*v1.PersistentVolumeClaim).Status)
-	case *v1.PersistentVolume:
-		keep(&o.Spec.ClaimRef, live.(*v1.PersistentVolume).Spec.ClaimRef)
-		keep(&o.Status, live.(*v1.PersistentVolume).Status)
-	case *appsv1.Deployment:
-		keep(&o.Spec.Replicas, live.(*appsv1.Deployment).Spec.Replicas)
-		keep(&o.Status, live.(*appsv1.Deployment).Status)
-		keepRestart(&o.Spec.Template, &live.(*appsv1.Deployment).Spec.Template)
-	case *appsv1.ReplicaSet:
-		keep(&o.Spec.Replicas, live.(*appsv1.ReplicaSet).Spec.Replicas)
-		keep(&o.Status, live.(*appsv1.ReplicaSet).Status)
-	case *appsv1.StatefulSet:
-		keep(&o.Spec.Replicas, live.(*appsv1.StatefulSet).Spec.Replicas)
-		keep(&o.Status, live.(*appsv1.StatefulSet).Status)
-	case *batchv1.Job:
-		keep(&o.Status, live.(*batchv1.Job).Status)
-	case *policyv1.PodDisruptionBudget:
-		keep(&o.Status, live.(*policyv1.PodDisruptionBudget).Status)
-	case *unstructured.Unstructured:
-		for _, path := range [][]string{{"status"}, {"spec", "replicas"}} {
-			value, found, _ := unstructured.NestedFieldNoCopy(live.(*unstructured.Unstructured).Object, path...)
-			if _, given, _ := unstructured.NestedFieldNoCopy(o.Object, path...); found && !given {
-				_ = unstructured.SetNestedField(o.Object, value, path...) // its reader reports a malformed spec
-			}
-		}
-	}
-}
-
-// keep fills a field that was left out.
-func keep[T any](field *T, value T) {
-	if reflect.ValueOf(field).Elem().IsZero() {
-		*field = value
-	}
-}
-
-// keepRestart keeps the mark of "kubectl rollout restart", without which an unchanged
-// manifest would look like a new template.
-func keepRestart(template, live *v1.PodTemplateSpec) {
-	const mark = "kubectl.kubernetes.io/restartedAt"
-	if at, ok := live.Annotations[mark]; ok {
-		template.Annotations = union(map[string]string{mark: at}, template.Annotations)
-	}
 }
 
 // union returns a new map, in which the second's values win, or nil if both are empty.

@@ -42,9 +42,10 @@ func FuzzSchedule(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if err := flowsched.Verify(r.snapshot, r.plan); err != nil {
+		if err := r.verify(); err != nil {
 			t.Fatal(err)
 		}
+		r.addHooks()
 		r.addRejected()
 		if err := errors.Join(writeJSON(io.Discard, r), writeTable(io.Discard, r, false), writeHTML(io.Discard, r, false)); err != nil {
 			t.Fatal(err)

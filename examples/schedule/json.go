@@ -19,11 +19,12 @@ type stats struct {
 	ScheduleSeconds float64        `json:"scheduleSeconds"`
 	TimedOut        bool           `json:"timedOut"`
 	ExpandedPods    int            `json:"expandedPods"`
+	HookPods        int            `json:"hookPods"`
 	SkippedKinds    map[string]int `json:"skippedKinds"`
 }
 
 func writeJSON(w io.Writer, r *result) error {
-	d := document{*r.plan, stats{r.plan.Stats, r.took.Seconds(), r.timedOut, r.input.Expanded, r.input.Skipped}}
+	d := document{*r.plan, stats{r.plan.Stats, r.took.Seconds(), r.timedOut, r.input.Expanded, r.hookPods, r.input.Skipped}}
 	d.Placements, d.Pending, d.Evictions = notNil(d.Placements), notNil(d.Pending), notNil(d.Evictions)
 	d.Warnings = slices.Concat(r.input.Warnings, d.Warnings)
 	return cli.WriteJSON(w, d)

@@ -4,8 +4,8 @@
 //	kubectl get nodes,pods,pv,pvc -A -o json | schedule -
 //	helm template ./chart | schedule cluster.json -
 //
-// It exits with 0 if it made a plan, whether or not pods are left pending, with 2 on
-// bad input, and with 1 on any other failure. See docs/files.md.
+// It exits with 0 if it made a plan, with 2 on bad input, and with 1 on any other
+// failure or, under -fail-if-pending, if something does not fit. See docs/files.md.
 package main
 
 import (
@@ -47,14 +47,15 @@ const (
 func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
 
 type options struct {
-	files   []string
-	input   manifest.Options
-	config  flowsched.Config
-	format  string
-	all     bool
-	verify  bool
-	timeout time.Duration
-	profile string
+	files         []string
+	input         manifest.Options
+	config        flowsched.Config
+	format        string
+	all           bool
+	verify        bool
+	failIfPending bool
+	timeout       time.Duration
+	profile       string
 }
 
 func parse(args []string, stderr io.Writer) (options, error) {
@@ -79,6 +80,7 @@ func parse(args []string, stderr io.Writer) (options, error) {
 	flags.BoolVar(&o.input.Expand, "expand", true, "add the pods that workloads still lack")
 	flags.StringVar(&o.input.Namespace, "namespace", metav1.NamespaceDefault, "for objects that name none")
 	flags.BoolVar(&o.verify, "verify", false, "check the plan with the independent verifier")
+	flags.BoolVar(&o.failIfPending, "fail-if-pending", false, "exit with 1 if a pod is left pending, or an object would be refused")
 	flags.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of the planning to `file`")
 	var err error
 	o.files, err = cli.Parse(flags, args)
@@ -121,10 +123,11 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return fail(exitBadInput, planErr)
 	}
 	if o.verify {
-		if err := flowsched.Verify(r.snapshot, r.plan); err != nil {
-			return fail(exitFailure, fmt.Errorf("the plan does not verify: %w", err))
+		if err := r.verify(); err != nil {
+			return fail(exitFailure, err)
 		}
 	}
+	r.addHooks()
 	r.addRejected()
 	cli.Warn(stderr, r.plan.Warnings)
 
@@ -139,6 +142,9 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if err = errors.Join(err, out.Flush()); err != nil {
 		return fail(exitFailure, err)
 	}
+	if err := r.shortfall(); err != nil && o.failIfPending {
+		return fail(exitFailure, err)
+	}
 	return 0
 }
 
@@ -147,6 +153,8 @@ type result struct {
 	input    *manifest.Result
 	snapshot *flowsched.Snapshot
 	plan     *flowsched.Plan
+	hooks    []hook
+	hookPods int // how many of the first placements are hooks'
 	took     time.Duration
 	timedOut bool
 }
@@ -164,8 +172,12 @@ func schedule(input *manifest.Result, o options) (*result, error) {
 	if err != nil {
 		return nil, err
 	}
+	r := &result{input: input, snapshot: snapshot}
+	if err := r.planHooks(ctx, o.config); err != nil {
+		return nil, err
+	}
 	plan, err := flowsched.Schedule(ctx, snapshot, o.config)
-	r := &result{input, snapshot, plan, time.Since(start), errors.Is(err, context.DeadlineExceeded)}
+	r.plan, r.took, r.timedOut = plan, time.Since(start), errors.Is(err, context.DeadlineExceeded)
 	switch {
 	case r.timedOut:
 		plan.Warnings = slices.Insert(plan.Warnings, 0, fmt.Sprintf("out of time after %v: the plan is valid, but partial", o.timeout))
@@ -186,6 +198,19 @@ func (r *result) addRejected() {
 			Message: pod.Err.Error(),
 		})
 	}
+}
+
+// shortfall returns the first reason why the input would not be running in full.
+func (r *result) shortfall() error {
+	for _, change := range r.input.Changes {
+		if change.Err != nil {
+			return change.Err
+		}
+	}
+	if n := len(r.plan.Pending); n > 0 {
+		return fmt.Errorf("%s left pending", count(n, "pod"))
+	}
+	return nil
 }
 
 func startProfile(path string) (stop func() error, err error) {

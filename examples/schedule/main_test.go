@@ -165,6 +165,24 @@ func TestExitCodes(t *testing.T) {
 	check(t, "exit code when output fails", exitFailure, run(nil, nil, w, io.Discard))
 }
 
+func TestFailIfPending(t *testing.T) {
+	command(t, 0, pod("p", cpu("1")), "-fail-if-pending", cluster, "-")
+	out, stderr := command(t, exitFailure, pod("p", cpu("99")), "-fail-if-pending", cluster, "-")
+	contains(t, out+stderr, "CannotFit", "schedule: 1 pod left pending")
+	_, stderr = command(t, exitFailure, "{apiVersion: apps/v1, kind: Deployment, metadata: {name: d}, spec: {replicas: 0}}", "-fail-if-pending", cluster, "-")
+	contains(t, stderr, "schedule: stdin:1: document 1 (Deployment default/d): spec.selector")
+}
+
+func TestHooksThatEndFirstLeaveTheirRoom(t *testing.T) {
+	hook := func(name, event, amount string) string {
+		return strings.Replace(pod(name, cpu(amount)), "{name: ", "{annotations: {helm.sh/hook: "+event+"}, name: ", 1)
+	}
+	d := plan(t, pod("web", cpu("7"))+hook("migrate", "pre-install", "7")+hook("seed", "pre-install", "7")+
+		hook("huge", "pre-install", "9")+hook("smoke", "test", "7"), cluster, "-")
+	check(t, "fates", map[string]string{"migrate": "b1", "seed": "b1", "web": "b1", "huge": "CannotFit"}, fates(d))
+	check(t, "the release's own", "web", d.Placements[d.Stats.HookPods].Name)
+}
+
 func TestCPUProfile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "cpu.prof")
 	command(t, 0, "", "-cpuprofile", path)

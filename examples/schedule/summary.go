@@ -95,6 +95,9 @@ func facts(r *result) []string {
 	if len(stages) > 0 {
 		out = append(out, "Placed "+list(stages)+".")
 	}
+	if r.hookPods > 0 {
+		out = append(out, "Placed "+count(r.hookPods, "pod")+" first, for Helm hooks that end before the rest begins.")
+	}
 	if r.timedOut {
 		out = append(out, "Time ran out, so the plan is partial.")
 	}
@@ -128,6 +131,9 @@ func ownersOf(r *result) map[flowsched.PodRef]string {
 		if pod.Spec.NodeName == "" || len(r.plan.Evictions) > 0 {
 			add(&pod.ObjectMeta)
 		}
+	}
+	for _, pod := range slices.Concat(r.input.Hooks...) {
+		add(&pod.ObjectMeta)
 	}
 	for i := range r.input.Rejected {
 		add(&r.input.Rejected[i].ObjectMeta)

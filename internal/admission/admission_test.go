@@ -51,7 +51,7 @@ func TestRefusedPods(t *testing.T) {
 	for name, c := range map[string]struct{ cluster, spec, want string }{
 		"above its limit":          {"", asking("requests: {cpu: 2}, limits: {cpu: 1}"), "spec.containers[0].resources.requests.cpu: 2 is above the limit of 1"},
 		"overcommitted GPU":        {"", asking("requests: {x.io/gpu: 1}, limits: {x.io/gpu: 2}"), "must equal the limit"},
-		"above the default limit":  {limitRange("{type: Container, default: {cpu: 1}}"), asking("requests: {cpu: 2}"), `above the limit of 1`},
+		"above the default limit":  {limitRange("{type: Container, default: {cpu: 1}}"), asking("requests: {cpu: 2}"), `LimitRange, spec.containers[0].resources.requests.cpu: 2 is above`},
 		"above the maximum":        {limitRange("{type: Container, max: {cpu: 1}}"), asking("limits: {cpu: 2}"), `LimitRange "l" refuses container "c": its cpu request of 2 is above`},
 		"limit above the maximum":  {limitRange("{type: Container, max: {cpu: 1}}"), asking("requests: {cpu: 1}, limits: {cpu: 2}"), "cpu limit of 2 is above"},
 		"at the maximum":           {limitRange("{type: Container, max: {cpu: 1}, min: {cpu: 1}}"), asking(""), ""},

@@ -100,5 +100,8 @@ func PinToNode(spec *v1.PodSpec) {
 	}
 	spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
 	spec.Tolerations = append(slices.Clip(spec.Tolerations), v1.Toleration{Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoSchedule})
+	if spec.Priority == nil || *spec.Priority < systemCritical { // the kubelet evicts for no other
+		spec.PreemptionPolicy = new(v1.PreemptNever)
+	}
 	spec.NodeName, spec.TopologySpreadConstraints = "", nil
 }

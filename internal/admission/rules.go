@@ -29,6 +29,9 @@ const (
 	OpenShiftNodeSelectorAnnotation = "openshift.io/node-selector"
 )
 
+// systemCritical is the priority of the built-in class system-cluster-critical.
+const systemCritical = 2_000_000_000
+
 // Rules is the part of admission that keeps no state. It is safe for concurrent use.
 type Rules struct {
 	namespaces      map[string]*v1.Namespace
@@ -101,6 +104,9 @@ func namespaceOf(object metav1.Object) string { return model.KeyOf(object).Names
 func (r *Rules) Pod(pod *v1.Pod, like *Precedent) error {
 	spec, ranges := &pod.Spec, r.limitRanges[namespaceOf(pod)]
 	Default(pod)
+	if err := checkPod(spec); err != nil {
+		return err
+	}
 	defaultResources(spec, ranges)
 	if err := r.confine(pod); err != nil {
 		return err
@@ -114,7 +120,10 @@ func (r *Rules) Pod(pod *v1.Pod, like *Precedent) error {
 		return err
 	}
 	defaultPodResources(spec)
-	return cmp.Or(checkPod(spec), checkPodBounds(pod, ranges))
+	if len(ranges) == 0 {
+		return checkPodResources(spec)
+	}
+	return cmp.Or(checkPodBounds(pod, ranges), under("with the defaults of its namespace's LimitRange, ", checkPod(spec)))
 }
 
 // Stored completes a pod that an API server has admitted already, in case it has been
@@ -198,7 +207,6 @@ func (r *Rules) prioritize(spec *v1.PodSpec) {
 	if spec.Priority != nil {
 		return
 	}
-	const systemCritical = 2_000_000_000
 	class := r.defaultPriority
 	if spec.PriorityClassName != "" {
 		class = r.priorities[spec.PriorityClassName]

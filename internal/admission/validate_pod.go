@@ -30,7 +30,7 @@ func checkTemplate(t *v1.PodTemplateSpec) error {
 		checkContainers(&t.Spec, func(c *v1.Container) error { return checkAmounts(&c.Resources) })))
 }
 
-// under puts a path before an error that begins with the rest of it.
+// under puts text before an error, such as the start of the path that it begins with.
 func under(path string, err error) error {
 	if err == nil {
 		return nil

@@ -1,9 +1,9 @@
 ---
 # Source: shop/templates/ingress.yaml
 ---
-# Source: shop/templates/service.yaml
+# Source: shop/templates/config.yaml
 apiVersion: v1
-kind: Service
+kind: ConfigMap
 metadata:
   name: web
 ---
