@@ -2,46 +2,51 @@ package flowsched
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/internal/forecast"
+	"github.com/flowsched/flowsched/internal/model"
 )
 
 // ForecastConfig configures a forecast. The zero value is usable.
 type ForecastConfig struct {
 	// Config is for the scheduler that stands in for the cluster's. That one
 	// preempts unless it is told not to, so set Preempt for a faithful forecast.
+	// Like kube-scheduler, it then breaks a disruption budget when it must.
 	Config
-	// Admit, if set, does to a pod what the cluster's admission would. It is called
-	// once for each ReplicaSet, with a pod that it may change. After an error that
-	// set creates no pods.
+	// Admit, if set, does to a pod what the cluster's webhooks would. It is called
+	// once for each template, with a pod that it may change. After an error that
+	// template makes no pods.
 	Admit func(*v1.Pod) (*v1.Pod, error)
 }
 
-// Forecast says how the rollout of one Deployment would go.
+// Forecast says how the rollout of one workload would go.
 type Forecast struct {
+	Kind      string  `json:"kind"`
 	Namespace string  `json:"namespace"`
 	Name      string  `json:"name"`
 	Outcome   Outcome `json:"outcome"`
-	// Replicas, MaxSurge and MaxUnavailable are the Deployment's, as whole numbers.
+	// Outside marks a rollout that was under way already, and is no part of the release.
+	Outside bool `json:"outside,omitempty"`
+	// Replicas, MaxSurge and MaxUnavailable are the workload's, as whole numbers.
 	Replicas       int32 `json:"replicas"`
 	MaxSurge       int32 `json:"maxSurge"`
 	MaxUnavailable int32 `json:"maxUnavailable"`
 
 	Steps []RolloutStep `json:"steps"`
-	// PeakExtra is, for each resource, the most that the Deployment's bound pods
+	// PeakExtra is, for each resource, the most that the workload's bound pods
 	// request at any time, less what they request at the start.
 	PeakExtra v1.ResourceList `json:"peakExtra"`
 	// Skews has the final skew under each spread constraint of the new template.
 	Skews []Skew `json:"skews,omitempty"`
 
-	// Blocked explains the first new pod that stays pending in a stuck rollout.
+	// Blocked explains the pod that holds up a rollout which is or may get stuck.
 	Blocked *Pending `json:"blocked,omitempty"`
+	// Chance is set if the outcome hangs on what the cluster leaves to chance.
+	Chance *Chance `json:"chance,omitempty"`
 	// Fixes are alternatives. Each has been confirmed by another forecast.
 	Fixes    []Fix    `json:"fixes"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -52,26 +57,44 @@ type Outcome string
 
 // The outcomes.
 const (
-	// RolloutComplete means that every replica ends up new and available.
-	RolloutComplete Outcome = "complete"
+	// RolloutComplete means that every replica ends up available, and new unless the
+	// strategy keeps it.
+	RolloutComplete Outcome = forecast.Complete
 	// RolloutStuck means that neither the controller nor the scheduler can go on.
-	RolloutStuck Outcome = "stuck"
+	RolloutStuck Outcome = forecast.Stuck
+	// RolloutUnknown means that the object's kind cannot be played, or that the rollout
+	// completes only if chance is kind. Only [ForecastRelease] gives it.
+	RolloutUnknown Outcome = forecast.Unknown
 )
 
-// RolloutStep is one move of the Deployment controller, and what follows from it.
+// NotReady is the reason, in a forecast only, for a pod that has a node and will not
+// become ready.
+const NotReady Reason = forecast.NotReady
+
+// Chance counts the ends of plays that differ in which of several good nodes the
+// scheduler picks, and in the order of events. It is no probability.
+type Chance struct {
+	Plays int `json:"plays"`
+	Stuck int `json:"stuck"`
+	// Message is for people, and its wording may change between releases.
+	Message string `json:"message"`
+}
+
+// RolloutStep is one move of the workload's controller, and what follows from it.
 type RolloutStep struct {
-	// Old and New are the sizes of the old ReplicaSets together, and of the new one.
+	// Old and New are the sizes of the old ReplicaSets together and of the new one, or
+	// for other kinds the numbers of old and new pods.
 	Old int `json:"old"`
 	New int `json:"new"`
-	// Available and Pending count the Deployment's pods after the step. Those just
+	// Available and Pending count the workload's pods after the step. Those just
 	// placed are neither.
 	Available int `json:"available"`
 	Pending   int `json:"pending"`
-	// Removed are the pods that a shrinking set deletes, with the nodes they leave.
+	// Removed are the pods that the controller deletes, with the nodes they leave.
 	Removed []Placement `json:"removed,omitempty"`
 	Placed  []Placement `json:"placed,omitempty"`
-	// Evicted are the preempted pods, and Others the pending pods of other
-	// workloads that take room in this step.
+	// Evicted are the preempted pods, and Others the pending pods, of workloads that
+	// are not played, that take room in this step.
 	Evicted []Eviction  `json:"evicted,omitempty"`
 	Others  []Placement `json:"others,omitempty"`
 }
@@ -90,87 +113,92 @@ type Fix struct {
 	MaxUnavailable int32  `json:"maxUnavailable,omitempty"`
 	AddNodes       int    `json:"addNodes,omitempty"`
 	Like           string `json:"like,omitempty"`
+	// Remaining counts the other rollouts of the release that still need a fix after this one.
+	Remaining int `json:"remaining,omitempty"`
 	// Message is for people, and its wording may change between releases.
 	Message string `json:"message"`
 }
 
-// ForecastRollout plays the rollout of a Deployment against a snapshot, which should
-// hold its ReplicaSets and pods. The Deployment takes the place of any with its name
-// in the snapshot, and keeps that one's replicas if it states none.
+// ForecastRelease applies a release to a cluster, and plays together all that it sets
+// off: Deployments, StatefulSets, DaemonSets and bare pods that are new, have a new
+// template or are scaled, beside the rollouts that were under way already. Those are
+// marked as Outside, unless the release is empty. The results are ordered by namespace,
+// name and kind.
 //
-// The forecast assumes that every pod which gets a node becomes ready, that removed
-// pods leave at once, and that the cluster's scheduler chooses the nodes that this one
-// does. It refuses more than 150,000 replicas. If ctx ends, it returns ctx's error.
+// The release holds whole objects, typed or unstructured, which take the place of any
+// with their names. A workload that states no replicas keeps those that it has. Any other
+// object that holds a pod template is [RolloutUnknown], so leave out those that have not
+// changed. An object that the API server would refuse as written is an error.
+//
+// The forecast assumes that a new pod becomes ready once it has a node and its disks,
+// unless the cluster shows its template failing. It refuses more than 150,000 replicas
+// of one workload. If ctx ends, it returns ctx's error.
+func ForecastRelease(ctx context.Context, cluster *Snapshot, release []metav1.Object, config ForecastConfig) ([]*Forecast, error) {
+	settings, err := config.settings()
+	if err != nil {
+		return nil, err
+	}
+	forecasts, err := forecast.Release(ctx, (*model.Snapshot)(cluster), release, forecast.Config{Config: settings, Admit: config.Admit})
+	if err != nil {
+		return nil, err
+	}
+	return each(forecasts, publicForecast), nil
+}
+
+// ForecastRollout plays the rollout of one Deployment alone, against a snapshot that
+// should hold its ReplicaSets and pods. The Deployment takes the place of any with its
+// name, and keeps that one's replicas if it states none.
+//
+// It assumes what [ForecastRelease] does, and also that the cluster's scheduler chooses
+// the nodes that this one does: the outcome is complete or stuck, and Chance says if it
+// hangs on that.
 func ForecastRollout(ctx context.Context, snapshot *Snapshot, deployment *appsv1.Deployment, config ForecastConfig) (*Forecast, error) {
-	if deployment == nil {
-		return nil, errors.New("the Deployment is nil")
-	}
-	if deployment.DeletionTimestamp != nil {
-		return nil, fmt.Errorf("%v: the Deployment is being deleted", forecast.KeyOf(deployment))
-	}
-	f, err := newForecaster(ctx, snapshot, config)
+	settings, err := config.settings()
 	if err != nil {
 		return nil, err
 	}
-	workload, err := f.index.Workload(deployment)
+	f, err := forecast.Rollout(ctx, (*model.Snapshot)(snapshot), deployment, forecast.Config{Config: settings, Admit: config.Admit})
 	if err != nil {
 		return nil, err
 	}
-	return f.forecast(ctx, workload)
+	return publicForecast(f), nil
 }
 
 // ForecastRollouts is [ForecastRollout] for each Deployment in the snapshot that runs
 // another template than its own, or none yet. Each is played alone, from the same
-// start. The results are ordered by namespace and name.
+// start, so use [ForecastRelease] for those that are applied together. The results are
+// ordered by namespace and name.
 func ForecastRollouts(ctx context.Context, snapshot *Snapshot, config ForecastConfig) ([]*Forecast, error) {
-	f, err := newForecaster(ctx, snapshot, config)
+	settings, err := config.settings()
 	if err != nil {
 		return nil, err
 	}
-	forecasts := []*Forecast{}
-	for _, deployment := range slices.SortedFunc(slices.Values(f.index.Deployments), func(a, b *appsv1.Deployment) int {
-		return forecast.KeyOf(a).Compare(forecast.KeyOf(b))
-	}) {
-		if deployment.DeletionTimestamp != nil {
-			continue
-		}
-		workload, err := f.index.Workload(deployment)
-		if err != nil {
-			return nil, err
-		}
-		if !workload.Changed {
-			continue
-		}
-		result, err := f.forecast(ctx, workload)
-		if err != nil {
-			return nil, err
-		}
-		forecasts = append(forecasts, result)
+	forecasts, err := forecast.Rollouts(ctx, (*model.Snapshot)(snapshot), forecast.Config{Config: settings, Admit: config.Admit})
+	if err != nil {
+		return nil, err
 	}
-	return forecasts, nil
+	return each(forecasts, publicForecast), nil
 }
 
-func (f *forecaster) forecast(ctx context.Context, w *forecast.Workload) (*Forecast, error) {
-	s := &rolloutSubject{forecaster: f, Workload: w, prototypes: map[string]*podPrototype{}}
-	start, err := s.start(ctx, nil)
-	if err != nil {
-		return nil, err
+func publicForecast(f *forecast.Forecast) *Forecast {
+	public := &Forecast{
+		Kind: f.Kind, Namespace: f.Namespace, Name: f.Name, Outcome: Outcome(f.Outcome), Outside: f.Outside,
+		Replicas: f.Replicas, MaxSurge: f.Surge, MaxUnavailable: f.Unavailable,
+		Steps: each(f.Steps, publicStep), PeakExtra: f.PeakExtra, Skews: some(f.Skews, func(s forecast.Skew) Skew { return Skew(s) }),
+		Chance: (*Chance)(f.Chance), Fixes: each(f.Fixes, func(fix forecast.Fix) Fix { return Fix(fix) }), Warnings: f.Warnings,
 	}
-	end, err := start.play(ctx, w.Deployment)
-	if err != nil {
-		return nil, err
+	if f.PeakExtra == nil {
+		public.PeakExtra = v1.ResourceList{}
 	}
-	key := forecast.KeyOf(w.Deployment)
-	result := &Forecast{
-		Namespace: key.Namespace, Name: key.Name, Outcome: RolloutComplete,
-		Replicas: w.Limits.Replicas, MaxSurge: w.Limits.Surge, MaxUnavailable: w.Limits.Unavailable,
-		Steps: end.steps, PeakExtra: end.peak, Skews: end.skews(), Fixes: []Fix{}, Warnings: end.warnings(),
+	if f.Blocked != nil {
+		public.Blocked = new(publicPending(*f.Blocked))
 	}
-	if !end.complete {
-		result.Outcome, result.Blocked = RolloutStuck, end.blocked()
-		if result.Fixes, err = findFixes(ctx, start, end); err != nil {
-			return nil, err
-		}
+	return public
+}
+
+func publicStep(s forecast.Step) RolloutStep {
+	return RolloutStep{
+		Old: s.Old, New: s.New, Available: s.Available, Pending: s.Pending, Removed: some(s.Removed, publicPlacement),
+		Placed: some(s.Placed, publicPlacement), Evicted: some(s.Evicted, publicEviction), Others: some(s.Others, publicPlacement),
 	}
-	return result, nil
 }

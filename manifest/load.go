@@ -73,6 +73,9 @@ type Change struct {
 	Object metav1.Object
 	// Live is the dumped object that it replaces, or nil.
 	Live metav1.Object
+	// New is true if the object is yet to be created. It is false with no Live for a pod or
+	// claim that was written by hand as one that exists.
+	New bool
 	// Err says why the API server would refuse the change, if it would.
 	Err error
 }
@@ -130,7 +133,7 @@ func (r *Result) collect(entries []*entry) {
 			continue
 		}
 		if e.named {
-			r.Changes = append(r.Changes, Change{e.object, e.live, e.wrap(e.refused)})
+			r.Changes = append(r.Changes, Change{e.object, e.live, e.fresh, e.wrap(e.refused)})
 		}
 		pod, isPod := e.object.(*v1.Pod)
 		switch hook := cmp.Or(e.maker, e); {

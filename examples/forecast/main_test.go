@@ -76,7 +76,7 @@ func TestFailures(t *testing.T) {
 		{"", "-o xml", exitBadInput, "table or json"},
 		{"", "testdata/missing.yaml", exitBadInput, "missing.yaml"},
 		{"", "testdata/edited.yaml", exitBadInput, "no nodes"},
-		{strings.Replace(demo, "replicas: 3", "strategy: {rollingUpdate: {maxSurge: lots}}", 1), "-", exitBadInput, "default/web: maxSurge"},
+		{strings.Replace(demo, "replicas: 3", "strategy: {rollingUpdate: {maxSurge: lots}}", 1), "-", exitBadInput, "default/web): spec.strategy.rollingUpdate.maxSurge"},
 		{"", "-timeout -1s", exitFailure, "out of time"},
 	} {
 		if code, _, stderr := execute(tt.stdin, strings.Fields(tt.args)...); code != tt.code || !strings.Contains(stderr, tt.message) {

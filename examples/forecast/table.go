@@ -18,15 +18,24 @@ const (
 
 func table(forecasts []*flowsched.Forecast, all bool) string {
 	if len(forecasts) == 0 {
-		return "No Deployment in the input has a template to roll out.\n"
+		return "Nothing in the input has anything to roll out.\n"
 	}
 	var sections []string
 	for _, f := range forecasts {
-		heading := fmt.Sprintf("%s: %s (replicas %d, maxSurge %d, maxUnavailable %d)\n",
-			cli.Text(f.Namespace+"/"+f.Name), f.Outcome, f.Replicas, f.MaxSurge, f.MaxUnavailable)
-		sections = append(sections, heading+steps(f.Steps, all)+findings(f))
+		sections = append(sections, heading(f)+steps(f.Steps, all)+findings(f))
 	}
 	return strings.Join(sections, "\n")
+}
+
+func heading(f *flowsched.Forecast) string {
+	text := fmt.Sprintf("%s %s/%s: %s", f.Kind, f.Namespace, f.Name, f.Outcome)
+	if f.Replicas > 0 || len(f.Steps) > 0 {
+		text += fmt.Sprintf(" (replicas %d, maxSurge %d, maxUnavailable %d)", f.Replicas, f.MaxSurge, f.MaxUnavailable)
+	}
+	if f.Outside {
+		text += ", outside this release"
+	}
+	return cli.Text(text) + "\n"
 }
 
 func steps(steps []flowsched.RolloutStep, all bool) string {
@@ -68,14 +77,17 @@ func findings(f *flowsched.Forecast) string {
 		rows = append(rows, "  "+label+":\t"+cli.Text(fmt.Sprintf(format, args...)))
 	}
 	if f.Blocked != nil {
-		add("Blocked", "%s: %s", f.Blocked.Reason, f.Blocked.Message)
+		add("Blocked", "%s: %s: %s", f.Blocked.Name, f.Blocked.Reason, f.Blocked.Message)
+	}
+	if f.Chance != nil {
+		add("Chance", "%s", f.Chance.Message)
 	}
 	label := "Fix"
 	for _, fix := range f.Fixes {
 		add(label, "%s", fix.Message)
 		label = "Or"
 	}
-	if f.Outcome == flowsched.RolloutStuck && len(f.Fixes) == 0 {
+	if f.Outcome == flowsched.RolloutStuck && len(f.Fixes) == 0 && !f.Outside {
 		add(label, "none found by raising maxUnavailable or adding nodes")
 	}
 	var extra []string
@@ -85,7 +97,9 @@ func findings(f *flowsched.Forecast) string {
 	if len(extra) == 0 {
 		extra = []string{"none"}
 	}
-	add("Peak extra", "%s", strings.Join(extra, ", "))
+	if len(f.Steps) > 0 {
+		add("Peak extra", "%s", strings.Join(extra, ", "))
+	}
 	for _, s := range f.Skews {
 		add("Final skew", "%d over %s (maxSkew %d)", s.Skew, s.TopologyKey, s.MaxSkew)
 	}
@@ -106,6 +120,9 @@ func findings(f *flowsched.Forecast) string {
 }
 
 func aligned(rows []string) string {
+	if len(rows) == 0 {
+		return ""
+	}
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(w, strings.Join(rows, "\n")) // a Builder never fails

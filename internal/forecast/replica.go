@@ -2,30 +2,42 @@ package forecast
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/internal/engine"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/rollout"
 )
 
-// Replica is a pod of the Deployment, in the state that the forecast has brought it to.
-type Replica struct {
-	Pod  *v1.Pod
-	Node string // empty while pending
-	// Requests is what the replica holds while it has a node.
-	Requests v1.ResourceList
-	// Made is true for a pod that the forecast created, and Withheld while the
-	// scheduler has not been told of it.
-	Made, Withheld bool
+// replica is a pod in the state that a play has brought it to.
+type replica struct {
+	pod *v1.Pod
+	// Both are nil for a rival: a pending pod of a workload that is not played.
+	run      *run
+	revision *revision
+	requests v1.ResourceList
 
-	phase    int // pending 0, unknown 1, running 2
-	ready    bool
+	why  *engine.Why // it is pending or has not started
+	node string
+	// fault is why the snapshot says that the pod will not become ready, and failing
+	// means that its template is the likely cause.
+	fault   string
+	failing bool
+
+	ready, leaving, gone bool
+
+	// The ReplicaSet controller reads these as well.
+	phase    int       // pending 0, unknown 1, running 2
 	since    time.Time // of being ready
 	cost     int64
 	restarts [2]int32 // the most of any container, and of any sidecar
-	crowd    int      // the Deployment's pods on its node, as of the last sort
+	crowd    int      // the workload's pods on its node, as of the last sort
 }
 
 const (
@@ -33,14 +45,14 @@ const (
 	phaseRunning = 2
 )
 
-// NewReplica reads a pod's status. A bound pod without conditions, as people write
+// newReplica reads a pod's status. A bound pod without conditions, as people write
 // them, is running and ready.
-func NewReplica(pod *v1.Pod, requests v1.ResourceList) *Replica {
-	r := &Replica{Pod: pod, Node: pod.Spec.NodeName, Requests: requests}
-	r.ready = r.Node != "" && len(pod.Status.Conditions) == 0 && pod.Status.Phase != v1.PodUnknown
+func newReplica(pod *v1.Pod, rev *revision, requests v1.ResourceList) replica {
+	r := replica{pod: pod, revision: rev, requests: requests, node: pod.Spec.NodeName, leaving: pod.DeletionTimestamp != nil}
+	r.ready = r.node != "" && len(pod.Status.Conditions) == 0 && pod.Status.Phase != v1.PodUnknown
 	for _, c := range pod.Status.Conditions {
-		if c.Type == v1.PodReady && c.Status == v1.ConditionTrue && r.Node != "" {
-			r.ready, r.since = true, c.LastTransitionTime.Time
+		if c.Type == v1.PodReady && r.node != "" {
+			r.ready, r.since = c.Status == v1.ConditionTrue, c.LastTransitionTime.Time
 		}
 	}
 	switch {
@@ -58,48 +70,104 @@ func NewReplica(pod *v1.Pod, requests v1.ResourceList) *Replica {
 		r.restarts[0] = max(r.restarts[0], status.RestartCount)
 	}
 	for _, status := range pod.Status.InitContainerStatuses {
-		if c := named(&pod.Spec, status.Name); c != nil && c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways {
+		if slices.ContainsFunc(pod.Spec.InitContainers, func(c v1.Container) bool {
+			return c.Name == status.Name && c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways
+		}) {
 			r.restarts[1] = max(r.restarts[1], status.RestartCount)
 		}
 	}
 	return r
 }
 
-// Ready reports whether the replica is available.
-func (r *Replica) Ready() bool { return r.ready }
-
-// Start makes a replica that has a node running and ready.
-func (r *Replica) Start(now time.Time) { r.phase, r.ready, r.since = phaseRunning, true, now }
-
-// SortForRemoval puts first the replicas that the ReplicaSet controller would delete
-// first. onNode counts all the Deployment's pods by node. The controller blurs ages
-// by the time of day and breaks ties by UID; here ages are exact and ties go by name.
-func SortForRemoval(replicas []*Replica, onNode map[string]int) {
-	for _, r := range replicas {
-		r.crowd = onNode[r.Node]
-	}
-	slices.SortFunc(replicas, removedFirst)
+// starting reports whether a bound pod is yet to run, and so may not have its volumes.
+func starting(pod *v1.Pod) bool {
+	return pod.Status.Phase == v1.PodPending && len(pod.Status.Conditions) > 0
 }
 
-func removedFirst(a, b *Replica) int {
-	if c := cmp.Or(
-		cmp.Compare(min(len(a.Node), 1), min(len(b.Node), 1)),
+// diagnose decides whether a pod of the snapshot that is not ready will become so.
+func (r *replica) diagnose(now time.Time, patience time.Duration) {
+	unreadySince := r.since
+	if !r.ready {
+		r.since = time.Time{}
+	}
+	if r.node == "" || r.ready && len(r.pod.Status.Conditions) > 0 {
+		return
+	}
+	r.fault = containerFault(r.pod)
+	r.failing = r.fault != ""
+	switch {
+	case r.failing:
+		r.ready = false
+	case r.ready:
+	case patience == 0 || !unreadySince.IsZero() && now.Sub(unreadySince) > patience:
+		r.fault = "it has been unready for longer than a rollout waits"
+	case !r.revision.updated && !starting(r.pod):
+		r.fault = "it is an old pod that is not ready"
+	}
+}
+
+// containerFault describes a container that the kubelet cannot start or keep running.
+func containerFault(pod *v1.Pod) string {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting, ended := c.State.Waiting, c.State.Terminated
+		switch {
+		case c.Ready:
+		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
+			return fmt.Sprintf("its container %q is in %s", c.Name, waiting.Reason)
+		case ended != nil && ended.ExitCode != 0:
+			return fmt.Sprintf("its container %q has exited with %d", c.Name, ended.ExitCode)
+		case ended == nil && c.RestartCount > 0:
+			return fmt.Sprintf("its container %q has restarted %d times and is not ready", c.Name, c.RestartCount)
+		}
+	}
+	return ""
+}
+
+func (r *replica) ref() model.Ref {
+	key := model.KeyOf(r.pod)
+	return model.Ref{Namespace: key.Namespace, Name: key.Name, UID: r.pod.UID}
+}
+
+// view is the replica as the controller of a StatefulSet or DaemonSet sees it.
+func (r *replica) view() rollout.Pod {
+	return rollout.Pod{Name: r.pod.Name, Updated: r.revision.updated, Available: r.ready, Terminating: r.leaving}
+}
+
+// sortForRemoval puts first the replicas that the ReplicaSet controller would delete
+// first. onNode counts all the Deployment's pods by node. The controller blurs ages
+// and breaks ties by UID. Without luck, ages are exact and ties go by name.
+func sortForRemoval(replicas []*replica, onNode map[string]int, luck *luck) {
+	for _, r := range replicas {
+		r.crowd = onNode[r.node]
+	}
+	if luck != nil {
+		shuffle(luck, replicas)
+		slices.SortStableFunc(replicas, lessUseful)
+		return
+	}
+	slices.SortFunc(replicas, func(a, b *replica) int {
+		if c := cmp.Or(lessUseful(a, b), cmp.Compare(recency(b.since), recency(a.since))); c != 0 {
+			return c
+		}
+		return cmp.Or(
+			slices.Compare(b.restarts[:], a.restarts[:]),
+			cmp.Compare(recency(b.pod.CreationTimestamp.Time), recency(a.pod.CreationTimestamp.Time)),
+			cmp.Compare(a.pod.Name, b.pod.Name),
+		)
+	})
+}
+
+func lessUseful(a, b *replica) int {
+	return cmp.Or(
+		cmp.Compare(min(len(a.node), 1), min(len(b.node), 1)),
 		cmp.Compare(a.phase, b.phase),
-		cmp.Compare(rank(a.ready), rank(b.ready)),
+		cmp.Compare(count(a.ready), count(b.ready)),
 		cmp.Compare(a.cost, b.cost),
 		cmp.Compare(b.crowd, a.crowd),
-		cmp.Compare(recency(b.since), recency(a.since)),
-	); c != 0 {
-		return c
-	}
-	return cmp.Or(
-		slices.Compare(b.restarts[:], a.restarts[:]),
-		cmp.Compare(recency(b.Pod.CreationTimestamp.Time), recency(a.Pod.CreationTimestamp.Time)),
-		cmp.Compare(a.Pod.Name, b.Pod.Name),
 	)
 }
 
-func rank(b bool) int {
+func count(b bool) int {
 	if b {
 		return 1
 	}

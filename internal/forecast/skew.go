@@ -1,34 +1,24 @@
 package forecast
 
 import (
-	"iter"
 	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-
-	"github.com/flowsched/flowsched/affinity"
 )
 
-// Skew measures one of a pod's spread constraints as kube-scheduler would: the pods
-// in the fullest eligible domain, less those in the emptiest. placed yields active
-// pods with their nodes.
-func (x *Index) Skew(pod *v1.Pod, c *v1.TopologySpreadConstraint, placed iter.Seq2[*v1.Pod, string]) int {
-	selector, err := metav1.LabelSelectorAsSelector(c.LabelSelector)
-	if err != nil || selector.Empty() {
-		return 0 // the first keeps the pod pending, and the second counts nothing
-	}
+// skew measures one of a pod's spread constraints as kube-scheduler would: the pods
+// in the fullest eligible domain, less those in the emptiest. Peers are the active,
+// bound pods that the constraint selects.
+func (x *index) skew(pod *v1.Pod, c *v1.TopologySpreadConstraint, peers []*v1.Pod) int {
 	domainOf := x.domains(pod, c)
 	counts := map[string]int{}
 	for _, domain := range domainOf {
 		counts[domain] = 0
 	}
-	for other, node := range placed {
-		if domain, ok := domainOf[node]; ok && KeyOf(other).Namespace == pod.Namespace &&
-			selector.Matches(labels.Set(other.Labels)) && agree(pod, other, c.MatchLabelKeys) {
+	for _, peer := range peers {
+		if domain, ok := domainOf[peer.Spec.NodeName]; ok && agree(pod, peer, c.MatchLabelKeys) {
 			counts[domain]++
 		}
 	}
@@ -50,7 +40,7 @@ func agree(pod, other *v1.Pod, keys []string) bool {
 }
 
 // domains maps the nodes that count for a constraint to their domains.
-func (x *Index) domains(pod *v1.Pod, c *v1.TopologySpreadConstraint) map[string]string {
+func (x *index) domains(pod *v1.Pod, c *v1.TopologySpreadConstraint) map[string]string {
 	byAffinity := c.NodeAffinityPolicy == nil || *c.NodeAffinityPolicy == v1.NodeInclusionPolicyHonor
 	byTaints := c.NodeTaintsPolicy != nil && *c.NodeTaintsPolicy == v1.NodeInclusionPolicyHonor
 	domains := map[string]string{}
@@ -66,17 +56,17 @@ func (x *Index) domains(pod *v1.Pod, c *v1.TopologySpreadConstraint) map[string]
 }
 
 // eligible returns the nodes that a pod selects, or tolerates, or both.
-func (x *Index) eligible(pod *v1.Pod, byAffinity, byTaints bool) (nodes []*v1.Node) {
+func (x *index) eligible(pod *v1.Pod, byAffinity, byTaints bool) (nodes []*v1.Node) {
 	barred := make([]bool, len(x.Nodes))
 	if byTaints {
-		for _, tainted := range affinity.NewNodes(x.Nodes).Untolerated(pod.Spec.Tolerations) {
+		for _, tainted := range x.taints().Untolerated(pod.Spec.Tolerations) {
 			for i := range tainted.Nodes.All() {
 				barred[i] = barred[i] || tainted.Taint.Effect != v1.TaintEffectPreferNoSchedule
 			}
 		}
 	}
 	required := nodeaffinity.GetRequiredNodeAffinity(pod)
-	for i, node := range x.Nodes {
+	for i, node := range x.sortedNodes {
 		// A malformed term matches no node.
 		if selected, _ := required.Match(node); !barred[i] && (selected || !byAffinity) {
 			nodes = append(nodes, node)

@@ -1,0 +1,218 @@
+package forecast
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/internal/model"
+)
+
+// fixWork bounds the search for fixes to about half a minute. A search that has begun
+// is finished. BenchmarkForecast would notice a change.
+const fixWork = 100_000_000
+
+// search looks for changes with which stuck rollouts complete. Each is confirmed by
+// playing the whole stage again, and may not cost another rollout its completion.
+type search struct {
+	*stage
+	first     *play
+	forecasts []*Forecast
+	work      int
+}
+
+func (s *stage) findFixes(ctx context.Context, first *play, forecasts []*Forecast) error {
+	x := &search{stage: s, first: first, forecasts: forecasts}
+	var lackRoom []int
+	for i, f := range forecasts {
+		if f.Outcome == Complete || f.Outside {
+			continue
+		}
+		room := slices.Contains([]string{model.CannotFit, model.NoRoom, model.GangDoesNotFit, model.WaitingForGang}, f.Blocked.Reason)
+		if room && f.Kind != kindDaemonSet {
+			lackRoom = append(lackRoom, i)
+		}
+		// An old pod that goes sooner also gives back its quota and its disk.
+		if room || f.Blocked.Reason == model.NotAdmitted || f.Blocked.Reason == model.WaitingForVolume {
+			if err := x.try(ctx, x.fixByUnavailable, i); err != nil {
+				return err
+			}
+		}
+	}
+	if len(lackRoom) > 1 {
+		before := len(forecasts[lackRoom[0]].Fixes)
+		if err := x.try(ctx, x.fixByNodes, lackRoom...); err != nil || len(forecasts[lackRoom[0]].Fixes) > before {
+			return err
+		}
+	}
+	for _, i := range lackRoom {
+		if err := x.try(ctx, x.fixByNodes, i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// try gives some subjects the fix that one search finds for them all.
+func (x *search) try(ctx context.Context, find func(context.Context, []int) (*Fix, error), targets ...int) error {
+	const tooLong = "the search for fixes reached its limit"
+	if x.work > fixWork {
+		for _, i := range targets {
+			if f := x.forecasts[i]; !slices.Contains(f.Warnings, tooLong) {
+				f.Warnings = append(f.Warnings, tooLong)
+			}
+		}
+		return nil
+	}
+	fix, err := find(ctx, targets)
+	if fix == nil {
+		return err
+	}
+	if fix.Remaining > 0 {
+		fix.Message += fmt.Sprintf(" (%d other rollouts then still need a fix)", fix.Remaining)
+	}
+	for _, i := range targets {
+		x.forecasts[i].Fixes = append(x.forecasts[i].Fixes, *fix)
+	}
+	return nil
+}
+
+func (x *search) fixByUnavailable(ctx context.Context, targets []int) (*Fix, error) {
+	target := x.subjects[targets[0]]
+	if target.relaxed == nil {
+		return nil, nil
+	}
+	return x.least(ctx, targets, int(target.limits.Unavailable)+1, int(target.relaxLimit), func(n int) (*stage, Fix, error) {
+		edited, fix := target.relaxed(int32(n))
+		relaxed, err := x.subject(edited)
+		s := *x.stage
+		s.subjects = slices.Clone(s.subjects)
+		s.subjects[targets[0]] = relaxed
+		return &s, fix, err
+	})
+}
+
+// fixByNodes looks for the fewest copies of one node that make room for the targets.
+func (x *search) fixByNodes(ctx context.Context, targets []int) (best *Fix, _ error) {
+	r := x.first.runs[targets[0]]
+	if r.newest == nil {
+		return nil, nil
+	}
+	most := 0 // a node for every new pod
+	for _, i := range targets {
+		most += int(x.subjects[i].limits.Replicas)
+	}
+	for _, like := range x.models(x.prototype(r.subject, r.newest), r.found) {
+		fix, err := x.least(ctx, targets, 1, most, func(n int) (*stage, Fix, error) {
+			fix := Fix{AddNodes: n, Like: like.Name, Message: fmt.Sprintf("add %d nodes like %s", n, like.Name)}
+			if n == 1 {
+				fix.Message = "add a node like " + like.Name
+			}
+			s, err := x.grown(x.copies(like, n))
+			return s, fix, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if fix != nil {
+			best, most = fix, fix.AddNodes-1
+		}
+	}
+	return best, nil
+}
+
+// grown returns the stage with more nodes, and the pods that come with them.
+func (x *search) grown(objects []metav1.Object) (*stage, error) {
+	w, err := x.with(objects)
+	if err != nil {
+		return nil, err
+	}
+	x.work += podWork * len(w.Pods) / 4
+	s := &stage{world: w, subjects: slices.Clone(x.subjects), strict: x.strict}
+	for i, old := range x.subjects {
+		if old.kind != kindDaemonSet {
+			continue
+		}
+		if s.subjects[i], err = w.subject(old.object); err != nil {
+			return nil, err
+		}
+		s.subjects[i].outside = old.outside
+	}
+	return s, nil
+}
+
+// least returns the fix of the least size from low to high that is confirmed, or nil.
+// Sizes are first tried without luck, since most fail that cheaper test or pass both.
+func (x *search) least(ctx context.Context, targets []int, low, high int, edit func(size int) (*stage, Fix, error)) (*Fix, error) {
+	var found *Fix
+	confirms := func(withLuck bool) func(int) (bool, error) {
+		return func(size int) (bool, error) {
+			s, fix, err := edit(size)
+			if err != nil {
+				return false, err
+			}
+			ok, remaining, err := x.confirm(ctx, s, targets, withLuck)
+			if ok {
+				found, fix.Remaining = &fix, remaining
+			}
+			return ok, err
+		}
+	}
+	size, err := bisect(low, high, confirms(false))
+	if size > 0 && x.strict {
+		size, err = bisect(size, high, confirms(true))
+	}
+	if size == 0 {
+		return nil, err
+	}
+	return found, nil
+}
+
+// confirm reports whether the targets complete on an edited stage along with all that
+// did before, and how many other rollouts of the release do not.
+func (x *search) confirm(ctx context.Context, s *stage, targets []int, withLuck bool) (ok bool, remaining int, _ error) {
+	p, err := s.play(ctx, nil)
+	if err != nil {
+		return false, 0, err
+	}
+	var all []odds
+	if withLuck {
+		if all, err = s.odds(ctx, p); err != nil {
+			return false, 0, err
+		}
+	}
+	x.work += p.work + p.oddsWork
+	for i, r := range p.runs {
+		if r.controller.complete() && (!withLuck || all[i].stuck == 0) || r.outside {
+			continue
+		}
+		if x.forecasts[i].Outcome == Complete || slices.Contains(targets, i) {
+			return false, 0, nil
+		}
+		remaining++
+	}
+	return true, remaining, nil
+}
+
+// bisect returns a number from low to high, both positive, that passes while the one
+// before it does not. It tries low, then high, and returns 0 if neither passes.
+func bisect(low, high int, passes func(int) (bool, error)) (found int, _ error) {
+	for try, tries := low, 0; low <= high; tries++ {
+		ok, err := passes(try)
+		if err != nil {
+			return 0, err
+		}
+		if ok {
+			found, high = try, try-1
+		} else {
+			low = try + 1
+		}
+		try = low + (high-low)/2
+		if tries == 0 {
+			try = high
+		}
+	}
+	return found, nil
+}
