@@ -1,9 +1,12 @@
+//go:build unix
+
 package manifest_test
 
 import (
 	"bytes"
 	"encoding/json"
 	"runtime"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,7 +18,8 @@ import (
 )
 
 // BenchmarkLoad reads a dump of 5,000 nodes and 120,000 pods. Its peer is a bare
-// encoding/json decode of the same bytes that knows each list's type beforehand.
+// encoding/json decode of the same bytes that knows each list's type beforehand. Both
+// are measured in CPU time, so that decoding on several cores hides nothing.
 func BenchmarkLoad(b *testing.B) {
 	cluster, err := synth.Build("mixed", 1, 1)
 	if err != nil {
@@ -25,9 +29,9 @@ func BenchmarkLoad(b *testing.B) {
 	objects := len(cluster.Nodes) + len(cluster.Pods)
 	timed := func(work func()) time.Duration {
 		runtime.GC()
-		start := time.Now()
+		start := cpuTime(b)
 		work()
-		return time.Since(start)
+		return cpuTime(b) - start
 	}
 	var ours, bare time.Duration
 	for b.Loop() {
@@ -49,6 +53,14 @@ func BenchmarkLoad(b *testing.B) {
 	b.ReportMetric(float64(ours)/float64(b.N), "ns/op")
 	b.ReportMetric(float64(len(nodes)+len(pods))/1e6, "MB")
 	b.ReportMetric(float64(ours)/float64(bare), "x-encoding/json")
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func list[T any](b *testing.B, kind string, items []T) []byte {

@@ -1,9 +1,7 @@
 package manifest
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -12,10 +10,26 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "sigs.k8s.io/json"
+)
+
+// Typed objects are decoded by encoding/json/v2, from its module until Go 1.27 is required.
+// It matches names by case as the API server's decoder does, in about half the time.
+var (
+	quantities = json.WithUnmarshalers(json.UnmarshalFunc(func(text []byte, q *resource.Quantity) error {
+		if isHugeNumber(text) {
+			return errors.New("out of range for a quantity")
+		}
+		return q.UnmarshalJSON(text)
+	}))
+	strict  = json.JoinOptions(quantities, json.RejectUnknownMembers(true))
+	lenient = json.JoinOptions(quantities, tolerant)
 )
 
 // decoder turns pieces of text into objects. It is safe for concurrent use.
@@ -30,8 +44,26 @@ type decoder struct {
 type decoded struct {
 	entries []*entry
 	skipped []string
-	named   int // of the skipped objects, those that are no part of a dump
+	named   int   // of the skipped objects, those that are no part of a dump
+	stray   error // for the first value that is nothing like a Kubernetes object
 	err     error
+}
+
+// value is a JSON value, and what YAML knew of it.
+type value struct {
+	origin
+	data  jsontext.Value
+	twice map[string]bool // the paths of the keys that its document had twice
+	path  string          // within that document
+}
+
+// repeats reports whether the key at a path below the value was given twice.
+func (v value) repeats(path ...string) bool {
+	return len(v.twice) > 0 && v.twice[v.below(path...)]
+}
+
+func (v value) below(path ...string) string {
+	return strings.TrimPrefix(joinPath(append([]string{v.path}, path...)), ".")
 }
 
 // decodeAll decodes pieces in parallel. Those after an error may be left out.
@@ -52,147 +84,109 @@ func (d *decoder) decodeAll(pieces []piece) []decoded {
 	return out
 }
 
-func (p piece) json() ([]byte, error) {
-	if !p.yaml {
-		return p.text, nil
-	}
-	data, err := yamlToJSON(p.text, p.line)
-	if err == nil && p.list != nil { // the text was a sequence of one item
-		data, _ = cutValue(data, "[")
-	}
-	return data, err
-}
-
 func (d *decoder) piece(p piece, out *decoded) error {
-	data, err := p.json()
+	v, err := p.value()
 	// Without aliases, YAML seldom grows at all as JSON.
-	if added := len(data) - 2*len(p.text); err == nil && added > 0 && d.aliased.Add(int64(added)) > maxAliasBytes {
+	if added := len(v.data) - 2*len(p.text); err == nil && added > 0 && d.aliased.Add(int64(added)) > maxAliasBytes {
 		err = errAliases()
+	}
+	if err == nil {
+		err = checkDepth(v.data)
 	}
 	if err != nil {
 		return fmt.Errorf("%v: %w", p.origin, err)
 	}
-	var list metav1.TypeMeta
-	if p.list != nil {
-		list = *p.list
-	}
-	return d.value(p.origin, data, !p.yaml, list, out)
+	return d.value(v, *cmp.Or(p.list, &metav1.TypeMeta{}), out)
 }
 
-// value decodes an object, or a list of them. Lines can be counted in data if it
-// is verbatim from the file.
-func (d *decoder) value(at origin, data []byte, verbatim bool, list metav1.TypeMeta, out *decoded) error {
-	o := outlineOf(data)
-	if o.depth > maxDepth {
-		return fmt.Errorf("%v: %w", at, errDepth())
+// value decodes an object, or a list of them.
+func (d *decoder) value(v value, list metav1.TypeMeta, out *decoded) error {
+	h := headerOf(v.data)
+	if h.kinds > 1 || v.repeats("kind") {
+		return fmt.Errorf(`%v: kind: given twice; is a "---" missing between two objects?`, v.origin)
 	}
-	if o.kinds > 1 {
-		return fmt.Errorf(`%v: kind: given twice; is a "---" missing between two objects?`, at)
-	}
-	t := o.TypeMeta
+	t := h.TypeMeta
 	t.Kind = cmp.Or(t.Kind, strings.TrimSuffix(list.Kind, "List"))
 	if list.Kind == t.Kind+"List" {
 		t.APIVersion = cmp.Or(t.APIVersion, list.APIVersion)
 	}
-	k, kindErr := kindOf(t)
-	if k != nil {
-		e, err := d.object(at, data, o, k, t)
-		if err != nil || e.rejected != nil {
-			err = cmp.Or(checkSyntax(at, data), err)
-		}
-		if err == nil {
-			out.entries = append(out.entries, e)
-		}
+	switch k, kindErr := kindOf(t); {
+	case k != nil:
+		e, err := d.object(v, k, t)
+		out.entries = append(out.entries, e)
 		return err
-	}
-	if err := checkSyntax(at, data); err != nil {
-		return err
-	}
-	items := data
-	if !bytes.HasPrefix(data, []byte{'['}) {
-		items = member(data, "items")
-	}
-	switch {
-	case string(data) == "null" || string(data) == "{}" || string(items) == "null":
-	case bytes.HasPrefix(items, []byte{'['}):
-		counted := 0 // bytes of data whose lines are in at.line
-		at.item = 0
-		for item := range elements(items) {
-			at.item++
-			if offset := cap(data) - cap(item); verbatim {
-				at.line += bytes.Count(data[counted:offset], []byte{'\n'})
-				counted = offset
-			}
-			if err := d.value(at, item, verbatim, t, out); err != nil {
-				return err
-			}
-		}
-	case !bytes.HasPrefix(data, []byte{'{'}):
-		return fmt.Errorf("%v: expected a Kubernetes object, found %s", at, excerpt(data))
+	case v.data.Kind() == 'n' || string(v.data) == "{}" || h.items.Kind() == 'n':
+	case v.data.Kind() == '[':
+		return d.list(v, t, out)
+	case h.items.Kind() == '[':
+		v.data, v.path = h.items, v.below("items")
+		return d.list(v, t, out)
+	case v.data.Kind() != '{':
+		out.stray = cmp.Or(out.stray, fmt.Errorf("%v: expected a Kubernetes object, found %s", v.origin, excerpt(v.data)))
 	case t.Kind == "":
-		return fmt.Errorf("%v: kind: missing; is this a Kubernetes object?", at)
+		err := fmt.Errorf("%v: kind: missing; is this a Kubernetes object?", v.origin)
+		if member(h.metadata, "name") != nil {
+			return err
+		}
+		out.stray = cmp.Or(out.stray, err)
 	case kindErr != nil:
-		return fmt.Errorf("%v: %w", at, kindErr)
+		return fmt.Errorf("%v: %w", v.origin, kindErr)
 	case t.Kind == "List":
-		return fmt.Errorf("%v: items: missing, or not a list", at)
+		return fmt.Errorf("%v: items: missing, or not a list", v.origin)
 	default:
 		out.skipped = append(out.skipped, t.Kind)
-		if e := d.foreignWorkload(at, data, t); e != nil {
+		if e := d.foreignWorkload(v, t); e != nil {
 			out.entries = append(out.entries, e)
-		} else if member(data, "metadata", "resourceVersion") == nil && member(data, "metadata", "uid") == nil {
+		} else if !dumped(h.metadata) {
 			out.named++
 		}
 	}
 	return nil
 }
 
-func errDepth() error { return fmt.Errorf("%w: nested more than %d deep", ErrLimit, maxDepth) }
-
-func checkSyntax(at origin, data []byte) error {
-	if json.Valid(data) {
-		return nil
+func (d *decoder) list(v value, t metav1.TypeMeta, out *decoded) error {
+	for i, data := range elements(v.data) {
+		item := v
+		item.data, item.path, item.item = data, v.below(index(i)), i+1
+		if err := d.value(item, t, out); err != nil {
+			return err
+		}
 	}
-	err := json.Unmarshal(data, &struct{}{})
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		at.line += bytes.Count(data[:max(0, syntax.Offset-1)], []byte{'\n'})
-	}
-	return fmt.Errorf("%v: invalid JSON: %w", at, err)
+	return nil
 }
 
 // object decodes one object of a known kind.
-func (d *decoder) object(at origin, data []byte, o outline, k *kind, t metav1.TypeMeta) (*entry, error) {
-	e := &entry{origin: at, kind: k}
-	err := d.unmarshal(e, data)
+func (d *decoder) object(v value, k *kind, t metav1.TypeMeta) (*entry, error) {
+	e := &entry{origin: v.origin, kind: k}
+	err := d.unmarshal(e, v)
 	if k.anyVersion() && !k.custom && t.APIVersion != k.apiVersion() {
 		t.APIVersion, e.notes = k.apiVersion(), nil
 	}
 	if err != nil {
 		// Keep what can be had of the metadata, to say which object is at fault.
 		stub := &v1.Pod{}
-		if meta := member(data, "metadata"); o.values <= maxValues {
-			_ = json.Unmarshal(meta, &stub.ObjectMeta)
+		if meta := member(v.data, "metadata"); !errors.Is(err, ErrLimit) {
+			_ = kjson.UnmarshalCaseSensitivePreserveInts(meta, &stub.ObjectMeta)
 			stub.Name = unquote(member(meta, "name"))
 			stub.Namespace = unquote(member(meta, "namespace"))
 		}
 		e.object = stub
 	}
-	d.identify(e, data, t)
+	d.identify(e, v.data, t)
 	named := e.object.GetName() != "" || e.object.GetGenerateName() != ""
-	if err == nil && !named {
-		err = errors.New("metadata.name: missing")
-	}
 	switch {
-	case err != nil && k.auxiliary:
-		e.refused = err
-		return e, nil
-	case err == nil:
-		return e, nil
-	case named && isPendingPod(k, data) && !errors.Is(err, ErrLimit):
+	case err == nil && named:
+	case k.auxiliary:
+		e.refused = cmp.Or(err, errNoName)
+	case named && isPendingPod(k, v.data):
 		e.rejected = err
-		return e, nil
+	default:
+		return nil, e.wrap(cmp.Or(err, errNoName))
 	}
-	return nil, e.wrap(err)
+	return e, nil
 }
+
+var errNoName = errors.New("metadata.name: missing")
 
 // identify completes an entry whose object has been decoded.
 func (d *decoder) identify(e *entry, data []byte, t metav1.TypeMeta) {
@@ -203,37 +197,32 @@ func (d *decoder) identify(e *entry, data []byte, t metav1.TypeMeta) {
 		e.object.SetNamespace(d.namespace)
 	}
 	if e.admitted = served(e.object); !e.admitted {
-		e.named, e.text = true, bytes.Clone(data)
+		e.named, e.text = true, data
 	}
 }
 
 // unmarshal sets the entry's object. Fields are inspected one by one only when the
-// decoder has a complaint, or must be kept from a quantity that would stall it.
-func (d *decoder) unmarshal(e *entry, data []byte) error {
-	o := outlineOf(data)
-	if o.values > maxValues {
-		return fmt.Errorf("%w: more than %d values in one object", ErrLimit, maxValues)
-	}
-	inspect := func(values bool) (err error) {
-		e.notes, err = d.fields.inspect(e.kind, data, values)
+// decoder has a complaint, or cannot know what to complain of.
+func (d *decoder) unmarshal(e *entry, v value) error {
+	if err := checkValues(v.data); err != nil {
 		return err
 	}
-	if o.hugeNumber || e.kind.custom {
-		if err := inspect(e.kind.custom); err != nil {
-			return err
+	decode := func(options json.Options) error {
+		if e.kind.custom {
+			u := &unstructured.Unstructured{}
+			e.object = u
+			return kjson.UnmarshalCaseSensitivePreserveInts(v.data, &u.Object)
 		}
+		e.object = reflect.New(e.kind.shape).Interface().(metav1.Object)
+		return json.Unmarshal(v.data, e.object, options)
 	}
-	if e.kind.custom {
-		u := &unstructured.Unstructured{}
-		e.object = u
-		return kjson.UnmarshalCaseSensitivePreserveInts(data, &u.Object)
+	if !e.kind.custom && len(v.twice) == 0 && decode(strict) == nil {
+		return nil
 	}
-	e.object = reflect.New(e.kind.shape).Interface().(metav1.Object)
-	complaints, err := kjson.UnmarshalStrict(data, e.object)
-	if err != nil || len(complaints) > 0 {
-		return cmp.Or(inspect(err != nil), err)
-	}
-	return nil
+	failure := decode(lenient)
+	var fault error
+	e.notes, fault = d.fields.inspect(e.kind, v, e.kind.custom || failure != nil)
+	return cmp.Or(fault, failure)
 }
 
 // isPendingPod reports whether an object is certainly a pod that holds no room,
@@ -245,7 +234,7 @@ func isPendingPod(k *kind, data []byte) bool {
 	var namesNode func(object []byte, depth int) bool
 	namesNode = func(object []byte, depth int) bool {
 		for name, value := range members(object) {
-			if resembles(unquote(name), "nodeName") && string(value) != `""` && string(value) != "null" ||
+			if resembles(name, "nodeName") && string(value) != `""` && string(value) != "null" ||
 				depth == 0 && namesNode(value, 1) {
 				return true
 			}

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -79,10 +79,9 @@ func (c *fieldCache) of(t reflect.Type) map[string]reflect.Type {
 // inspect walks an object beside its type. It returns the first fault, and notes on
 // fields that can be dropped without harm. With values set, it also tries to decode
 // each value, because the decoder's own errors seldom say where they arose.
-func (c *fieldCache) inspect(k *kind, data []byte, values bool) (notes []string, err error) {
-	in := inspector{cache: c, kind: k, data: data, values: values}
-	in.served = member(data, "metadata", "resourceVersion") != nil || member(data, "metadata", "uid") != nil
-	err = in.walk(data, k.shape)
+func (c *fieldCache) inspect(k *kind, v value, values bool) (notes []string, err error) {
+	in := inspector{cache: c, kind: k, whole: v, values: values, served: dumped(member(v.data, "metadata"))}
+	err = in.walk(v.data, k.shape)
 	return in.notes, err
 }
 
@@ -91,7 +90,7 @@ type inspector struct {
 	kind   *kind
 	values bool
 	served bool
-	data   []byte
+	whole  value
 	path   []string
 	notes  []string
 }
@@ -101,17 +100,15 @@ func (in *inspector) walk(value []byte, t reflect.Type) error {
 		t = t.Elem()
 	}
 	switch leaf := reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()); {
-	case t == reflect.TypeFor[resource.Quantity]() && isHugeNumber(bytes.Trim(value, `"`)):
+	case t == reflect.TypeFor[resource.Quantity]() && isHugeNumber(value):
 		return in.fault("%s is out of range for a quantity", excerpt(value))
 	case !leaf && value[0] == '{' && (t.Kind() == reflect.Struct || t.Kind() == reflect.Map):
 		return in.object(value, t)
 	case !leaf && value[0] == '[' && t.Kind() == reflect.Slice:
-		i := 0
-		for element := range elements(value) {
-			if err := in.descend("["+strconv.Itoa(i)+"]", func() error { return in.walk(element, t.Elem()) }); err != nil {
+		for i, element := range elements(value) {
+			if err := in.descend(index(i), func() error { return in.walk(element, t.Elem()) }); err != nil {
 				return err
 			}
-			i++
 		}
 	case in.values:
 		if err := json.Unmarshal(value, reflect.New(t).Interface()); err != nil {
@@ -128,12 +125,11 @@ func (in *inspector) descend(step string, visit func() error) error {
 	return err
 }
 
-func (in *inspector) object(object []byte, t reflect.Type) error {
+func (in *inspector) object(object jsontext.Value, t reflect.Type) error {
 	seen := map[string]bool{}
-	for quoted, value := range members(object) {
-		name := unquote(quoted)
+	for name, value := range members(object) {
 		err := in.descend(name, func() error {
-			if seen[name] {
+			if seen[name] || in.whole.repeats(in.path...) {
 				if in.withinRule() || t.Kind() == reflect.Struct && slices.Contains(schedulingFields, name) {
 					return in.fault("given twice")
 				}
@@ -169,7 +165,7 @@ func (in *inspector) unknown(name string, value []byte, t reflect.Type) error {
 	case partial || in.served && inStatus || slices.Contains([]string{"null", "{}", "[]"}, string(value)):
 	case guess.scheduling:
 		return in.fault("this field does not belong here; check its indentation")
-	case in.withinRule() && (!in.served || isPendingPod(in.kind, in.data)):
+	case in.withinRule() && (!in.served || isPendingPod(in.kind, in.whole.data)):
 		return in.fault("unknown field in a scheduling rule")
 	default:
 		in.note("is unknown, and was ignored")
@@ -190,6 +186,8 @@ func (in *inspector) note(text string) {
 	path := slices.DeleteFunc(slices.Clone(in.path), func(step string) bool { return strings.HasPrefix(step, "[") })
 	in.notes = append(in.notes, joinPath(path)+" "+text)
 }
+
+func index(i int) string { return "[" + strconv.Itoa(i) + "]" }
 
 func joinPath(path []string) string { return strings.ReplaceAll(strings.Join(path, "."), ".[", "[") }
 

@@ -26,6 +26,7 @@ func TestSchedulingFieldsAreNeverDropped(t *testing.T) {
 		"nodeSelector: {a: b}, nodeSelector: {c: d}":     `nodeSelector: given twice`,
 		"nodeSelector: {a: b, a: c}":                     `nodeSelector.a: given twice`,
 		"containers: [{resources: {limits: {cpu: 1x}}}]": `containers[0].resources.limits.cpu: "1x" is not a quantity`,
+		"overhead: {cpu: .inf}":                          `overhead.cpu: ".inf" is not a quantity`,
 		"priority: high":                                 `priority: "high" should be a whole number`,
 		`hostNetwork: "true"`:                            `hostNetwork: "true" should be true or false`,
 	} {
@@ -77,6 +78,22 @@ func TestDumpOfANewerClusterLoads(t *testing.T) {
 func TestMisspellingIsFoundAfterManyUnknownFields(t *testing.T) {
 	result := load(t, object("Pod", "name: p"+live, "spec: {containers: ["+strings.Repeat("{future: 1},", 200)+"], toleration: [{}]}"))
 	check(t, "rejected", 1, len(result.Rejected))
+}
+
+func TestRepeatedKeyFaultsItsOwnObjectOnly(t *testing.T) {
+	const pods = `[{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "good"}, "spec": {"nodeSelector": {"a": "b"}}},
+	  {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bad"}, "spec": {"nodeSelector": {"a": "b", "a": "c"}}}]`
+	for _, text := range []string{pods, strings.ReplaceAll(pods, `"`, ""), "kind: List\nitems: " + pods} {
+		result := load(t, text)
+		check(t, "objects", []string{"good"}, names(result.Objects))
+		checkError(t, result.Rejected[0].Err, "item 2 (Pod default/bad): spec.nodeSelector.a: given twice")
+	}
+}
+
+func TestMergeKeysMeanWhatTheyDoToKubectl(t *testing.T) {
+	result := load(t, object("Pod", "name: p, labels: &l {a: merged, b: merged}", "spec: {nodeSelector: {a: own, <<: *l, b: own}}"))
+	check(t, "selector", map[string]string{"a": "merged", "b": "own"}, only[*v1.Pod](result)[0].Spec.NodeSelector)
+	check(t, "warnings", nil, result.Warnings)
 }
 
 func TestRepeatedLabelTakesTheLastValueAsInKubectl(t *testing.T) {

@@ -12,16 +12,16 @@ import (
 
 // foreignWorkload returns an entry for an object of a skipped kind if it holds a pod
 // template, so that a caller can say that it does not know what its pods will do.
-func (d *decoder) foreignWorkload(at origin, data []byte, t metav1.TypeMeta) *entry {
+func (d *decoder) foreignWorkload(v value, t metav1.TypeMeta) *entry {
 	u := &unstructured.Unstructured{}
-	if !bytes.Contains(data, []byte(`"containers"`)) || kjson.UnmarshalCaseSensitivePreserveInts(data, &u.Object) != nil ||
+	if !bytes.Contains(v.data, []byte(`"containers"`)) || kjson.UnmarshalCaseSensitivePreserveInts(v.data, &u.Object) != nil ||
 		!hasContainers(u.Object["spec"]) {
 		return nil
 	}
 	name := t.GroupVersionKind().GroupKind()
 	k, _ := d.foreign.LoadOrStore(name, &kind{name: name.Kind, group: name.Group, shape: reflect.TypeFor[custom[unchecked]](), custom: true, foreign: true})
-	e := &entry{origin: at, kind: k.(*kind), object: u}
-	d.identify(e, data, t)
+	e := &entry{origin: v.origin, kind: k.(*kind), object: u}
+	d.identify(e, v.data, t)
 	return e
 }
 

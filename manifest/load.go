@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -23,7 +24,8 @@ type Source struct {
 }
 
 // Path names a file, or a folder. A folder stands for the .json, .yaml and .yml
-// files below it, in lexical order, leaving out names that begin with a dot.
+// files below it, in lexical order, leaving out names that begin with a dot, and
+// with a warning the files that hold no Kubernetes object.
 func Path(path string) Source { return Source{name: path} }
 
 // Stream reads r to its end. The name appears in errors.
@@ -36,6 +38,9 @@ type Options struct {
 	Expand bool
 	// Namespace is for objects that name none. Empty means "default".
 	Namespace string
+	// RequireInput makes an error of a stream or pipe that holds no document, as that of a
+	// failed "helm template" does. Otherwise it gets a warning, like an empty file.
+	RequireInput bool
 	// Progress, if set, is called every few megabytes, from Load's goroutine. The
 	// size of a stream is reported as 0.
 	Progress func(name string, read, size int64)
@@ -121,7 +126,7 @@ func Load(opts Options, sources ...Source) (*Result, error) {
 		}
 	}
 	result.collect(l.entries)
-	result.Warnings = slices.Concat(l.empty, l.warnings())
+	result.Warnings = slices.Concat(l.unused, l.warnings())
 	return result, nil
 }
 
@@ -156,7 +161,7 @@ type loader struct {
 	hooks     []*entry // wait until it is known which of them run
 	manifests int
 	skipped   map[string]int
-	empty     []string // a warning for each source with no document
+	unused    []string // a warning for each source that held no object
 	seen      int      // objects, skipped ones included
 }
 
@@ -177,7 +182,7 @@ func (l *loader) add(e *entry) {
 
 func (l *loader) readSource(s Source) error {
 	if s.stream != nil {
-		return l.read(s.name, s.stream, 0)
+		return l.read(s.name, s.stream, -1)
 	}
 	info, err := os.Stat(s.name)
 	if err != nil {
@@ -198,7 +203,12 @@ func (l *loader) readSource(s Source) error {
 			return nil
 		}
 		files++
-		return l.readFile(filepath.Join(s.name, path))
+		err = l.readFile(filepath.Join(s.name, path))
+		if _, ok := errors.AsType[noObjects](err); ok {
+			l.unused = append(l.unused, filepath.Join(s.name, path)+" was skipped, as it holds no Kubernetes object")
+			return nil
+		}
+		return err
 	})
 	if err == nil && files == 0 {
 		return fmt.Errorf("%s: the folder has no .json, .yaml or .yml file", s.name)
@@ -219,18 +229,27 @@ func (l *loader) readFile(path string) error {
 	if info.Size() > maxInputBytes {
 		return fmt.Errorf("%s: %w", path, errInputSize())
 	}
+	if info.Mode()&fs.ModeNamedPipe != 0 {
+		return l.read(path, f, -1)
+	}
 	return l.read(path, f, info.Size())
 }
 
+// noObjects is the error for a source that has documents, but no Kubernetes object.
+type noObjects struct{ error }
+
+// read takes a size of -1 for a stream.
 func (l *loader) read(name string, r io.Reader, size int64) error {
-	in, seen := newWindow(r), l.seen
+	in, seen, objects := newInput(r), l.seen, 0
+	var stray error
 	err := split(name, in, func(batch []piece) error {
 		for _, d := range l.decodeAll(batch) {
-			if d.err != nil {
-				return d.err
+			objects += len(d.entries) + len(d.skipped)
+			if stray = cmp.Or(stray, d.stray); d.err != nil || stray != nil && objects > 0 {
+				return cmp.Or(stray, d.err)
 			}
 			if l.seen += max(1, len(d.entries)+len(d.skipped)); l.seen > maxObjects {
-				return fmt.Errorf("%s: %w: more than %d objects", name, ErrLimit, maxObjects)
+				return fmt.Errorf("%s: %w", name, errObjects())
 			}
 			for _, e := range d.entries {
 				l.add(e)
@@ -241,12 +260,20 @@ func (l *loader) read(name string, r io.Reader, size int64) error {
 			}
 		}
 		if l.opts.Progress != nil {
-			l.opts.Progress(name, in.source.count, size)
+			l.opts.Progress(name, in.source.count, max(size, 0))
 		}
 		return nil
 	})
-	if l.seen == seen {
-		l.empty = append(l.empty, name+" is empty")
+	switch {
+	case err != nil:
+		return err
+	case stray != nil:
+		return noObjects{stray}
+	case l.seen > seen:
+	case size < 0 && l.opts.RequireInput:
+		return fmt.Errorf("%s is empty; did the command that writes it fail?", name)
+	default:
+		l.unused = append(l.unused, name+" is empty")
 	}
-	return err
+	return nil
 }

@@ -59,15 +59,19 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 		"JSON, then YAML":   nodeJSON + "\n---\n" + podYAML,
 		"typed lists": `{"kind": "NodeList", "apiVersion": "v1", "items": [` + kindless(nodeJSON) + `]}` +
 			`{"items": [` + kindless(podJSON) + `], "kind": "PodList", "apiVersion": "v1"}`,
-		"empty lists":        `{"kind": "List", "items": []} {"kind": "PodList", "items": null}` + list,
-		"Helm output":        "---\n# Source: a.yaml\n---\n\n--- # b.yaml\n" + nodeYAML + "\n---\n---\n{}\n---\nnull\n---\n# Source: c.yaml\n" + podYAML + "---",
-		"directive and ends": "%YAML 1.1\n---\n" + nodeYAML + "...\n%YAML 1.1\n---\n" + podYAML + "...\n",
-		"indented":           "  " + strings.ReplaceAll(nodeYAML, "\n", "\n  ") + "\n---\n" + podYAML,
-		"flow style":         object("Node", "name: n1", "status: {capacity: {cpu: 2}},") + "---\n" + podYAML,
-		"CRLF":               strings.ReplaceAll(documents, "\n", "\r\n"),
-		"UTF-8 mark":         "\ufeff" + list,
-		"UTF-16 JSON":        utf16(unicode.LittleEndian, list),
-		"UTF-16 YAML":        utf16(unicode.BigEndian, strings.ReplaceAll(documents, "\n", "\r\n")),
+		"empty lists":         `{"kind": "List", "items": []} {"kind": "PodList", "items": null}` + list,
+		"Helm output":         "---\n# Source: a.yaml\n---\n\n--- # b.yaml\n" + nodeYAML + "\n---\n---\n{}\n---\nnull\n---\n# Source: c.yaml\n" + podYAML + "---",
+		"directive and ends":  "%YAML 1.1\n---\n" + nodeYAML + "...\n%YAML 1.1\n---\n" + podYAML + "...\n",
+		"indented":            "  " + strings.ReplaceAll(nodeYAML, "\n", "\n  ") + "\n---\n" + podYAML,
+		"flow style":          object("Node", "name: n1", "status: {capacity: {cpu: 2}},") + "---\n" + podYAML,
+		"CRLF":                strings.ReplaceAll(documents, "\n", "\r\n"),
+		"CR":                  strings.ReplaceAll("# a\n"+documents, "\n", "\r"),
+		"JSON and comments":   nodeJSON + " # one\n# two\n" + podJSON + "\n# three",
+		"Helm's preamble":     "Pulled: example.com/a:1_2\nDigest: sha256:ab\nexample.com/a:1_2 contains an underscore.\n\nOCI artifact references (e.g. tags)\n---\n" + documents,
+		"preamble, no marker": "Pulled: example.com/a:1\nDigest: sha256:ab\n" + documents,
+		"UTF-8 mark":          "\ufeff" + list,
+		"UTF-16 JSON":         utf16(unicode.LittleEndian, list),
+		"UTF-16 YAML":         utf16(unicode.BigEndian, strings.ReplaceAll(documents, "\n", "\r\n")),
 	} {
 		t.Run(name, func(t *testing.T) { check(t, "result", want, load(t, text)) })
 	}
@@ -101,17 +105,18 @@ func TestLongLists(t *testing.T) {
 		"JSON array":      "[\n" + jsonItems + "\n]",
 		"JSON, kind last": `{"items": [` + repeat("{"+jsonMeta+"}", ",") + `], "apiVersion": "v1", "kind": "PodList"}`,
 		"YAML":            "apiVersion: v1\nitems:\n" + yamlItems("") + "kind: List\nmetadata:\n  resourceVersion: \"\"\n",
+		"YAML, appended":  "items:\n" + yamlItems("") + "kind: List\nitems: []\nkind: List\n",
 		"YAML, indented":  strings.ReplaceAll("kind: List\nitems:\n\n"+yamlItems("  "), "\n", "\r\n"),
 		"YAML, kind last": "apiVersion: v1\nitems:\n" + repeat(item(yamlMeta, ""), "") + "kind: PodList\n",
 	} {
 		t.Run(name, func(t *testing.T) { check(t, "result", want, load(t, text+"\n---\n"+nodeYAML)) })
 	}
 	for want, text := range map[string]string{
-		"a:90: document 1, item 90: unexpected EOF":          jsonList[:len(jsonList)-100],
-		"a:90: document 1: unexpected EOF":                   jsonList[:len(jsonList)-1],
-		`a:2: document 1, item 1: invalid JSON: expected ",`: strings.Replace(jsonList, ",\n", "\n", 1),
-		"a:8: document 1, item 8: invalid JSON":              strings.Replace(jsonList, `"p7"`, "p7", 1),
-		"item 8: invalid YAML: line 68":                      "items:\n" + strings.Replace(yamlItems(""), "p7", "p7: x", 1),
+		"a:90: document 1, item 90: invalid JSON: unexpected EOF":      jsonList[:len(jsonList)-100],
+		"a:90: document 1: invalid JSON: unexpected EOF":               jsonList[:len(jsonList)-1],
+		`a:2: document 1, item 2: invalid JSON: invalid character '{'`: strings.Replace(jsonList, ",\n", "\n", 1),
+		"a:8: document 1, item 8: invalid JSON":                        strings.Replace(jsonList, `"p7"`, "p7", 1),
+		"item 8: invalid YAML: line 68":                                "items:\n" + strings.Replace(yamlItems(""), "p7", "p7: x", 1),
 	} {
 		_, err := try(manifest.Options{}, text)
 		checkError(t, err, want)
@@ -133,17 +138,17 @@ func TestErrorsNameThePlace(t *testing.T) {
 		`kind: "Statefulset" is unknown; did you mean "StatefulSet"?`:                       object("apps/v1/Statefulset", "name: d", ""),
 		`kind: " Node " has characters`:                                                     `{"apiVersion": "v1", "kind": " Node "}`,
 		`kind: "\uff2e\uff4fde" has characters`:                                             "apiVersion: v1\nkind: Ｎｏde\n",
-		`lines must end in LF or CRLF`:                                                      strings.ReplaceAll("# a\n"+nodeYAML+"---\n"+podYAML, "\n", "\r"),
-		`items: missing`:                                                                    "kind: List\nItems: [{}]\n",
-		`expected a Kubernetes object, found "NAME RE`:                                      "NAME READY\nweb 1/1\n",
-		`a:2: document 1: invalid JSON`:                                                     "{\"kind\": \"Pod\", \"apiVersion\": \"v1\",\n}",
-		`document 1: invalid JSON: unexpected end`:                                          podJSON[:60],
-		`document 1: invalid JSON: invalid character`:                                       `{"kind": "Service", "spec": tru}`,
-		`document 2: invalid YAML: line 11`:                                                 nodeYAML + "---\na: 1\nb: 2\nc: d: e\n",
-		`document 1: invalid YAML`:                                                          "  kind: Service\n" + podYAML,
-		`a template that has not been rendered`:                                             "kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n",
-		`kind: given twice; is a "---" missing`:                                             "apiVersion: v1\nkind: Service\n" + nodeYAML,
-		`document 1: kind: given twice`:                                                     podYAML + nodeYAML,
+		`document 1: invalid YAML: line 1: did not find expected <document start>`:          "{kind: Secret}\n{kind: Node}",
+		`items: missing`: "kind: List\nItems: [{}]\n",
+		`expected a Kubernetes object, found "NAME RE`: "NAME READY\nweb 1/1\n",
+		`a:3: document 1: invalid JSON`:                "{\"kind\": \"Pod\", \"apiVersion\": \"v1\",\n\nx}",
+		`document 1: invalid JSON: unexpected EOF`:     podJSON[:60],
+		`document 1: invalid JSON: invalid character`:  `{"kind": "Service", "spec": tru}`,
+		`document 2: invalid YAML: line 11`:            nodeYAML + "---\na: 1\nb: 2\nc: d: e\n",
+		`document 1: invalid YAML`:                     "  kind: Service\n" + podYAML,
+		`a template that has not been rendered`:        "kind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n",
+		`kind: given twice; is a "---" missing`:        "apiVersion: v1\nkind: Service\n" + nodeYAML,
+		`document 1: kind: given twice`:                podYAML + nodeYAML,
 	} {
 		_, err := try(manifest.Options{}, text)
 		checkError(t, err, want)
@@ -182,6 +187,7 @@ func TestFolders(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, fstest.MapFS{
 		"b/pod.YML": {Data: []byte(podYAML)}, "a.json": {Data: []byte(nodeJSON)}, "c.yaml": {},
+		"groups.json": {Data: []byte(`[{"name": "apps"}]`)}, "values.yaml": {Data: []byte("replicas: 3\n---\ntext")},
 		"notes/README.md": {Data: []byte("text")}, ".git/x.json": {Data: []byte("{")}, "._a.json": {Data: []byte("{")},
 	}); err != nil {
 		t.Fatal(err)
@@ -195,13 +201,36 @@ func TestFolders(t *testing.T) {
 		t.Fatal(err)
 	}
 	check(t, "names", []string{"n1", "p"}, names(result.Objects))
-	check(t, "warnings", []string{filepath.Join(dir, "c.yaml") + " is empty"}, result.Warnings)
-	check(t, "progress", map[string]int64{"a.json": int64(len(nodeJSON)), "pod.YML": int64(len(podYAML)), "c.yaml": 0}, progress)
+	check(t, "warnings", []string{
+		filepath.Join(dir, "c.yaml") + " is empty",
+		filepath.Join(dir, "groups.json") + " was skipped, as it holds no Kubernetes object",
+		filepath.Join(dir, "values.yaml") + " was skipped, as it holds no Kubernetes object",
+	}, result.Warnings)
+	check(t, "progress", map[string]int64{"a.json": int64(len(nodeJSON)), "pod.YML": int64(len(podYAML)), "c.yaml": 0, "groups.json": 18, "values.yaml": 20}, progress)
 
 	_, err = manifest.Load(manifest.Options{}, manifest.Path(filepath.Join(dir, "notes")))
 	checkError(t, err, "the folder has no .json")
 	if _, err = manifest.Load(manifest.Options{}, manifest.Path(filepath.Join(dir, "absent"))); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v, want ErrNotExist", err)
+	}
+}
+
+func TestFolderSkipsNoFileThatMayHaveLostAnObject(t *testing.T) {
+	for _, text := range []string{"a: b\n---\n" + nodeYAML, nodeYAML + "---\na: b", strings.Replace(nodeYAML, "kind", "Kind", 1)} {
+		dir := t.TempDir()
+		if err := os.CopyFS(dir, fstest.MapFS{"a.yaml": {Data: []byte(text)}}); err != nil {
+			t.Fatal(err)
+		}
+		_, err := manifest.Load(manifest.Options{}, manifest.Path(dir))
+		checkError(t, err, "kind: missing")
+	}
+}
+
+func TestEmptyStream(t *testing.T) {
+	for _, text := range []string{"", "\n", "Pulled: example.com/a:1\nDigest: sha256:ab\n"} {
+		check(t, "warnings", []string{"a is empty"}, load(t, text).Warnings)
+		_, err := try(manifest.Options{RequireInput: true}, text)
+		checkError(t, err, "a is empty")
 	}
 }
 

@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,7 +54,7 @@ func (d *decoder) merge(e *entry) (bool, error) {
 		return false, err
 	}
 	merged := &entry{kind: e.kind}
-	if err := d.unmarshal(merged, text); err != nil {
+	if err := d.unmarshal(merged, value{data: text}); err != nil {
 		return false, err
 	}
 	merged.object.(runtime.Object).GetObjectKind().SetGroupVersionKind(e.object.(runtime.Object).GetObjectKind().GroupVersionKind())
@@ -66,7 +67,11 @@ func (d *decoder) merge(e *entry) (bool, error) {
 // the live object without the fields that other managers set. It is nil if neither is known.
 func (d *decoder) previous(e *entry, current []byte) ([]byte, error) {
 	if text := []byte(e.live.GetAnnotations()[v1.LastAppliedConfigAnnotation]); len(text) > 0 {
-		if err := d.unmarshal(&entry{kind: e.kind}, text); err != nil {
+		err := errors.New("is not a JSON object")
+		if json.Valid(text) && text[0] == '{' {
+			err = d.unmarshal(&entry{kind: e.kind}, value{data: text})
+		}
+		if err != nil {
 			return nil, fmt.Errorf("annotation %s: %w", v1.LastAppliedConfigAnnotation, err)
 		}
 		return text, nil

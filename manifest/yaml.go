@@ -7,179 +7,141 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
-	"go.yaml.in/yaml/v3"
+	parser "go.yaml.in/yaml/v2"
+	"sigs.k8s.io/yaml"
 )
 
-// yamlToJSON converts one document, which starts on the given line of its file.
-//
-// It gives what sigs.k8s.io/yaml gives kubectl, but works from the syntax tree, for
-// two reasons: aliases are expanded against a budget in bytes, and a key that is
-// given twice reaches the check for dropped fields.
-func yamlToJSON(text []byte, line int) ([]byte, error) {
-	var root, surplus yaml.Node
-	parser := yaml.NewDecoder(bytes.NewReader(text))
-	if err := parser.Decode(&root); err != nil {
-		return nil, relocate(err, line)
+// notFinite matches the numbers that JSON lacks. In quotes they are the fault of their own
+// field, and not of the whole file.
+var notFinite = regexp.MustCompile(`(?im)([-:,[] +|\[)([-+]?\.(?:inf|nan))\b`)
+
+// value returns a piece as JSON, into which kubectl's library converts YAML.
+func (p piece) value() (v value, err error) {
+	v = value{origin: p.origin, data: p.text}
+	if !p.yaml {
+		return v, nil
 	}
-	if err := parser.Decode(&surplus); err != io.EOF {
-		return nil, relocate(cmp.Or(err, errors.New("lines must end in LF or CRLF")), line)
+	if err := vet(p.text); err != nil {
+		return value{}, explainYAML(err, p.line)
 	}
-	c := converter{out: make([]byte, 0, len(text)), budget: min(maxAliasGrowth*len(text), 2*len(text)+maxAliasBytes)}
-	err := c.value(root.Content[0], 0)
-	return c.out, err
+	if v.data, err = yaml.YAMLToJSONStrict(p.text); err != nil {
+		if _, infinite := errors.AsType[*json.UnsupportedValueError](err); infinite {
+			p.text = notFinite.ReplaceAll(p.text, []byte(`$1"$2"`))
+		}
+		if v.data, err = yaml.YAMLToJSON(p.text); err != nil {
+			return v, explainYAML(err, p.line)
+		}
+		v.twice = repeatedKeys(p.text)
+	}
+	if p.list != nil && v.data.Kind() == '[' { // the text was a sequence of one item
+		v.data, v.path = v.data[1:len(v.data)-1], index(0)
+	}
+	return v, nil
 }
 
-// relocate makes the line in a parser's error count from the top of the file.
-func relocate(err error, line int) error {
+// vet finds what the conversion would not: text after the end of the document, which it
+// would drop, and aliases of long strings, which it would write out in full. Most documents
+// plainly have neither, and are spared the second parse.
+func vet(text []byte) error {
+	has := func(s string) bool { return bytes.Contains(text, []byte(s)) }
+	atMargin, aliased := unicode.IsLetter(rune(text[0])) || text[0] == '-', has("&") && has("*")
+	if atMargin && !aliased && !has("---") && !has("...") && !has("\n%") {
+		return nil
+	}
+	var document any
+	documents := parser.NewDecoder(bytes.NewReader(text))
+	if err := documents.Decode(&document); err != nil {
+		return err
+	}
+	if sizeOf(document) > min(maxAliasGrowth*len(text), 2*len(text)+maxAliasBytes) {
+		return errAliases()
+	}
+	if err := documents.Decode(&document); err != io.EOF {
+		return cmp.Or(err, errors.New(`"---" must follow a line feed`))
+	}
+	return nil
+}
+
+// sizeOf returns about how long a value is when written out, up to a little past any limit.
+func sizeOf(value any) (size int) {
+	const most = 2*maxObjectBytes + maxAliasBytes + 1
+	switch v := value.(type) {
+	case string:
+		size = len(v)
+	case []any:
+		for _, element := range v {
+			size = min(size+sizeOf(element), most)
+		}
+	case map[any]any:
+		for key, element := range v {
+			size = min(size+sizeOf(key)+sizeOf(element), most)
+		}
+	}
+	return size + 2
+}
+
+// repeatedKeys returns the paths of the keys that a mapping has twice, of which the
+// conversion keeps the last. Overriding a merged key ("<<") is no repeat.
+func repeatedKeys(text []byte) map[string]bool {
+	twice := map[string]bool{}
+	var walk func(value any, path []string)
+	walk = func(value any, path []string) {
+		switch v := value.(type) {
+		case []any:
+			for i, element := range v {
+				walk(element, append(path, index(i)))
+			}
+		case parser.MapSlice:
+			seen := map[string]bool{}
+			for _, pair := range v {
+				name := fmt.Sprint(pair.Key)
+				if seen[name] {
+					twice[joinPath(append(path, name))] = true
+				}
+				seen[name] = true
+				walk(pair.Value, append(path, name))
+			}
+		}
+	}
+	// The document is a mapping or a sequence of them, and the other form stays empty.
+	var mapping parser.MapSlice
+	var sequence []parser.MapSlice
+	if bytes.ContainsAny(trimSpace(text)[:1], "-[") {
+		_ = parser.Unmarshal(text, &sequence)
+	} else {
+		_ = parser.Unmarshal(text, &mapping)
+	}
+	walk(mapping, nil)
+	for i, element := range sequence {
+		walk(element, []string{index(i)})
+	}
+	return twice
+}
+
+// explainYAML makes the line in a parser's error count from the top of the file, and puts
+// the errors that people meet most in their own terms.
+func explainYAML(err error, line int) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	number, rest, _ := strings.Cut(strings.TrimPrefix(message, "line "), ": ")
 	if n, err := strconv.Atoi(number); err == nil {
 		message = fmt.Sprintf("line %d: %s", line+n-1, rest)
 	}
-	if strings.HasSuffix(message, "cannot start any token") {
+	switch {
+	case errors.Is(err, ErrLimit), strings.HasSuffix(message, "excessive aliasing"), strings.HasSuffix(message, "contains itself"):
+		return errAliases()
+	case strings.Contains(message, "exceeded max depth"):
+		return errDepth()
+	case strings.HasPrefix(message, "invalid map key"):
+		message = "a key is not text; is this a template that has not been rendered?"
+	case strings.HasPrefix(message, "unsupported map key"):
+		message = "a key is null or too large a number; put it in quotes"
+	case strings.HasSuffix(message, "cannot start any token"):
 		message += ", such as a tab or a backquote"
 	}
 	return errors.New("invalid YAML: " + message)
-}
-
-type converter struct {
-	out    []byte
-	budget int
-}
-
-// enter follows an alias and pays for the node.
-func (c *converter) enter(n *yaml.Node, depth int) (*yaml.Node, error) {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
-	}
-	if depth > maxDepth {
-		return nil, errDepth()
-	}
-	if c.budget -= len(n.Value) + 2; c.budget < 0 {
-		return nil, errAliases()
-	}
-	return n, nil
-}
-
-func errAliases() error {
-	return fmt.Errorf("%w: aliases make a document more than %d times as long, or add more than %d MiB in all", ErrLimit, maxAliasGrowth, maxAliasBytes>>20)
-}
-
-func (c *converter) value(n *yaml.Node, depth int) error {
-	n, err := c.enter(n, depth)
-	if err != nil {
-		return err
-	}
-	if n.Kind == yaml.ScalarNode {
-		return c.scalar(n)
-	}
-	brackets, content := "[]", n.Content
-	if n.Kind == yaml.MappingNode {
-		brackets = "{}"
-		if content, err = c.pairs(n, depth); err != nil {
-			return err
-		}
-	}
-	c.out = append(c.out, brackets[0])
-	for i, child := range content {
-		isKey := n.Kind == yaml.MappingNode && i%2 == 0
-		if i > 0 && (isKey || n.Kind == yaml.SequenceNode) {
-			c.out = append(c.out, ',')
-		}
-		if isKey {
-			c.quote(child.Value)
-			c.out = append(c.out, ':')
-		} else if err := c.value(child, depth+1); err != nil {
-			return err
-		}
-	}
-	c.out = append(c.out, brackets[1])
-	return nil
-}
-
-// pairs returns a mapping's keys and values in turn, with merges ("<<") resolved.
-func (c *converter) pairs(n *yaml.Node, depth int) ([]*yaml.Node, error) {
-	pairs := make([]*yaml.Node, 0, len(n.Content))
-	var merges []*yaml.Node
-	for pair := range slices.Chunk(n.Content, 2) {
-		key, err := c.enter(pair[0], depth)
-		switch {
-		case err != nil:
-			return nil, err
-		case key.Kind != yaml.ScalarNode:
-			return nil, errors.New("invalid YAML: a key is not text; is this a template that has not been rendered?")
-		case key.Tag != "!!merge":
-			pairs = append(pairs, key, pair[1])
-		case pair[1].Kind == yaml.SequenceNode:
-			merges = append(merges, pair[1].Content...)
-		default:
-			merges = append(merges, pair[1])
-		}
-	}
-	if merges == nil {
-		return pairs, nil
-	}
-	taken := map[string]bool{}
-	for pair := range slices.Chunk(pairs, 2) {
-		taken[pair[0].Value] = true
-	}
-	for _, m := range merges {
-		m, err := c.enter(m, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		if m.Kind != yaml.MappingNode {
-			return nil, errors.New(`invalid YAML: "<<" needs a mapping`)
-		}
-		inherited, err := c.pairs(m, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		for pair := range slices.Chunk(inherited, 2) {
-			if !taken[pair[0].Value] {
-				pairs = append(pairs, pair...)
-			}
-		}
-		for pair := range slices.Chunk(inherited, 2) {
-			taken[pair[0].Value] = true
-		}
-	}
-	return pairs, nil
-}
-
-func (c *converter) scalar(n *yaml.Node) error {
-	var truth bool
-	switch tag := n.ShortTag(); {
-	case tag == "!!null":
-		c.out = append(c.out, "null"...)
-	case (tag == "!!bool" || n.Style == 0 && mayBeBoolean(n.Value)) && n.Decode(&truth) == nil:
-		c.out = strconv.AppendBool(c.out, truth)
-	case tag == "!!int" || tag == "!!float":
-		var number any // an int, uint64 or float64
-		if err := n.Decode(&number); err != nil {
-			return fmt.Errorf("invalid YAML: %w", err)
-		}
-		if text, err := json.Marshal(number); err == nil {
-			c.out = append(c.out, text...)
-		} else { // .inf or .nan, for the field's own decoder to refuse
-			c.quote(n.Value)
-		}
-	default:
-		c.quote(n.Value)
-	}
-	return nil
-}
-
-// mayBeBoolean picks out y, yes, n, no, on and off, which kubectl reads as booleans.
-func mayBeBoolean(s string) bool {
-	return len(s) > 0 && len(s) <= 3 && strings.ContainsAny(s[:1], "yYnNoO")
-}
-
-func (c *converter) quote(s string) {
-	text, _ := json.Marshal(s) // cannot fail for a string
-	c.out = append(c.out, text...)
 }

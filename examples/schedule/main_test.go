@@ -118,7 +118,7 @@ func TestFlags(t *testing.T) {
 		"no preemption":  {urgent, nil, map[string]string{"urgent": "CannotFit"}},
 		"preemption":     {urgent, []string{"-preempt"}, map[string]string{"urgent": "a1", "batch": "evicted"}},
 		"scheduler name": {pod("p", cpu("5")) + pod("q", "schedulerName: x, "+cpu("5")), []string{"-scheduler-name", "x"}, map[string]string{"q": "b1"}},
-		"no expansion":   {"", []string{"-expand=false", chart}, map[string]string{}},
+		"no expansion":   {"{}", []string{"-expand=false", chart}, map[string]string{}},
 		"timeout":        {pod("p", cpu("1")), []string{"-timeout", "1ns"}, map[string]string{"p": "OutOfTime"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -155,7 +155,9 @@ func TestExitCodes(t *testing.T) {
 		contains(t, stderr, want)
 		check(t, "output", "", out)
 	}
-	_, stderr := command(t, 0, "", chart)
+	_, stderr := command(t, exitBadInput, "", cluster, "-")
+	contains(t, stderr, "stdin is empty")
+	_, stderr = command(t, 0, "", chart)
 	contains(t, stderr, "warning: the input has no nodes")
 	_, stderr = command(t, 0, "", "-h")
 	contains(t, stderr, "usage: schedule")

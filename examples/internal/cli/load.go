@@ -24,6 +24,7 @@ func Load(args []string, stdin io.Reader, stderr io.Writer, opts manifest.Option
 			sources[i] = manifest.Path(arg)
 		}
 	}
+	opts.RequireInput = true
 	status := statusLine{w: stderr}
 	if f, ok := stderr.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
 		opts.Progress = status.show
