@@ -64,6 +64,11 @@ func (s *Scheduler) Delete(obj metav1.Object) error { return s.engine.Delete(obj
 // not that of pods.
 func (s *Scheduler) Fork() *Scheduler { return &Scheduler{s.engine.Fork()} }
 
+// Snapshot returns what the scheduler believes, assumptions included: an assumed pod has its
+// node, an assumed victim is terminating, and volumes, claims and budgets are as those steps
+// leave them. The objects are shared, and must not be modified.
+func (s *Scheduler) Snapshot() *Snapshot { return (*Snapshot)(s.engine.Snapshot()) }
+
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Scheduler.Assume].
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
 	plan, err := s.engine.Plan(ctx)
@@ -78,13 +83,14 @@ func (s *Scheduler) Fits(pod *v1.Pod) ([]string, error) { return s.engine.Fits(p
 // ErrStale means that events since a plan was made have invalidated it. Plan again.
 var ErrStale = engine.ErrStale
 
-// Assume counts a plan as carried out: its evicted pods as gone, and its placed pods as
-// bound. A placement stays assumed until an event shows the pod bound or gone, or until
-// [Scheduler.Forget]. An event for an evicted pod brings that pod back.
+// Assume counts a plan as being carried out: its placed pods as bound, their claims as
+// settled, and its victims as terminating and charged to their disruption budgets. Each of
+// these holds until an event for that very object confirms it, or until it is forgotten. A
+// victim keeps its room until it is deleted.
 //
-// It first checks every placement, and every gang's minimum, against the cluster as it
-// is now. If one no longer holds, it changes nothing and returns an error that matches
-// [ErrStale].
+// It first checks every eviction, every placement and every gang's minimum against the
+// cluster as it is now. If one no longer holds, it changes nothing and returns an error that
+// matches [ErrStale]. A plan with no event since is never stale.
 func (s *Scheduler) Assume(plan *Plan) error {
 	if plan == nil {
 		return errors.New("the plan is nil")
@@ -93,5 +99,10 @@ func (s *Scheduler) Assume(plan *Plan) error {
 }
 
 // Forget takes back an assumed placement, after a failed bind, so that the pod is
-// pending again. It does nothing to any other pod.
+// pending again and its claims are unsettled. It does nothing to any other pod.
 func (s *Scheduler) Forget(ref PodRef) { s.engine.Forget(model.Ref(ref)) }
+
+// ForgetEviction takes back an assumed eviction that was refused or never asked for, so that
+// the pod counts as running again and its disruption budget is refunded. Forget the
+// placements that waited for it, too.
+func (s *Scheduler) ForgetEviction(ref PodRef) { s.engine.ForgetEviction(model.Ref(ref)) }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
@@ -72,6 +73,16 @@ func (m mirror) snapshot() *flowsched.Snapshot {
 	return must(flowsched.NewSnapshot(objects...))
 }
 
+// disrupting returns the budget with the victims among its disrupted pods.
+func disrupting(b *policyv1.PodDisruptionBudget, evictions []flowsched.Eviction) *policyv1.PodDisruptionBudget {
+	b = b.DeepCopy()
+	b.Status.DisruptedPods = map[string]metav1.Time{}
+	for _, e := range evictions {
+		b.Status.DisruptedPods[e.Name] = metav1.Time{}
+	}
+	return b
+}
+
 func podIdentity(ref flowsched.PodRef) string { return "*v1.Pod " + ref.String() }
 
 func TestEventsMatchAFreshLoad(t *testing.T) {
@@ -104,7 +115,13 @@ func TestEventsMatchAFreshLoad(t *testing.T) {
 			"assume": func(t *rapid.T) {
 				plan := must(m.Plan(t.Context()))
 				ok(t, m.Assume(plan))
+				if len(plan.Evictions) > 0 { // which ends the charges to them
+					for _, b := range m.snapshot().PodDisruptionBudgets {
+						m.upsert(t, disrupting(b, plan.Evictions))
+					}
+				}
 				for _, e := range plan.Evictions {
+					ok(t, m.Delete(m.objects[podIdentity(e.PodRef)]))
 					delete(m.objects, podIdentity(e.PodRef))
 					delete(m.assumed, podIdentity(e.PodRef))
 				}
@@ -133,6 +150,24 @@ func TestEventsMatchAFreshLoad(t *testing.T) {
 		})
 		for _, each := range append(others, m) {
 			check(each)
+		}
+	})
+}
+
+func TestAFreshPlanIsNeverStale(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		snapshot := drawCluster(t, testkit.All)
+		late := snapshot.Pods[len(snapshot.Pods)/2:]
+		snapshot.Pods = snapshot.Pods[:len(snapshot.Pods)/2]
+		s := loaded(snapshot, drawConfig(t))
+		for pods := range slices.Chunk(late, 4) {
+			for _, p := range pods {
+				ok(t, s.Upsert(p))
+			}
+			plan := must(s.Plan(t.Context()))
+			ok(t, flowsched.CheckPromises(s.Snapshot(), plan))
+			s = s.Fork() // which has to check the plan, as it did not make it
+			ok(t, s.Assume(plan))
 		}
 	})
 }

@@ -40,7 +40,7 @@ type Violation struct {
 	Node string `json:"node,omitempty"`
 	// Rule is the text of a [Cause], or of the [Reason] for which the pod had to stay
 	// pending, or one of UnknownPod, UnknownNode, ListedTwice, GangMinimum,
-	// GangEviction and DisruptionBudget.
+	// GangEviction, DisruptionBudget and MirrorPod.
 	Rule string `json:"rule"`
 	// Message is for people, and its wording may change between releases.
 	Message string `json:"message"`

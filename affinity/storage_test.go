@@ -26,7 +26,7 @@ shop/p: {spec: {volumeName: p}, status: {phase: Bound}}
 shop/zones: {spec: {volumeName: zones}, metadata: {annotations: {pv.kubernetes.io/bind-completed: "yes"}}}
 shop/named: {spec: {volumeName: named}, status: {phase: Bound}}
 shop/one: {metadata: {name: one}, spec: {volumeName: plain}, status: {phase: Bound}}
-shop/two: {metadata: {name: two}, spec: {volumeName: plain}, status: {phase: Bound}}
+shop/two: {metadata: {name: two, labels: {fluid.io/dataset: two}}, spec: {volumeName: plain}, status: {phase: Bound}}
 shop/managed: {metadata: {name: managed, labels: {fluid.io/managed-by: one}}, spec: {volumeName: plain}, status: {phase: Bound}}
 shop/late: {metadata: {name: late}, spec: {storageClassName: late}}
 shop/early: {spec: {storageClassName: early}}
@@ -87,7 +87,7 @@ func TestLocalityRequired(t *testing.T) {
 		"ephemeral volume":         {mounting(podWith(""), "+own"), "ad"},
 		"required dataset":         {requiring(mounting(podWith(""), "two"), "two"), "b"},
 		"managing dataset":         {requiring(mounting(podWith(""), "managed"), "managed"), "a"},
-		"two datasets need both":   {requiring(mounting(podWith(""), "one", "two"), "one", "two"), ""},
+		"two datasets need both":   {requiring(mounting(podWith(""), "managed", "two"), "managed", "two"), ""},
 		"dataset and zone":         {requiring(mounting(podWith("nodeSelector: {topology.kubernetes.io/zone: z1}"), "two"), "two"), "b"},
 		"unmounted dataset is not": {requiring(mounting(podWith(""), "one"), "two"), "abcd"},
 	} {

@@ -9,18 +9,16 @@ import (
 
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cow"
+	"github.com/flowsched/flowsched/internal/match"
 	"github.com/flowsched/flowsched/labels"
 )
 
 // maxIndexedKeys bounds the label keys kept indexed for selectors that are long gone.
 const maxIndexedKeys = 4096
 
-// Label is one key and value. As an anchor, the zero Label stands for every pod.
-type Label struct{ Key, Value string }
-
 type spacedLabel struct {
 	namespace string
-	Label
+	match.Label
 }
 
 type portKey struct {
@@ -38,36 +36,25 @@ type boundIndex struct {
 	byPort   cow.Multimap[portKey, *Pod]
 	byClass  cow.Multimap[affinity.TaskClass, *Pod] // but Sheep
 	terms    cow.Map[string, *Term]
-	anchored cow.Multimap[Label, *Term]
+	anchored cow.Multimap[match.Label, *Term]
 	reading  cow.Multimap[string, *Term] // by label key
+	// namespaceTerms counts the terms that read the labels of namespaces.
+	namespaceTerms int
 }
 
 func (x *boundIndex) fork() boundIndex {
 	return boundIndex{
 		x.indexed, x.byLabel.Fork(), x.bySpace.Fork(), x.byTerm.Fork(), x.byPort.Fork(),
-		x.byClass.Fork(), x.terms.Fork(), x.anchored.Fork(), x.reading.Fork(),
+		x.byClass.Fork(), x.terms.Fork(), x.anchored.Fork(), x.reading.Fork(), x.namespaceTerms,
 	}
 }
 
 // Anchors returns labels of which any pod that s picks has exactly one.
-func Anchors(s *affinity.PodSelector) (anchors []Label) {
+func Anchors(s *affinity.PodSelector) []match.Label {
 	if s.None {
 		return nil
 	}
-	i := slices.IndexFunc(s.Labels, isIn)
-	if i < 0 {
-		return []Label{{}}
-	}
-	return labelsOf(&s.Labels[i])
-}
-
-func isIn(r labels.Requirement) bool { return r.Operator == labels.In && r.Key != "" }
-
-func labelsOf(r *labels.Requirement) (all []Label) {
-	for _, value := range slices.Compact(slices.Sorted(slices.Values(r.Values))) {
-		all = append(all, Label{r.Key, value})
-	}
-	return all
+	return match.Anchors(s.Labels)
 }
 
 func (x *boundIndex) add(pod *Pod) {
@@ -99,7 +86,7 @@ func file[K, M comparable](m *cow.Multimap[K, M], key K, member M, present bool)
 }
 
 // fileLabels files a pod under the labels that some keys gave.
-func (x *boundIndex) fileLabels(pod *Pod, keys *KeySet, found []Label, present bool) {
+func (x *boundIndex) fileLabels(pod *Pod, keys *KeySet, found []match.Label, present bool) {
 	if keys.has[""] {
 		file(&x.bySpace, pod.Namespace, pod, present)
 	}
@@ -129,18 +116,18 @@ func (k *KeySet) Len() int { return len(k.list) }
 
 // Project appends to found the labels of set that have one of the keys, in no
 // particular order. Its cost is that of the smaller of the two.
-func (k *KeySet) Project(found []Label, set map[string]string) []Label {
+func (k *KeySet) Project(found []match.Label, set map[string]string) []match.Label {
 	if len(k.list) <= 2 || len(k.list) < len(set) {
 		for _, key := range k.list {
 			if value, ok := set[key]; ok {
-				found = append(found, Label{key, value})
+				found = append(found, match.Label{Key: key, Value: value})
 			}
 		}
 		return found
 	}
 	for key, value := range set {
 		if k.has[key] {
-			found = append(found, Label{key, value})
+			found = append(found, match.Label{Key: key, Value: value})
 		}
 	}
 	return found
@@ -160,6 +147,11 @@ func (x *boundIndex) fileShape(pod *Pod, present bool) {
 
 func (x *boundIndex) fileTerm(t *Term, present bool) {
 	store(&x.terms, t.Key, t, present)
+	if t.ReadsNamespaceLabels() && present {
+		x.namespaceTerms++
+	} else if t.ReadsNamespaceLabels() {
+		x.namespaceTerms--
+	}
 	for _, anchor := range Anchors(&t.Pods) {
 		file(&x.anchored, anchor, t, present)
 	}
@@ -189,10 +181,10 @@ func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelecto
 		missing = x.unindexed(selectors)
 	}
 	pods := bound()
-	found := make([][]Label, len(pods))
+	found := make([][]match.Label, len(pods))
 	err := produce(ctx, len(pods), func() func(from, to int) {
 		return func(from, to int) {
-			batch := make([]Label, 0, to-from)
+			batch := make([]match.Label, 0, to-from)
 			for i := from; i < to; i++ {
 				start := len(batch)
 				batch = missing.Project(batch, pods[i].Object.Labels)
@@ -224,11 +216,11 @@ func (x *boundIndex) unindexed(selectors []*affinity.PodSelector) *KeySet {
 		}
 	}
 	for _, selector := range selectors {
-		if selector.NamespaceLabels != nil || !slices.ContainsFunc(selector.Labels, isIn) {
+		if selector.NamespaceLabels != nil || !slices.ContainsFunc(selector.Labels, match.IsIn) {
 			need("")
 		}
 		for _, r := range selector.Labels {
-			if isIn(r) {
+			if match.IsIn(r) {
 				need(r.Key)
 			}
 		}
@@ -246,7 +238,7 @@ func (s *State) Matching(selector *affinity.PodSelector) iter.Seq[*Pod] {
 		if selector.None {
 			return
 		}
-		exact := len(selector.Labels) == 1 && isIn(selector.Labels[0])
+		exact := len(selector.Labels) == 1 && match.IsIn(selector.Labels[0])
 		for _, namespace := range s.namespacesOf(selector) {
 			for _, set := range s.bound.candidates(namespace, selector.Labels) {
 				for pod := range set {
@@ -277,12 +269,12 @@ func (s *State) namespacesOf(selector *affinity.PodSelector) []string {
 func (x *boundIndex) candidates(namespace string, selector labels.Selector) (best []map[*Pod]struct{}) {
 	fewest := -1
 	for i := range selector {
-		if !isIn(selector[i]) {
+		if !match.IsIn(selector[i]) {
 			continue
 		}
 		var sets []map[*Pod]struct{}
 		size := 0
-		for _, label := range labelsOf(&selector[i]) {
+		for _, label := range match.LabelsOf(&selector[i]) {
 			set := x.byLabel.Members(spacedLabel{namespace, label})
 			sets, size = append(sets, set), size+len(set)
 		}
@@ -300,7 +292,9 @@ func (x *boundIndex) candidates(namespace string, selector labels.Selector) (bes
 func (s *State) TermKeys() iter.Seq[string] { return s.bound.reading.Keys() }
 
 // TermsAt returns the terms of bound pods that have the anchor.
-func (s *State) TermsAt(anchor Label) map[*Term]struct{} { return s.bound.anchored.Members(anchor) }
+func (s *State) TermsAt(anchor match.Label) map[*Term]struct{} {
+	return s.bound.anchored.Members(anchor)
+}
 
 // Owners returns the bound pods that have the term.
 func (s *State) Owners(t *Term) map[*Pod]struct{} { return s.bound.byTerm.Members(t.Key) }
@@ -314,3 +308,9 @@ func (s *State) OnPort(port affinity.Port) map[*Pod]struct{} {
 func (s *State) OfClass(class affinity.TaskClass) map[*Pod]struct{} {
 	return s.bound.byClass.Members(class)
 }
+
+// HasNamespaceTerms reports whether a term of any bound pod reads the labels of namespaces.
+func (s *State) HasNamespaceTerms() bool { return s.bound.namespaceTerms > 0 }
+
+// NamespacesInUse yields the namespaces of the bound pods, once a selector of namespaces is indexed.
+func (s *State) NamespacesInUse() iter.Seq[string] { return s.bound.bySpace.Keys() }

@@ -45,12 +45,6 @@ type Pod struct {
 	assumed *assumption
 }
 
-// assumption is what it takes to take back, or renew, an assumed placement.
-type assumption struct {
-	unbound  *v1.Pod
-	bindings []volume.Binding
-}
-
 // PhaseOf classifies a pod for the scheduler of that name.
 func PhaseOf(pod *v1.Pod, schedulerName string) Phase {
 	switch {
@@ -116,40 +110,29 @@ func (p *Pod) Is(uid types.UID) bool { return model.SameUID(p.UID, uid) }
 
 func (s *State) upsertPod(obj *v1.Pod) (replaced bool) {
 	old := s.Pod(model.KeyOf(obj))
-	if old != nil && old.assumed != nil && old.Is(obj.UID) && PhaseOf(obj, s.schedulerName) == Pending {
-		s.assume(old, obj, old.Object.Spec.NodeName, old.assumed.bindings) // the bind is still on its way
-	} else {
-		s.replace(old, s.read(obj, &s.shapes))
+	if old != nil && !old.Is(obj.UID) {
+		s.deletePod(old.Object)
+		old, replaced = nil, true
 	}
-	return old != nil
+	a := assumption{}
+	if old != nil {
+		a, replaced = old.assumption(), true
+	}
+	if obj.DeletionTimestamp != nil || PhaseOf(obj, s.schedulerName) == Finished {
+		s.budgets.Leaving(model.KeyOf(obj))
+	}
+	a.seen = obj
+	s.believe(old, a)
+	return replaced
 }
 
 func (s *State) deletePod(obj *v1.Pod) {
 	if old := s.Pod(model.KeyOf(obj)); old != nil && old.Is(obj.UID) {
+		s.withdrawWrites(old)
+		s.budgets.Leaving(old.Key)
 		s.remove(old)
 		s.pods.Delete(old.id)
 		s.shapes.trim(s.pods.Len())
-	}
-}
-
-// Assume counts a pending pod as bound to node, until an event shows it bound or
-// gone, or until Forget.
-func (s *State) Assume(pod *Pod, node string, bindings []volume.Binding) {
-	s.assume(pod, pod.Object, node, bindings)
-}
-
-func (s *State) assume(old *Pod, unbound *v1.Pod, node string, bindings []volume.Binding) {
-	bound := *unbound
-	bound.Spec.NodeName = node
-	pod := s.read(&bound, &s.shapes)
-	pod.assumed = &assumption{unbound, bindings}
-	s.replace(old, pod)
-}
-
-// Forget makes an assumed pod pending again. Any other pod stays as it is.
-func (s *State) Forget(pod *Pod) {
-	if pod.assumed != nil {
-		s.replace(pod, s.read(pod.assumed.unbound, &s.shapes))
 	}
 }
 
@@ -177,11 +160,7 @@ func (s *State) add(pod *Pod) {
 		s.occupy(pod)
 		s.bound.add(pod)
 		if pod.UsesVolumes {
-			var bindings []volume.Binding
-			if pod.assumed != nil {
-				bindings = pod.assumed.bindings
-			}
-			s.Volumes.AddPod(pod.Object, bindings)
+			s.Volumes.AddPod(pod.Object)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // Shape is a translated pod spec, shared by the pods that have it. For bound pods
@@ -21,6 +22,8 @@ type Shape struct {
 	Terms []*Term
 	// NodeKey is equal for shapes with the same node-level rules.
 	NodeKey string
+	// DefaultSpread is set if the pod did not state its spread constraints itself.
+	DefaultSpread bool
 }
 
 // Term is a pod term as the pods that it selects feel it: a ban or a weight.
@@ -30,6 +33,12 @@ type Term struct {
 	Selector string // equal for terms that pick the same pods
 	Kind     TermKind
 	Weight   int32 // negative repels
+}
+
+// ReadsNamespaceLabels reports whether the term picks namespaces by more than their names.
+func (t *Term) ReadsNamespaceLabels() bool {
+	byLabel := func(r labels.Requirement) bool { return r.Key != v1.LabelMetadataName }
+	return t.Pods.NamespaceLabels != nil && slices.ContainsFunc(*t.Pods.NamespaceLabels, byLabel)
 }
 
 // TermKind says which list of the pod a term is from.

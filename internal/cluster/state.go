@@ -19,6 +19,8 @@ import (
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cow"
+	"github.com/flowsched/flowsched/internal/disruption"
+	"github.com/flowsched/flowsched/internal/match"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/volume"
 )
@@ -73,6 +75,9 @@ type State struct {
 
 	// Objects holds all but the pods and nodes.
 	Objects    model.Store
+	expected   cow.Map[objectKey, *expectation]
+	budgets    *disruption.Budgets
+	services   match.Index[*v1.Service]
 	namespaces cow.Map[string, map[string]string]
 	groups     cow.Map[groupKey, *gang.Group]
 }
@@ -80,7 +85,7 @@ type State struct {
 // New returns an empty cluster. Only the unbound pods that name the scheduler count
 // as pending; with an empty name they all do.
 func New(schedulerName string) *State {
-	return &State{schedulerName: schedulerName, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}}
+	return &State{schedulerName: schedulerName, budgets: &disruption.Budgets{}, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}}
 }
 
 // Fork returns an independent copy.
@@ -102,6 +107,9 @@ func (s *State) Fork() *State {
 		namespaces:    s.namespaces.Fork(),
 		groups:        s.groups.Fork(),
 		Objects:       s.Objects.Fork(),
+		expected:      s.expected.Fork(),
+		budgets:       s.budgets.Fork(),
+		services:      s.services.Fork(),
 	}
 	for i := range f.hosts {
 		f.hosts[i].pods = slices.Clip(f.hosts[i].pods) // only s may append in place
@@ -129,6 +137,7 @@ func (s *State) upsert(obj metav1.Object) (replaced bool) {
 	case *v1.Node:
 		return s.upsertNode(o)
 	}
+	obj = s.withWrites(obj)
 	old := s.Objects.Put(model.ListOf(obj), obj)
 	if old != nil {
 		s.index(old, false)
@@ -146,6 +155,7 @@ func (s *State) Delete(obj metav1.Object) {
 		s.deleteNode(o)
 	default:
 		if old := s.Objects.Remove(model.ListOf(obj), obj); old != nil {
+			s.expected.Delete(keyOf(old))
 			s.index(old, false)
 		}
 	}
@@ -161,6 +171,14 @@ func (s *State) index(obj metav1.Object, present bool) {
 		store(&s.namespaces, o.Name, set, present)
 	case *gang.Group:
 		store(&s.groups, groupKey{o.Key(), o.FromJob()}, o, present)
+	case *v1.Service:
+		s.indexService(o, present)
+	case *policyv1.PodDisruptionBudget:
+		if present {
+			s.budgets.Add(o)
+		} else {
+			s.budgets.Remove(o)
+		}
 	default:
 		if present {
 			s.Volumes.Upsert(obj)
@@ -186,10 +204,8 @@ func (s *State) NamespaceLabels(name string) map[string]string {
 	return map[string]string{v1.LabelMetadataName: name}
 }
 
-// Budgets returns the disruption budgets, in no particular order.
-func (s *State) Budgets() []*policyv1.PodDisruptionBudget {
-	return slices.Collect(model.All[*policyv1.PodDisruptionBudget](&s.Objects))
-}
+// KnowsNamespace reports whether there is a Namespace object of that name.
+func (s *State) KnowsNamespace(name string) bool { return s.namespaces.Get(name) != nil }
 
 // GangKeys yields the gangs that have pods, in no particular order.
 func (s *State) GangKeys() iter.Seq[gang.Key] { return s.members.Keys() }

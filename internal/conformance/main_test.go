@@ -9,6 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -17,6 +19,7 @@ import (
 	"github.com/flowsched/flowsched/internal/conformance"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/testkit"
+	"github.com/flowsched/flowsched/internal/volume/claim"
 )
 
 func TestMain(m *testing.M) {
@@ -43,12 +46,33 @@ func check(t *testing.T, property func(*rapid.T, *testCase)) {
 	clusters := testkit.Cluster(testkit.All &^ testkit.Bandwidth)
 	rapid.Check(t, func(t *rapid.T) {
 		c := &testCase{upstream: upstream, snapshot: testkit.Draw(t, clusters)}
+		withoutDifferences(c.snapshot)
 		if c.stored, err = conformance.Admit(c.snapshot); err != nil {
 			t.Fatal(err)
 		}
 		c.original, c.admitted = byUID(c.snapshot.Pods), byUID(c.stored.Pods)
 		property(t, c)
 	})
+}
+
+// withoutDifferences takes out of a cluster two things that we are stricter about on purpose, in
+// ways that change nothing for kube-scheduler: a Namespace that is missing, which it never
+// sees, and a storage capacity that claims could use up, which it reads as a largest size.
+func withoutDifferences(s *model.Snapshot) {
+	for _, pod := range s.Pods {
+		name := model.KeyOf(pod).Namespace
+		if !slices.ContainsFunc(s.Namespaces, func(ns *v1.Namespace) bool { return ns.Name == name }) {
+			s.Namespaces = append(s.Namespaces, &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		}
+	}
+	for _, c := range s.CSIStorageCapacities {
+		if c.Capacity != nil && c.Capacity.CmpInt64(100<<30) < 0 {
+			if c.MaximumVolumeSize == nil {
+				c.MaximumVolumeSize = c.Capacity
+			}
+			c.Capacity = nil
+		}
+	}
 }
 
 func byUID(pods []*v1.Pod) map[types.UID]*v1.Pod {
@@ -59,11 +83,40 @@ func byUID(pods []*v1.Pod) map[types.UID]*v1.Pod {
 	return m
 }
 
-// load gives kube-scheduler the cluster without the evicted pods.
+// load gives kube-scheduler the cluster without the evicted pods, and without the attachments
+// of their volumes, which the controllers would remove.
 func (c *testCase) load(evicted []types.UID) error {
 	s := *c.stored
 	s.Pods = slices.DeleteFunc(slices.Clone(s.Pods), func(pod *v1.Pod) bool { return slices.Contains(evicted, pod.UID) })
+	s.VolumeAttachments = slices.DeleteFunc(slices.Clone(s.VolumeAttachments), func(a *storagev1.VolumeAttachment) bool {
+		return slices.ContainsFunc(evicted, func(uid types.UID) bool {
+			pod := c.admitted[uid]
+			return pod.Spec.NodeName == a.Spec.NodeName && slices.Contains(c.handlesOf(pod), c.handle(*a.Spec.Source.PersistentVolumeName))
+		})
+	})
 	return c.upstream.Load(&s)
+}
+
+// handle returns the CSI handle of a persistent volume, or else its name.
+func (c *testCase) handle(volume string) string {
+	for _, pv := range c.stored.PersistentVolumes {
+		if pv.Name == volume && pv.Spec.CSI != nil {
+			return pv.Spec.CSI.VolumeHandle
+		}
+	}
+	return volume
+}
+
+func (c *testCase) handlesOf(pod *v1.Pod) (handles []string) {
+	for i := range pod.Spec.Volumes {
+		name, _ := claim.Name(pod, &pod.Spec.Volumes[i])
+		for _, each := range c.stored.PersistentVolumeClaims {
+			if each.Namespace == pod.Namespace && each.Name == name {
+				handles = append(handles, c.handle(each.Spec.VolumeName))
+			}
+		}
+	}
+	return handles
 }
 
 // diffFeasible compares our nodes for the pod with kube-scheduler's. We may leave out

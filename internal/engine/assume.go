@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,52 +11,73 @@ import (
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/preempt"
 	"github.com/flowsched/flowsched/internal/problem"
-	"github.com/flowsched/flowsched/internal/volume"
 )
 
 // ErrStale means that events since a plan was made have invalidated it. Plan again.
 var ErrStale = errors.New("the plan is stale")
 
-// Assume counts a plan as carried out: its evicted pods as gone, and its placed pods as
-// bound. A placement stays assumed until an event shows the pod bound or gone, or until
-// [Engine.Forget]. An event for an evicted pod brings that pod back.
-//
-// It first checks every placement, and every gang's minimum, against the cluster as it
-// is now. If one no longer holds, it changes nothing and returns an error that matches
-// [ErrStale].
+// Assume counts a plan as carried out, unless it no longer holds.
 func (e *Engine) Assume(plan *Plan) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	state := e.state
-	if len(plan.Evictions) > 0 {
-		state = state.Fork()
+	victims, err := e.victimsOf(plan)
+	if err != nil {
+		return err
 	}
+	if err := e.recheck(plan.Placements, victims); err != nil {
+		return err
+	}
+	for _, pod := range victims {
+		e.state.AssumeEviction(pod)
+	}
+	for _, placement := range plan.Placements {
+		pod, writes := find(e.state, placement.Ref), make([]model.Write, len(placement.Claims))
+		for i, binding := range placement.Claims {
+			writes[i] = binding.Write(pod.Namespace, placement.Node)
+		}
+		e.state.Assume(pod, placement.Node, writes)
+	}
+	return nil
+}
+
+// victimsOf returns the plan's victims that have not gone yet.
+func (e *Engine) victimsOf(plan *Plan) (victims []*cluster.Pod, err error) {
+	seen := map[*cluster.Pod]bool{}
 	for _, eviction := range plan.Evictions {
-		if pod := find(state, eviction.Ref); pod != nil {
-			state.Delete(pod.Object)
+		pod := find(e.state, eviction.Ref)
+		switch {
+		case pod == nil || pod.Phase == cluster.Finished || seen[pod]:
+		case pod.Phase != cluster.Bound || cmp.Or(eviction.Node, pod.Object.Spec.NodeName) != pod.Object.Spec.NodeName:
+			return nil, fmt.Errorf("pod %v is not on node %q to be evicted: %w", pod.Key, eviction.Node, ErrStale)
+		default:
+			seen[pod], victims = true, append(victims, pod)
 		}
 	}
-	pods := make(map[model.Key]*cluster.Pod, len(plan.Placements))
-	for _, placement := range plan.Placements {
-		pod := find(state, placement.Ref)
+	return victims, nil
+}
+
+// recheck makes the evictions, and then binds the placements in order, on a ledger.
+func (e *Engine) recheck(placements []Placement, victims []*cluster.Pod) error {
+	pods := make(map[model.Key]*cluster.Pod, len(placements))
+	for _, placement := range placements {
+		pod := find(e.state, placement.Ref)
 		if pod == nil || pod.Phase != cluster.Pending || pods[pod.Key] != nil {
 			return stale(placement, "the pod is no longer pending")
 		}
 		pods[pod.Key] = pod
 	}
 	options := e.singly()
-	options.NoGangs = false
-	p, _ := problem.Compile(context.Background(), state, withNominees(state, pods), options)
-	bindings, err := recheck(p, plan.Placements)
-	if err != nil {
-		return err
+	options.NoGangs, options.Evictions, options.IgnoreBudgets = false, len(victims) > 0, e.config.IgnoreBudgets
+	p, _ := problem.Compile(context.Background(), e.state, withNominees(e.state, pods), options)
+	l := ledger.New(p)
+	if len(victims) > 0 {
+		if err := preempt.Recheck(l, victims); err != nil {
+			return fmt.Errorf("%w: %w", err, ErrStale)
+		}
 	}
-	for i, placement := range plan.Placements {
-		state.Assume(find(state, placement.Ref), placement.Node, bindings[i])
-	}
-	e.state = state
-	return nil
+	return bind(l, placements)
 }
 
 // Forget takes back an assumed placement, after a failed bind, so that the pod is
@@ -65,6 +87,15 @@ func (e *Engine) Forget(ref model.Ref) {
 	defer e.mu.Unlock()
 	if pod := find(e.state, ref); pod != nil {
 		e.state.Forget(pod)
+	}
+}
+
+// ForgetEviction takes back an assumed eviction that did not happen.
+func (e *Engine) ForgetEviction(ref model.Ref) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if pod := find(e.state, ref); pod != nil {
+		e.state.ForgetEviction(pod)
 	}
 }
 
@@ -79,28 +110,29 @@ func stale(placement Placement, why string) error {
 	return fmt.Errorf("pod %v on node %q: %s: %w", placement.Ref, placement.Node, why, ErrStale)
 }
 
-// recheck binds the placements in order on a ledger, and returns how each one's claims
-// are settled.
-func recheck(p *problem.Problem, placements []Placement) ([][]volume.Binding, error) {
-	l, pods := ledger.New(p), make(map[model.Key]*problem.Pod, len(p.Pods))
+// bind places the pods in order, and checks that their claims are settled as planned and that
+// their gangs reach their minimums.
+func bind(l *ledger.Ledger, placements []Placement) error {
+	p := l.Problem
+	pods := make(map[model.Key]*problem.Pod, len(p.Pods))
 	for i := range p.Pods {
 		pods[p.Pods[i].Key] = &p.Pods[i]
 	}
-	bindings, members := make([][]volume.Binding, len(placements)), map[*problem.Gang][]gang.Member{}
-	for i, placement := range placements {
+	members := map[*problem.Gang][]gang.Member{}
+	for _, placement := range placements {
 		pod, node := pods[placement.Key()], p.Find(placement.Node)
 		switch {
 		case pod.Hold != nil:
-			return nil, stale(placement, pod.Hold.Message)
+			return stale(placement, pod.Hold.Message)
 		case node < 0:
-			return nil, stale(placement, "the node is gone")
+			return stale(placement, "the node is gone")
 		case !l.Fits(pod.Class, node):
-			return nil, stale(placement, "the pod no longer fits")
+			return stale(placement, "the pod no longer fits")
 		}
 		rank := l.Next(pod.Class)
 		l.Place(pod.Class, node, ledger.Greedy)
-		if bindings[i] = slices.Concat(l.Bindings(rank), p.Provisions(pod.Pod)); !slices.Equal(bindings[i], placement.Claims) {
-			return nil, stale(placement, "its claims would be bound otherwise")
+		if !slices.Equal(claimsOf(l, rank, pod.Pod), placement.Claims) {
+			return stale(placement, "its claims would be bound otherwise")
 		}
 		if g := pod.Class.Gang; g != nil {
 			members[g] = append(members[g], gang.Member{Pod: pod.Object, Task: gang.TaskOf(pod.Object)})
@@ -108,8 +140,8 @@ func recheck(p *problem.Problem, placements []Placement) ([][]volume.Binding, er
 	}
 	for _, g := range p.Gangs {
 		if len(members[g]) > 0 && !g.Admits(members[g]) {
-			return nil, fmt.Errorf("%v would be left below its minimum of %d: %w", g.Key, g.Minimum, ErrStale)
+			return fmt.Errorf("%v would be left below its minimum of %d: %w", g.Key, g.Minimum, ErrStale)
 		}
 	}
-	return bindings, nil
+	return nil
 }

@@ -114,12 +114,19 @@ func (e *Engine) Fork() *Engine {
 	return &Engine{config: e.config, state: e.state.Fork()}
 }
 
+// Snapshot returns the objects as they are believed to be.
+func (e *Engine) Snapshot() *model.Snapshot {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.state.Snapshot()
+}
+
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Engine.Assume].
 func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 	hooks, scratch := e.config.Hooks, cmp.Or(e.scratch.Swap(nil), &problem.Scratch{})
 	defer e.scratch.Store(scratch)
 	p, err := e.compile(ctx, (*cluster.State).Pending, problem.Options{
-		Key: hooks.Key, Filter: hooks.Filter, Cost: hooks.Cost, Evictions: e.config.Preempt, Scratch: scratch,
+		Key: hooks.Key, Filter: hooks.Filter, Cost: hooks.Cost, Evictions: e.config.Preempt, IgnoreBudgets: e.config.IgnoreBudgets, Scratch: scratch,
 	})
 	if err != nil {
 		pods := make([]*cluster.Pod, len(p.Pods))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/explain"
@@ -11,6 +12,7 @@ import (
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/solve"
+	"github.com/flowsched/flowsched/internal/volume"
 )
 
 // report writes an outcome out as a plan. It replays the placements in order
@@ -33,12 +35,19 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 	}
 	for i, rank := range order {
 		seat := o.Seat(rank)
-		plan.Placements[i] = Placement{o.Pods[rank].Ref(), o.Nodes[seat.Node].Name, slices.Concat(o.Bindings(rank), o.Provisions(o.Pods[rank].Pod))}
+		plan.Placements[i] = Placement{o.Pods[rank].Ref(), o.Nodes[seat.Node].Name, claimsOf(o.Ledger, rank, o.Pods[rank].Pod)}
 		*placedBy[seat.Stage]++
 	}
 	var err error
 	plan.Pending, err = pending(ctx, o, len(o.Pods)-len(order))
 	return plan, err
+}
+
+// claimsOf returns how the claims of a pod that has a seat are settled, by name.
+func claimsOf(l *ledger.Ledger, seat int32, pod *cluster.Pod) []volume.Binding {
+	claims := slices.Concat(l.Bindings(seat), l.Provisions(pod))
+	slices.SortFunc(claims, func(a, b volume.Binding) int { return strings.Compare(a.Claim, b.Claim) })
+	return slices.Compact(claims)
 }
 
 // unstarted is the plan of a call that ended before anything was placed.

@@ -60,7 +60,7 @@ func Class(l *ledger.Ledger, c *problem.Class, within labels.Bitset) *Explanatio
 		}
 		separator = ", "
 	}
-	e.Message = string(append(append(message, '.'), awaited(l, c)...))
+	e.Message = string(append(append(message, '.'), awaited(l, c)+e.taintedDomain(l, c)...))
 	return e
 }
 
@@ -236,6 +236,34 @@ func awaited(l *ledger.Ledger, c *problem.Class) string {
 			return fmt.Sprintf(" No running pod matches its required pod affinity; %v does, but is pending too.", l.Pods[l.Next(adders[j])].Key)
 		}
 		return " No running pod matches its required pod affinity."
+	}
+	return ""
+}
+
+// taintedDomain adds a sentence when a spread is held back by a domain that the class cannot
+// enter, as it does not tolerate the taints of any node there.
+func (e *Explanation) taintedDomain(l *ledger.Ledger, c *problem.Class) string {
+	skewed := func(r Rejection) bool { return r.Cause == model.CauseTopologySpread && r.Detail == "" }
+	if len(c.Nodes.Base.Untolerated) == 0 || !slices.ContainsFunc(e.Rejections, skewed) {
+		return ""
+	}
+	tolerated := labels.FullBitset(len(l.Nodes))
+	for _, t := range c.Nodes.Base.Untolerated {
+		tolerated.AndNot(t.Nodes)
+	}
+	for _, r := range c.Rules {
+		if r.Kind != problem.Even || r.FromZero {
+			continue
+		}
+		counter, tally, emptiest := l.Counters[r.Counter], l.Tally(r.Counter), int32(math.MaxInt32)
+		for node := range tolerated.All() {
+			if domain := counter.DomainOf(int32(node)); domain >= 0 {
+				emptiest = min(emptiest, tally.Get(domain))
+			}
+		}
+		if emptiest > tally.Min {
+			return fmt.Sprintf(" The emptiest domain of %s has only nodes whose taints it does not tolerate; nodeTaintsPolicy: Honor would leave those out.", r.Key)
+		}
 	}
 	return ""
 }

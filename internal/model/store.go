@@ -50,6 +50,12 @@ func (s *Store) Remove(l *List, obj metav1.Object) (old metav1.Object) {
 	return old
 }
 
+// Lookup returns the object of a list under a key, or nil.
+func (s *Store) Lookup(l *List, key Key) metav1.Object { return s.list(l).Get(key) }
+
+// Len returns the number of objects of a type.
+func Len[T metav1.Object](s *Store) int { return s.list(table().byType[reflect.TypeFor[T]()]).Len() }
+
 // In yields the objects of a list, in no particular order.
 func (s *Store) In(l *List) iter.Seq2[Key, metav1.Object] { return s.list(l).All() }
 

@@ -1,77 +1,28 @@
 package preempt
 
 import (
-	"math"
 	"slices"
-
-	v1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	klabels "k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
-	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/disruption"
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
 // budgets counts a plan's evictions against the disruption budgets.
 type budgets struct {
-	byNamespace map[string][]*budget
-	covering    map[*cluster.Pod][]*budget
+	*disruption.Account
+	waived bool // for a pod that fits no other way, if the problem allows that
 }
 
-type budget struct {
-	*policyv1.PodDisruptionBudget
-	selector klabels.Selector
-	left     int32
-}
+func (b *budgets) charge(pod *cluster.Pod, evictions int32) { b.Charge(pod.Object, evictions) }
 
-func newBudgets(objects []*policyv1.PodDisruptionBudget) budgets {
-	b := budgets{map[string][]*budget{}, map[*cluster.Pod][]*budget{}}
-	for _, object := range objects {
-		selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector)
-		if err != nil { // whatever it meant to protect is in this namespace
-			selector = klabels.Everything()
-		}
-		namespace := model.KeyOf(object).Namespace
-		b.byNamespace[namespace] = append(b.byNamespace[namespace], &budget{object, selector, object.Status.DisruptionsAllowed})
-	}
-	return b
-}
-
-// of returns the budgets that evicting the pod draws on. As for the Eviction API, a
-// pod that is terminating, has not started or is already counted draws on none.
-func (b *budgets) of(pod *cluster.Pod) []*budget {
-	all := b.byNamespace[pod.Namespace]
-	if len(all) == 0 || pod.Terminating || pod.Object.Status.Phase == v1.PodPending {
-		return nil
-	}
-	covering, known := b.covering[pod]
-	if !known {
-		for _, each := range all {
-			if _, counted := each.Status.DisruptedPods[pod.Name]; !counted && each.selector.Matches(klabels.Set(pod.Object.Labels)) {
-				covering = append(covering, each)
-			}
-		}
-		b.covering[pod] = covering
-	}
-	return covering
-}
-
-func (b *budgets) charge(pod *cluster.Pod, evictions int32) {
-	for _, each := range b.of(pod) {
-		each.left -= evictions
-	}
-}
-
-// allowance returns how many more evictions the tightest budget of the pod allows.
+// allowance returns how many more pods like this one may be evicted.
 func (b *budgets) allowance(pod *cluster.Pod) int32 {
-	least := int32(math.MaxInt32)
-	for _, each := range b.of(pod) {
-		least = min(least, each.left)
+	if b.waived && !disruption.Futile(pod.Object) {
+		return disruption.Unlimited
 	}
-	return least
+	return b.Allowance(pod.Object)
 }
 
 func (b *budgets) allow(victims []*cluster.Pod) (ok bool) {

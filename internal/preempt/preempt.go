@@ -32,7 +32,7 @@ type Evictor struct {
 // New returns an evictor.
 func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Picker, placer *joint.Placer) *Evictor {
 	e := &Evictor{
-		ctx: ctx, ledger: l, picker: picker, placer: placer, mix: mix, budgets: newBudgets(l.Running.Budgets),
+		ctx: ctx, ledger: l, picker: picker, placer: placer, mix: mix, budgets: budgets{Account: l.Running.Budgets.NewAccount()},
 		pending: map[gang.Key]*problem.Gang{}, sorted: make([][]*cluster.Pod, len(l.Nodes)),
 	}
 	for _, g := range l.Gangs {
@@ -73,6 +73,16 @@ func (a option) compare(b option) int {
 // Fill seats up to n pods of the class within a set of nodes, or anywhere if that is
 // nil, evicting only for those that fit no other way. It returns how many.
 func (e *Evictor) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
+	seated := e.fill(c, n, within)
+	if seated < n && e.ledger.Running.Waivable {
+		e.budgets.waived = true
+		seated += e.fill(c, n-seated, within)
+		e.budgets.waived = false
+	}
+	return seated
+}
+
+func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	left := n - e.picker.Fill(c, n, within, ledger.Preemption)
 	// Options are kept from pod to pod and checked before use. Once they run out, the
 	// evictions made meanwhile may have opened new ones.

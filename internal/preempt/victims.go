@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/disruption"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/subset"
 )
@@ -146,7 +147,7 @@ func (e *Evictor) candidates(c *problem.Class, node int32, forced []*cluster.Pod
 
 func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
 	l := e.ledger
-	if pod.Priority >= c.Priority {
+	if pod.Priority >= c.Priority || disruption.Futile(pod.Object) {
 		return false
 	}
 	// Where what is free was clamped, what an eviction frees is unknown.

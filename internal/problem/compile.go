@@ -20,9 +20,10 @@ type Options struct {
 	Filter func(*v1.Pod, *v1.Node) error
 	Cost   func(*v1.Pod, *v1.Node) int32
 
-	Evictions bool     // fill in Problem.Running
-	NoGangs   bool     // take each pod on its own
-	Scratch   *Scratch // may be nil
+	Evictions     bool // fill in Problem.Running
+	IgnoreBudgets bool
+	NoGangs       bool     // take each pod on its own
+	Scratch       *Scratch // may be nil
 }
 
 // compiler holds what is needed only while a problem is made.
@@ -32,7 +33,7 @@ type compiler struct {
 	ctx   context.Context
 	state *cluster.State
 
-	shapes   map[*cluster.Shape]*shape
+	shapes   []*shape               // by rank; nil for a pod that has no class
 	needs    map[int32]*volume.Need // by rank
 	members  []member               // by rank; nil if no pod is in a gang
 	matcher  matcher
@@ -46,13 +47,10 @@ type compiler struct {
 	scopes     map[string]scope
 }
 
-// shape stands for all the equal shapes, which the cluster may hold several copies of.
-type shape struct{ *cluster.Shape }
-
 // source is what a class was made from.
 type source struct {
 	first *cluster.Pod
-	match *match
+	match *picked
 	need  *volume.Need
 	hook  string
 }
@@ -63,7 +61,7 @@ func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, opt
 	c := &compiler{
 		Problem: &Problem{Table: state.Table(), Pods: make([]Pod, len(pods))},
 		Options: options, ctx: ctx, state: state,
-		shapes: map[*cluster.Shape]*shape{}, needs: map[int32]*volume.Need{},
+		shapes: make([]*shape, len(pods)), needs: map[int32]*volume.Need{},
 		nodeSets: map[nodeSetKey]*NodeSet{}, verdicts: map[string]*verdict{}, setIDs: map[*uint64]int{},
 		counters: map[string]int32{}, topologies: map[string]*cluster.Topology{}, scopes: map[string]scope{},
 	}
@@ -73,7 +71,7 @@ func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, opt
 	c.Volumes = state.Volumes.NewRules(c.Nodes, c.Index)
 	c.Volumes.Remember = c.Remember
 	for _, step := range []func(){
-		c.screenPods, c.findGangs, c.indexSelectors, c.classify, c.measureResources,
+		c.screenPods, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources,
 		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,
 	} {
 		if step(); ctx.Err() != nil {
@@ -95,7 +93,7 @@ func (c *compiler) screenPods() {
 			c.Volumes.Expect(pod.Object)
 		}
 	}
-	byKey := map[string]*shape{}
+	shapes := shapeTable{compiler: c, spreads: c.state.KnowsReplicas(), byKey: map[string]*shape{}, bySource: map[shapeSource]*shape{}}
 	for rank := range c.Pods {
 		pod := &c.Pods[rank]
 		if c.interrupted(rank) {
@@ -107,18 +105,8 @@ func (c *compiler) screenPods() {
 				pod.Hold = &Hold{model.WaitingForVolume, err.Error()}
 			}
 		}
-		if pod.Hold != nil && !pod.Nominated {
-			continue
-		}
-		if c.shapes[pod.Shape] == nil {
-			if byKey[pod.Shape.Key] == nil {
-				byKey[pod.Shape.Key] = &shape{pod.Shape}
-				c.matcher.addShape(pod.Shape)
-				for _, warning := range pod.Shape.Warnings {
-					c.Warnings = append(c.Warnings, "pod "+pod.String()+" and its replicas: "+warning)
-				}
-			}
-			c.shapes[pod.Shape] = byKey[pod.Shape.Key]
+		if pod.Hold == nil || pod.Nominated {
+			c.shapes[rank] = shapes.of(pod.Pod)
 		}
 	}
 }
@@ -149,7 +137,7 @@ func (c *compiler) indexSelectors() {
 
 type classKey struct {
 	shape    *shape
-	match    *match
+	match    *picked
 	need     *volume.Need
 	gang     *Gang
 	task     string
@@ -176,7 +164,7 @@ func (c *compiler) classify() {
 		if pod.Hold != nil && nominated < 0 {
 			continue
 		}
-		key := classKey{shape: c.shapes[pod.Shape], match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), priority: pod.Priority}
+		key := classKey{shape: c.shapes[rank], match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), priority: pod.Priority}
 		if pod.UsesVolumes {
 			key.need = c.needs[rank]
 		}

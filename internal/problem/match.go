@@ -8,6 +8,7 @@ import (
 
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/match"
 )
 
 // matcher finds the selectors that pick a pending pod, among those of the pending
@@ -18,14 +19,14 @@ type matcher struct {
 	selectors []*selector
 	byText    map[string]*selector
 	terms     map[string]*term
-	anchored  map[cluster.Label][]*selector
+	anchored  map[match.Label][]*selector
 	keys      cluster.KeySet // the label keys that any selector reads
 	idle      bool           // there is no selector at all
 
-	byLabelling map[cluster.Fingerprint]*match
-	byLabels    map[string]*match // only those that selectors read
-	byResult    map[string]*match
-	seen        []cluster.Label
+	byLabelling map[cluster.Fingerprint]*picked
+	byLabels    map[string]*picked // only those that selectors read
+	byResult    map[string]*picked
+	seen        []match.Label
 	text        []byte
 }
 
@@ -49,17 +50,17 @@ type term struct {
 	owners   int32 // the counter of the pods that have it, plus one
 }
 
-// match is the set of selectors that pick a pod, in the order of their texts.
-type match struct{ selectors []*selector }
+// picked is the set of selectors that pick a pod, in the order of their texts.
+type picked struct{ selectors []*selector }
 
-func (m *match) has(s *selector) bool { return slices.Contains(m.selectors, s) }
+func (m *picked) has(s *selector) bool { return slices.Contains(m.selectors, s) }
 
 func (m *matcher) selector(s *affinity.PodSelector, text string) (_ *selector, isNew bool) {
 	if known := m.byText[text]; known != nil {
 		return known, false
 	}
 	if m.byText == nil {
-		m.byText, m.terms, m.anchored = map[string]*selector{}, map[string]*term{}, map[cluster.Label][]*selector{}
+		m.byText, m.terms, m.anchored = map[string]*selector{}, map[string]*term{}, map[match.Label][]*selector{}
 	}
 	m.byText[text] = &selector{PodSelector: s, id: len(m.selectors), text: text}
 	m.selectors = append(m.selectors, m.byText[text])
@@ -95,8 +96,8 @@ func (m *matcher) addShape(shape *cluster.Shape) {
 
 // watch readies the matcher once every pending shape is in.
 func (m *matcher) watch(state *cluster.State) {
-	m.state, m.byLabelling = state, map[cluster.Fingerprint]*match{}
-	m.byLabels, m.byResult = map[string]*match{}, map[string]*match{"": {}}
+	m.state, m.byLabelling = state, map[cluster.Fingerprint]*picked{}
+	m.byLabels, m.byResult = map[string]*picked{}, map[string]*picked{"": {}}
 	for key := range state.TermKeys() {
 		m.keys.Add(key)
 	}
@@ -105,10 +106,10 @@ func (m *matcher) watch(state *cluster.State) {
 			m.keys.Add(r.Key)
 		}
 	}
-	m.idle = m.keys.Len()+len(m.selectors)+len(state.TermsAt(cluster.Label{})) == 0
+	m.idle = m.keys.Len()+len(m.selectors)+len(state.TermsAt(match.Label{})) == 0
 }
 
-func (m *matcher) match(pod *cluster.Pod) *match {
+func (m *matcher) match(pod *cluster.Pod) *picked {
 	if m.idle {
 		return m.byResult[""]
 	}
@@ -116,21 +117,21 @@ func (m *matcher) match(pod *cluster.Pod) *match {
 		return result
 	}
 	m.seen = m.keys.Project(m.seen[:0], pod.Object.Labels)
-	slices.SortFunc(m.seen, func(a, b cluster.Label) int { return strings.Compare(a.Key, b.Key) })
+	slices.SortFunc(m.seen, func(a, b match.Label) int { return strings.Compare(a.Key, b.Key) })
 	m.text = appendText(m.text[:0], pod.Namespace)
 	for _, label := range m.seen {
 		m.text = appendText(appendText(m.text, label.Key), label.Value)
 	}
 	result := m.byLabels[string(m.text)]
 	if result == nil {
-		result = m.search(pod, append(m.seen, cluster.Label{}))
+		result = m.search(pod, append(m.seen, match.Label{}))
 		m.byLabels[string(m.text)] = result
 	}
 	m.byLabelling[pod.Labelling] = result
 	return result
 }
 
-func (m *matcher) search(pod *cluster.Pod, anchors []cluster.Label) *match {
+func (m *matcher) search(pod *cluster.Pod, anchors []match.Label) *picked {
 	var found []*selector
 	var namespaceLabels map[string]string
 	picks := func(s *affinity.PodSelector) bool {
@@ -158,7 +159,7 @@ func (m *matcher) search(pod *cluster.Pod, anchors []cluster.Label) *match {
 		ids = binary.AppendUvarint(ids, uint64(s.id))
 	}
 	if m.byResult[string(ids)] == nil {
-		m.byResult[string(ids)] = &match{found}
+		m.byResult[string(ids)] = &picked{found}
 	}
 	return m.byResult[string(ids)]
 }

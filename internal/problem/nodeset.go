@@ -46,7 +46,7 @@ func (c *compiler) restrictNodes() {
 func (c *compiler) beyondNodeRules(class *Class, source *source) string {
 	var b []byte
 	for _, s := range class.Shape.Spread {
-		if !s.Required {
+		if !s.Required && !class.Shape.DefaultSpread {
 			b = appendText(append(b, 's'), s.TopologyKey)
 		}
 	}
@@ -99,7 +99,7 @@ func (c *compiler) newNodeSet(class *Class, source *source) *NodeSet {
 		set.Charges = append(set.Charges, Charge{nodes, true, softTaintCost})
 	}
 	for _, s := range class.Shape.Spread {
-		if !s.Required { // or a node outside every domain would look like the emptiest
+		if !s.Required && !class.Shape.DefaultSpread { // or a node outside every domain would look like the emptiest
 			set.Charges = append(set.Charges, Charge{c.topology(s.TopologyKey).Nodes, false, 2 * missedCost})
 		}
 	}

@@ -115,7 +115,7 @@ func (c *compiler) ownRules(class *Class) {
 	}
 }
 
-func (m *match) hasAll(all []*selector) bool {
+func (m *picked) hasAll(all []*selector) bool {
 	return !slices.ContainsFunc(all, func(s *selector) bool { return !m.has(s) })
 }
 

@@ -1,17 +1,18 @@
 package problem
 
 import (
-	policyv1 "k8s.io/api/policy/v1"
-
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/disruption"
 )
 
 // Running is what preemption needs to know of the bound pods.
 type Running struct {
 	OnNode  [][]*cluster.Pod // in no particular order
-	Budgets []*policyv1.PodDisruptionBudget
-	Gangs   map[gang.Key]*RunningGang
+	Budgets *disruption.Budgets
+	// Waivable lets a pod that fits no other way evict past the budgets.
+	Waivable bool
+	Gangs    map[gang.Key]*RunningGang
 }
 
 // RunningGang is a gang with bound members.
@@ -22,10 +23,10 @@ type RunningGang struct {
 }
 
 func (c *compiler) listRunning() {
-	if !c.Evictions || len(c.Classes) == 0 {
+	if !c.Evictions {
 		return
 	}
-	c.Running = &Running{OnNode: make([][]*cluster.Pod, len(c.Nodes)), Budgets: c.state.Budgets(), Gangs: map[gang.Key]*RunningGang{}}
+	c.Running = &Running{OnNode: make([][]*cluster.Pod, len(c.Nodes)), Budgets: c.state.Budgets(), Waivable: c.IgnoreBudgets, Gangs: map[gang.Key]*RunningGang{}}
 	for n, host := range c.Hosts {
 		c.Running.OnNode[n] = c.state.Residents(host)
 	}

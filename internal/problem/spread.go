@@ -19,7 +19,7 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 	t, picked := c.topology(s.TopologyKey), c.matcher.byText[s.Pods.String()]
 	key := appendText(nil, s.TopologyKey)
 	for _, other := range class.Shape.Spread {
-		if other.Required == s.Required {
+		if other.Required == s.Required && !class.Shape.DefaultSpread {
 			key = appendText(key, other.TopologyKey)
 		}
 	}
@@ -67,7 +67,7 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topology) scope {
 	over := scope{nodes: t.Nodes.Clone()}
 	for _, other := range class.Shape.Spread {
-		if other.Required == s.Required {
+		if other.Required == s.Required && !class.Shape.DefaultSpread {
 			over.nodes.And(c.topology(other.TopologyKey).Nodes)
 		}
 	}
@@ -91,7 +91,8 @@ func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topolog
 }
 
 // spreadCosts prices ScheduleAnyway so that a domain with twice its even share of the
-// pods is as bad as one missed preference.
+// pods is as bad as one missed preference. The default spread yields to what the pod states:
+// all the replicas in one domain are a quarter as bad.
 func (c *compiler) spreadCosts(class *Class) {
 	for i := range class.Shape.Spread {
 		if s := &class.Shape.Spread[i]; !s.Required {
@@ -100,7 +101,11 @@ func (c *compiler) spreadCosts(class *Class) {
 			for _, adder := range c.Counters[id].Adders {
 				pods += int64(len(adder.Pods))
 			}
-			c.prefer(class, Soft{Counter: id, Weight: max(missedCost/(2*(1+pods/int64(max(1, domains)))), minSpreadStep)})
+			weight := missedCost / (2 * (1 + pods/int64(max(1, domains))))
+			if class.Shape.DefaultSpread {
+				weight = missedCost / (8 * (1 + pods))
+			}
+			c.prefer(class, Soft{Counter: id, Weight: max(weight, minSpreadStep)})
 		}
 	}
 }

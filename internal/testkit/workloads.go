@@ -132,5 +132,13 @@ func (g *generator) addBudgets() {
 			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: g.podSelector(g.app())},
 			Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: pick[int32](g, 0, 1, 1, 2)},
 		})
+		switch b := g.PodDisruptionBudgets[i]; g.intn(8) {
+		case 5:
+			b.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
+		case 6:
+			b.Status.CurrentHealthy, b.Status.DesiredHealthy = 1+b.Status.DisruptionsAllowed, 1
+		case 7:
+			b.Generation = 1
+		}
 	}
 }

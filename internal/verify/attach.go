@@ -25,10 +25,12 @@ func (t *trial) checkAttachLimits(at site) *objection {
 		return nil
 	}
 	mounted := s.attachables(csiNode != nil, at.pods...)
-	attached := maps.Clone(mounted)
+	attached, detached := maps.Clone(mounted), s.attachables(csiNode != nil, at.victims...)
 	for _, a := range s.attachments[at.Name] {
 		if pv := s.volumes[global(valueOr(a.Spec.Source.PersistentVolumeName, ""))]; pv != nil && pv.Spec.CSI != nil {
-			attached[attachable{driver: a.Spec.Attacher, handle: pv.Spec.CSI.VolumeHandle}] = true
+			if v := (attachable{driver: a.Spec.Attacher, handle: pv.Spec.CSI.VolumeHandle}); !detached[v] {
+				attached[v] = true
+			}
 		}
 	}
 	// Like kube-scheduler, count a wanted volume twice if it is attached but no pod mounts it.

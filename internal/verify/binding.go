@@ -16,6 +16,7 @@ import (
 type settlement struct {
 	claim  *v1.PersistentVolumeClaim
 	volume *v1.PersistentVolume
+	source *storagev1.CSIStorageCapacity // that a new volume comes out of, if any
 }
 
 func (t *trial) checkClaims(at site) *objection {
@@ -31,6 +32,7 @@ func (s *storage) reserve(p *pod, n *node, chosen map[string]string) {
 			s.givenTo[b.volume] = b.claim
 		} else {
 			s.madeFor[b.claim] = n.Name
+			s.drawn[b.source] += b.claim.Spec.Resources.Requests.Storage().Value()
 		}
 	}
 }
@@ -72,7 +74,14 @@ func (s *storage) bind(p *pod, n *node, chosen map[string]string) ([]settlement,
 			}
 			return nil, object(Volume, "no volume can be found or made here for the claim %q", claim.Name)
 		}
-		bindings = append(bindings, settlement{claim, options[i]})
+		b := settlement{claim: claim, volume: options[i]}
+		_, underWay := s.madeFor[claim]
+		if _, tracked := s.trackedSize(claim); tracked && b.volume == nil && !underWay {
+			if b.source = s.source(claim, n, bindings); b.source == nil {
+				return nil, object(Volume, "other claims have used up the storage capacity that the claim %q needs", claim.Name)
+			}
+		}
+		bindings = append(bindings, b)
 	}
 	return bindings, nil
 }
@@ -204,17 +213,8 @@ func (s *storage) provisions(claim *v1.PersistentVolumeClaim, n *node) bool {
 	if class.Provisioner == "" || class.Provisioner == noProvisioner || !inTopology(n, class.AllowedTopologies) {
 		return false
 	}
-	size, sized := claim.Spec.Resources.Requests[v1.ResourceStorage]
-	if driver := s.drivers[global(class.Provisioner)]; !sized || driver == nil || !valueOr(driver.Spec.StorageCapacity, false) {
-		return true
-	}
-	return slices.ContainsFunc(s.capacities[class.Name], func(c *storagev1.CSIStorageCapacity) bool {
-		limit := c.MaximumVolumeSize
-		if limit == nil {
-			limit = c.Capacity
-		}
-		return limit != nil && limit.Value() >= size.Value() && matches(c.NodeTopology, n.Labels)
-	})
+	size, tracked := s.trackedSize(claim)
+	return !tracked || slices.ContainsFunc(s.capacities[class.Name], func(c *storagev1.CSIStorageCapacity) bool { return allows(c, n, size) })
 }
 
 func inTopology(n *node, allowed []v1.TopologySelectorTerm) bool {

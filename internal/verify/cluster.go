@@ -25,6 +25,9 @@ type cluster struct {
 	storage    *storage
 	lookup     gang.Lookup
 
+	strangers          []*pod // whose Namespace is missing
+	namespaceRepellers []*pod // bound, with anti-affinity that reads the labels of namespaces
+
 	residents []*pod           // on a node, in order of arrival
 	labelled  map[label][]*pod // residents by each of their labels
 	tallies   map[string]*tally
@@ -39,6 +42,7 @@ type node struct {
 	index       int
 	allocatable amounts
 	pods        []*pod
+	victims     []*pod
 	nominees    []*pod // also those since placed
 }
 
@@ -110,6 +114,12 @@ func newCluster(s *model.Snapshot) (*cluster, error) {
 	for _, obj := range sorted(index(&err, "Pod", true, s.Pods)) {
 		p := newPod(obj)
 		c.pods, c.podByName[p.key] = append(c.pods, p), p
+		if c.namespaces[global(p.key.Namespace)] == nil {
+			c.strangers = append(c.strangers, p)
+		}
+		if p.bound() && slices.ContainsFunc(p.antiAffinity, term.readsNamespaceLabels) {
+			c.namespaceRepellers = append(c.namespaceRepellers, p)
+		}
 	}
 	index(&err, "PodDisruptionBudget", true, s.PodDisruptionBudgets)
 	return c, err
@@ -117,9 +127,13 @@ func newCluster(s *model.Snapshot) (*cluster, error) {
 
 // settle puts the bound pods that were not evicted on their nodes, and notes nominations.
 func (c *cluster) settle() {
+	c.chargeProvisioning()
 	for _, p := range c.pods {
 		if n := c.nodeByName[p.Spec.NodeName]; n != nil && p.bound() && !p.evicted {
 			c.add(p, n)
+		}
+		if n := c.nodeByName[p.Spec.NodeName]; n != nil && p.evicted {
+			n.victims = append(n.victims, p)
 		}
 		if n := c.nodeByName[p.Status.NominatedNodeName]; n != nil && p.unbound() {
 			n.nominees = append(n.nominees, p)

@@ -5,6 +5,9 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 var cacheKeyByUID = regexp.MustCompile(`^fluid\.io/s-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
@@ -16,7 +19,7 @@ func (t *trial) checkDatasets(at site) *objection {
 	}
 	for _, m := range t.mounts() {
 		claim := t.cluster.storage.claims[m.claim]
-		if claim == nil || m.ephemeral || t.Labels["fluid.io/dataset."+claim.Name+".sched"] != "required" {
+		if claim == nil || m.ephemeral || !isDataset(claim) || t.Labels["fluid.io/dataset."+claim.Name+".sched"] != "required" {
 			continue
 		}
 		manager, ok := claim.Labels["fluid.io/managed-by"]
@@ -36,4 +39,15 @@ func (t *trial) checkDatasets(at site) *objection {
 		}
 	}
 	return nil
+}
+
+// isDataset reports whether Fluid has labelled the claim.
+func isDataset(claim *v1.PersistentVolumeClaim) bool {
+	marks := []string{"fluid.io/managed-by", "fluid.io/wrapped-by", "fluid.io/dataset", "fluid.io/dataset.referring-name"}
+	for key := range claim.Labels {
+		if slices.Contains(marks, key) || strings.HasPrefix(key, "fluid.io/s-") {
+			return true
+		}
+	}
+	return false
 }

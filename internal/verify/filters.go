@@ -45,7 +45,7 @@ func (c *cluster) newTrial(p *pod) *trial {
 // feasible yields the nodes that would take the pod next.
 func (c *cluster) feasible(p *pod) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
-		if p.held() != nil {
+		if p.held() != nil || c.undecided(p, (*pod).bound) != nil {
 			return
 		}
 		t := c.newTrial(p)

@@ -40,8 +40,8 @@ func newLookup(err *error, s *model.Snapshot) gang.Lookup {
 	}
 }
 
-func where(pods []*pod, keep func(*pod) bool) []*pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !keep(p) })
+func where[T any](list []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !keep(item) })
 }
 
 func (c *cluster) resolve(key gang.Key, members []*pod) (*gang.Gang, error) {

@@ -48,6 +48,10 @@ func TestDisruptionBudgets(t *testing.T) {
 	pods := []string{"r@a " + web, "s@b " + web, "other@a", "leaving@a metadata: {labels: {app: web}, deletionTimestamp: " + now + "}"}
 	tell(t, violations, []story{
 		{name: "budget", pods: pods, more: budget("matchLabels: {app: web}", "disruptionsAllowed: 1"), good: "-r -other -leaving", bad: "-r -s", want: "s b DisruptionBudget"},
-		{name: "empty selector", pods: pods, more: budget("", "disruptedPods: {r: "+now+"}"), good: "-r", bad: "-other", want: "other a DisruptionBudget"},
+		{name: "empty selector", pods: pods, more: budget("", "disruptedPods: {r: "+now+"}"), good: "-leaving", bad: "-other", want: "other a DisruptionBudget"},
+		{name: "listed as disrupted, but running", pods: pods, more: budget("", "disruptedPods: {r: "+now+"}"), good: "-leaving", bad: "-r", want: "r a DisruptionBudget"},
+		{name: "two budgets", pods: pods, more: "podDisruptionBudgets: [{metadata: {name: a}, spec: {selector: {}}, status: {disruptionsAllowed: 9}}, " +
+			"{metadata: {name: b}, spec: {selector: {matchLabels: {app: web}}}, status: {disruptionsAllowed: 9}}]", good: "-other", bad: "-r", want: "r a DisruptionBudget"},
+		{name: "mirror", pods: []string{"r@a", "m@a metadata: {annotations: {kubernetes.io/config.mirror: x}}"}, good: "-r", bad: "-m", want: "m a MirrorPod"},
 	})
 }

@@ -14,7 +14,10 @@ func (o *Outcome) Complete() (found []Violation) {
 
 // waiting returns the pods that the plan lists as pending, though they are eligible.
 func (o *Outcome) waiting() []*pod {
-	return where(o.pods, func(p *pod) bool { return o.listed[p] && p.unbound() && !p.placed && p.held() == nil })
+	unfinished := func(p *pod) bool { return !p.finished() }
+	return where(o.pods, func(p *pod) bool {
+		return o.listed[p] && p.unbound() && !p.placed && p.held() == nil && o.undecided(p, unfinished) == nil
+	})
 }
 
 // Maximal reports the pods left pending that fit a node after the whole plan, and

@@ -33,6 +33,7 @@ type storage struct {
 	users   map[types.NamespacedName]*pod // a resident that names the claim
 	givenTo map[*v1.PersistentVolume]*v1.PersistentVolumeClaim
 	madeFor map[*v1.PersistentVolumeClaim]string // the node it is provisioned for
+	drawn   map[*storagev1.CSIStorageCapacity]int64
 }
 
 func newStorage(err *error, from *model.Snapshot) *storage {
@@ -47,9 +48,10 @@ func newStorage(err *error, from *model.Snapshot) *storage {
 		bySize:      map[string][]*v1.PersistentVolume{},
 		users:       map[types.NamespacedName]*pod{},
 		givenTo:     map[*v1.PersistentVolume]*v1.PersistentVolumeClaim{},
+		drawn:       map[*storagev1.CSIStorageCapacity]int64{},
 		madeFor:     map[*v1.PersistentVolumeClaim]string{},
 	}
-	for _, c := range index(err, "CSIStorageCapacity", true, from.CSIStorageCapacities) {
+	for _, c := range sorted(index(err, "CSIStorageCapacity", true, from.CSIStorageCapacities)) {
 		s.capacities[c.StorageClassName] = append(s.capacities[c.StorageClassName], c)
 	}
 	for _, a := range index(err, "VolumeAttachment", false, from.VolumeAttachments) {

@@ -64,7 +64,8 @@ func TestVolumes(t *testing.T) {
 			good: "q@a", bad: "p@a", want: "p a Volume",
 		},
 		{
-			name: "required dataset", a: `metadata: {labels: {fluid.io/s-default-x: "true"}}`, more: ready,
+			name: "required dataset", a: `metadata: {labels: {fluid.io/s-default-x: "true"}}`,
+			more: claims("{metadata: {name: x, labels: {fluid.io/dataset: x}}, spec: {volumeName: x}, status: {phase: Bound}}") + volumes(volume("x", "")),
 			pods: []string{"p metadata: {labels: {fluid.io/dataset.x.sched: required}}, " + mounts("x")}, good: "p@a", bad: "p@b", want: "p b Volume",
 		},
 		{

@@ -81,6 +81,7 @@ const (
 	GangTopology     Rule = "GangTopology"
 	GangEviction     Rule = "GangEviction"
 	DisruptionBudget Rule = "DisruptionBudget"
+	MirrorPod        Rule = "MirrorPod"
 
 	Unlisted   Rule = "Unlisted"
 	NotMaximal Rule = "NotMaximal"
@@ -182,6 +183,9 @@ func (o *Outcome) place(step Step) {
 		return
 	}
 	if ob := p.held(); ob != nil {
+		o.report(p, n.Name, ob)
+	}
+	if ob := o.undecided(p, (*pod).bound); ob != nil {
 		o.report(p, n.Name, ob)
 	}
 	t := o.newTrial(p)

@@ -17,6 +17,7 @@ type Book struct {
 	settled []settlement    // by unbound claim
 	taken   []labels.Bitset // by pool
 	history map[placement][][]pick
+	drawn   map[drawing]int64
 
 	supplies  []supply // by choice
 	givenBack int
@@ -41,6 +42,14 @@ type pick struct {
 	before   settlement
 	volume   *offer // nil: provision
 	position int    // of volume in the claim's pool, or -1 if it was set aside already
+	drawing         // if its volume is to be provisioned from a reported capacity
+	size     int64
+}
+
+// drawing names one report of a class's capacity.
+type drawing struct {
+	from   *capacities
+	report int32
 }
 
 // smallPod is the number of unbound claims that Check handles without allocating.
@@ -49,7 +58,7 @@ const smallPod = 8
 // NewBook starts an attempt in which nothing is placed yet. It serves the needs made so far.
 func (r *Rules) NewBook() *Book {
 	b := &Book{
-		rules: r, pages: map[int32]*page{}, holders: map[*soloClaim]int{}, history: map[placement][][]pick{},
+		rules: r, pages: map[int32]*page{}, holders: map[*soloClaim]int{}, history: map[placement][][]pick{}, drawn: map[drawing]int64{},
 		settled: make([]settlement, len(r.unbound)), taken: make([]labels.Bitset, len(r.pools)), supplies: make([]supply, r.choices),
 	}
 	for _, c := range r.unbound {
@@ -73,7 +82,7 @@ func (b *Book) Check(n *Need, node int32) (reason string) {
 			return reasonLimit
 		}
 	}
-	if len(n.unbound) > 0 {
+	if len(n.unbound)+len(n.draws) > 0 {
 		var room [smallPod]pick
 		_, reason = b.match(room[:0], n, node)
 	}
@@ -83,7 +92,7 @@ func (b *Book) Check(n *Need, node int32) (reason string) {
 // Add places a pod that has passed Check, and returns its bindings.
 func (b *Book) Add(n *Need, node int32) []Binding {
 	b.change(n, node, 1)
-	if len(n.unbound) == 0 {
+	if len(n.unbound)+len(n.draws) == 0 {
 		return nil
 	}
 	picks, reason := b.match(nil, n, node)
@@ -91,6 +100,7 @@ func (b *Book) Add(n *Need, node int32) []Binding {
 		panic("volume: Add without a passing Check: " + reason)
 	}
 	b.history[placement{n, node}] = append(b.history[placement{n, node}], picks)
+	b.charge(picks, 1)
 	var bindings []Binding
 	for i, c := range n.unbound {
 		if binding := b.settle(c, picks[i], node); !slices.Contains(n.unbound[:i], c) {
@@ -103,12 +113,13 @@ func (b *Book) Add(n *Need, node int32) []Binding {
 // Remove undoes the latest Add of the need on the node.
 func (b *Book) Remove(n *Need, node int32) {
 	b.change(n, node, -1)
-	if len(n.unbound) == 0 {
+	if len(n.unbound)+len(n.draws) == 0 {
 		return
 	}
 	history := b.history[placement{n, node}]
 	b.history[placement{n, node}] = history[:len(history)-1]
-	for i, p := range history[len(history)-1] {
+	b.charge(history[len(history)-1], -1)
+	for i, p := range history[len(history)-1][:len(n.unbound)] {
 		c := n.unbound[i]
 		b.settled[c.id] = p.before
 		if p.position >= 0 {
@@ -118,8 +129,8 @@ func (b *Book) Remove(n *Need, node int32) {
 	}
 }
 
-// Evict takes a bound pod off its node. Its claims stay bound and its volumes'
-// attachment objects stay, as they do until the controllers act.
+// Evict takes a bound pod off its node. Its claims stay bound, and the volumes that
+// no other pod there mounts are detached.
 func (b *Book) Evict(pod *v1.Pod, node int32) { b.move(pod, node, -1) }
 
 // Restore undoes Evict.
@@ -202,7 +213,7 @@ func (b *Book) diskInUse(n *Need, node int32) bool {
 		slices.ContainsFunc(p.reserved, func(pod *v1.Pod) bool { return anyConflict(n.disks, disksOf(pod)) }))
 }
 
-// match appends a pick for each unbound claim. Smaller claims choose first, each
+// match appends a pick for each unbound claim, and then for each draw. Smaller claims choose first, each
 // the smallest volume that will do, and those left over are provisioned.
 func (b *Book) match(picks []pick, n *Need, node int32) (_ []pick, reason string) {
 	for _, c := range n.unbound {
@@ -229,9 +240,47 @@ func (b *Book) match(picks []pick, n *Need, node int32) (_ []pick, reason string
 		if p.volume == nil && !c.roomy.Has(int(node)) {
 			return nil, reasonNoSpace
 		}
+		fresh := p.volume == nil && p.before.node == anyNode && !slices.Contains(n.unbound[:len(picks)], c)
+		if fresh && !b.findRoom(&p, c.draw, node, picks) {
+			return nil, reasonNoSpace
+		}
+		picks = append(picks, p)
+	}
+	for _, d := range n.draws {
+		p := pick{position: -1}
+		if !b.findRoom(&p, d, node, picks) {
+			return nil, reasonNoSpace
+		}
 		picks = append(picks, p)
 	}
 	return picks, ""
+}
+
+// findRoom fills in the capacity that a pick draws on, beside the pod's earlier picks, and
+// reports whether there is enough.
+func (b *Book) findRoom(p *pick, d draw, node int32, earlier []pick) bool {
+	if d.from == nil {
+		return true
+	}
+	p.from, p.size = d.from, d.size
+	p.report = d.source(node, func(report int32) int64 {
+		taken := b.drawn[drawing{d.from, report}]
+		for _, other := range earlier {
+			if other.drawing == (drawing{d.from, report}) {
+				taken += other.size
+			}
+		}
+		return taken
+	})
+	return p.report >= 0
+}
+
+func (b *Book) charge(picks []pick, sign int64) {
+	for _, p := range picks {
+		if p.from != nil {
+			b.drawn[p.drawing] += sign * p.size
+		}
+	}
 }
 
 func isPicked(picks []pick, volume *offer) bool {

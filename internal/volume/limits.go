@@ -9,7 +9,7 @@ const headroom = 2
 // attachments is what one node has attached before the plan.
 type attachments struct {
 	mounts  map[volumeID]int  // by bound pods
-	objects map[volumeID]bool // has a VolumeAttachment, and so counts even without a pod
+	objects map[volumeID]bool // has a VolumeAttachment but no pod, and counts all the same
 	count   map[string]int    // by driver
 }
 
@@ -34,7 +34,7 @@ func (r *Rules) attachments(node int32) *attachments {
 		if pv := r.store.volumes.Get(*object.Spec.Source.PersistentVolumeName); pv != nil && pv.Spec.CSI != nil {
 			v := volumeID{driver: object.Spec.Attacher, handle: pv.Spec.CSI.VolumeHandle}
 			note(v)
-			a.objects[v] = true
+			a.objects[v] = a.mounts[v] == 0
 		}
 	}
 	r.attached[node].Store(a)

@@ -99,7 +99,7 @@ func storeOf(objects ...metav1.Object) *Store {
 	s := &Store{}
 	for _, obj := range objects {
 		if pod, ok := obj.(*v1.Pod); ok {
-			s.AddPod(pod, nil)
+			s.AddPod(pod)
 		} else {
 			s.Upsert(obj)
 		}

@@ -46,9 +46,7 @@ func (r *Rules) pool(class string) *pool {
 	p := &pool{id: len(r.pools), choices: map[string]*choice{}}
 	r.pools[class] = p
 	for pv := range r.store.available.Members(class) {
-		if r.store.refs.Get(ref{kind: promised, name: pv.Name}) == 0 {
-			p.offers = append(p.offers, r.offer(pv))
-		}
+		p.offers = append(p.offers, r.offer(pv))
 	}
 	if len(p.offers) == 0 {
 		return p

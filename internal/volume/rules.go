@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
@@ -42,6 +43,7 @@ type Need struct {
 	solo    []*soloClaim
 	demands []demand   // by driver
 	unbound []*unbound // smallest first
+	draws   []draw     // of the claims that are one pod's alone, and can only be provisioned
 }
 
 // Mask is a set of nodes, and the reason for refusing the others. Equal sets share
@@ -94,7 +96,7 @@ type Rules struct {
 	unbound    map[objectName]*unbound
 	pools      map[string]*pool
 	choices    int
-	largest    map[string][]int64 // by class and node: the largest volume that can be made
+	capacities map[string]*capacities // by class
 
 	// Filled on first use, by whichever book comes first.
 	hosts    []atomic.Pointer[host]
@@ -114,7 +116,7 @@ func (r *Rules) prepare() {
 	r.sets, r.answers, r.needs = map[string]*nodeSet{}, map[question]*nodeSet{}, map[string]*Need{}
 	r.datasets, r.provisions = map[dataset.Dataset][]preference{}, map[*v1.Pod][]Binding{}
 	r.solo, r.unbound = map[objectName]*soloClaim{}, map[objectName]*unbound{}
-	r.pools, r.largest = map[string]*pool{}, map[string][]int64{}
+	r.pools, r.capacities = map[string]*pool{}, map[string]*capacities{}
 	r.all = r.intern(labels.FullBitset(len(r.nodes)))
 }
 
@@ -343,7 +345,7 @@ func (d *draft) finish() *Need {
 	}
 	slices.SortStableFunc(n.unbound, func(a, b *unbound) int { return cmp.Compare(a.size, b.size) })
 	n.Ordered = n.Ordered || len(n.unbound) > 0
-	if n.Dynamic = len(n.disks)+len(n.solo)+len(n.demands)+len(n.unbound) > 0; n.Dynamic {
+	if n.Dynamic = len(n.disks)+len(n.solo)+len(n.demands)+len(n.unbound)+len(n.draws) > 0; n.Dynamic {
 		d.freeze()
 	}
 	d.needs[string(key)] = n
@@ -369,6 +371,10 @@ func (d *draft) appendKey(key []byte) []byte {
 		for _, v := range e.shared {
 			key = appendFlag(appendText(key, v.handle), v.future)
 		}
+	}
+	key = appendInt(key, len(d.need.draws))
+	for _, e := range d.need.draws {
+		key = appendText(key, e.from.class, strconv.FormatInt(e.size, 10))
 	}
 	key = appendInt(key, len(d.need.solo))
 	for _, c := range d.need.solo {

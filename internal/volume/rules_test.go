@@ -124,25 +124,6 @@ func TestSmallestClaimTakesSmallestVolume(t *testing.T) {
 	same(t, "allocations", 0, testing.AllocsPerRun(10, func() { book.Check(needs[1], 1) }))
 }
 
-func TestAssumedBindingsHoldUntilThePodGoes(t *testing.T) {
-	store := storeOf(lateClass("disk"), lateClaim("matched", 1), lateClaim("made", 2), lateClaim("other", 1), freeVolume("only", 1, ""))
-	earlier := podOn("b", "matched", "made")
-	outcome := func() ([]Binding, []Binding, []string) {
-		rules, needs := plan(t, store, threeNodes(), pending("other"), pending("matched"), pending("made"), pending("other"))
-		return rules.NewBook().Add(needs[0], 0), rules.NewBook().Add(needs[1], 0), verdicts(rules.NewBook(), needs[2])
-	}
-	store.AddPod(earlier, []Binding{{"matched", "only"}, {"made", ""}})
-	other, matched, made := outcome()
-	same(t, "another claim", []Binding{{"other", ""}}, other)
-	same(t, "the same claim", []Binding{{"matched", "only"}}, matched)
-	same(t, "a provisioned claim", []string{reasonNoVolume, "", reasonNoVolume}, made)
-
-	store.RemovePod(earlier)
-	other, _, made = outcome()
-	same(t, "another claim, afterwards", []Binding{{"other", "only"}}, other)
-	same(t, "a provisioned claim, afterwards", []string{"", "", ""}, made)
-}
-
 func TestReplicasShareANeed(t *testing.T) {
 	store := storeOf(slices.Concat(
 		bound("x1", csi("h1")+","+onHost("a,b")), bound("x2", csi("h2")+","+onHost("b,a")), bound("x3", csi("h3")+","+onHost("a,b")),
@@ -175,9 +156,10 @@ func TestReplicasShareANeed(t *testing.T) {
 func TestDatasets(t *testing.T) {
 	objects := slices.Concat(bound("marked", ""), bound("data", ""))
 	objects[1].SetLabels(map[string]string{"fluid.io/managed-by": "data"})
-	insistent := pending("data")
-	insistent.Labels = map[string]string{"fluid.io/dataset.data.sched": "required"}
-	rules, needs := plan(t, storeOf(objects...), threeNodes(), insistent, pending("marked"), pending("data"))
+	insistent, ordinary := pending("marked"), pending("data")
+	insistent.Labels = map[string]string{"fluid.io/dataset.marked.sched": "required"}
+	ordinary.Labels = map[string]string{"fluid.io/dataset.data.sched": "required"}
+	rules, needs := plan(t, storeOf(objects...), threeNodes(), insistent, pending("marked"), ordinary)
 	same(t, "required", []string{"", reasonDataset, reasonDataset}, verdicts(rules.NewBook(), needs[0]))
 	var scores [3]int32
 	for _, p := range needs[1].Preferred {

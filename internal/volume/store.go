@@ -36,11 +36,11 @@ type Store struct {
 	attachments cow.Map[string, *storagev1.VolumeAttachment]
 	hosts       cow.Map[string, *host]
 	crowded     cow.Map[string, bool] // the hosts that may have fewer than headroom attachments left
-	assumed     cow.Map[*v1.Pod, []Binding]
 
 	available       cow.Multimap[string, *v1.PersistentVolume]          // by class
 	reserved        cow.Multimap[objectName, *v1.PersistentVolume]      // by spec.claimRef
 	classCapacities cow.Multimap[string, *storagev1.CSIStorageCapacity] // by class
+	provisioning    cow.Multimap[string, *v1.PersistentVolumeClaim]     // by class: unbound, with a node selected
 	users           cow.Multimap[objectName, *v1.Pod]                   // by claim
 	handles         cow.Multimap[volumeID, string]                      // names of persistent volumes
 	refs            cow.Map[ref, int]
@@ -64,7 +64,6 @@ const (
 	mounted  refKind = iota // a claim, by expected pods
 	claimed                 // a persistent volume, by claims
 	attached                // a persistent volume, by attachments
-	promised                // a persistent volume, by assumed bindings
 	inline                  // a driver's handle, by pods' inline volumes
 	limited                 // a driver, by nodes that limit its volumes
 )
@@ -108,8 +107,8 @@ func read(v *v1.Volume) bool {
 func (s *Store) Fork() Store {
 	return Store{
 		s.volumes.Fork(), s.claims.Fork(), s.classes.Fork(), s.drivers.Fork(), s.capacities.Fork(),
-		s.attachments.Fork(), s.hosts.Fork(), s.crowded.Fork(), s.assumed.Fork(),
-		s.available.Fork(), s.reserved.Fork(), s.classCapacities.Fork(), s.users.Fork(), s.handles.Fork(), s.refs.Fork(),
+		s.attachments.Fork(), s.hosts.Fork(), s.crowded.Fork(),
+		s.available.Fork(), s.reserved.Fork(), s.classCapacities.Fork(), s.provisioning.Fork(), s.users.Fork(), s.handles.Fork(), s.refs.Fork(),
 	}
 }
 
@@ -191,6 +190,8 @@ func (s *Store) indexVolume(pv *v1.PersistentVolume, delta int) {
 func (s *Store) indexClaim(c *v1.PersistentVolumeClaim, delta int) {
 	if c.Spec.VolumeName != "" {
 		s.count(ref{kind: claimed, name: c.Spec.VolumeName}, delta)
+	} else if metav1.HasAnnotation(c.ObjectMeta, selectedNodeKey) {
+		member(&s.provisioning, claim.ClassName(c), c, delta)
 	}
 }
 
@@ -232,14 +233,10 @@ func (s *Store) putCSINode(node *storagev1.CSINode, keep bool) {
 	})
 }
 
-// AddPod records a bound, unfinished pod. Assumed lists the bindings of an earlier
-// plan, which hold until the objects say otherwise.
-func (s *Store) AddPod(pod *v1.Pod, assumed []Binding) {
+// AddPod records a bound, unfinished pod.
+func (s *Store) AddPod(pod *v1.Pod) {
 	s.editHost(pod.Spec.NodeName, func(h *host) {
 		h.residents = append(slices.Clip(h.residents), resident{pod, disksOf(pod)})
-		if len(assumed) > 0 {
-			s.assumed.Set(pod, slices.Clone(assumed))
-		}
 		s.indexPod(h, pod, 1)
 	})
 }
@@ -250,7 +247,6 @@ func (s *Store) RemovePod(pod *v1.Pod) {
 		if i := slices.IndexFunc(h.residents, func(r resident) bool { return r.pod == pod }); i >= 0 {
 			h.residents = without(h.residents, i)
 			s.indexPod(h, pod, -1)
-			s.assumed.Delete(pod)
 		}
 	})
 }
@@ -264,11 +260,6 @@ func (s *Store) indexPod(h *host, pod *v1.Pod, delta int) {
 		} else if v := inlineSource(volume); v.counts() {
 			s.count(v.ref(), delta)
 			h.mentions += delta
-		}
-	}
-	for _, b := range s.assumed.Get(pod) {
-		if b.Volume != "" {
-			s.count(ref{kind: promised, name: b.Volume}, delta)
 		}
 	}
 }

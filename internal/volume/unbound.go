@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flowsched/flowsched/internal/volume/claim"
@@ -31,7 +29,8 @@ type unbound struct {
 	initial settlement
 	choice  *choice  // nil if a node is selected already
 	zones   *nodeSet // for which the class can provision
-	roomy   *nodeSet // where it has the capacity to
+	roomy   *nodeSet // where it reports a volume that large
+	draw    draw
 }
 
 // settlement is what has been decided for an unbound claim.
@@ -66,8 +65,11 @@ func (d *draft) bind(name objectName, m claim.Mount, private bool) error {
 	case c.initial.volume == nil && c.choice.fits.Count() == 0:
 		d.allow(reasonNoVolume, c.zones)
 		d.allow(reasonNoSpace, c.roomy)
-		if private {
+		if draws := c.draw.from != nil && c.initial.node == anyNode; private && (!draws || !c.draw.from.overlap) {
 			d.provision = append(d.provision, Binding{Claim: name.name})
+			if draws {
+				d.need.draws = append(d.need.draws, c.draw)
+			}
 			return nil
 		}
 	case c.initial.volume == nil:
@@ -78,7 +80,8 @@ func (d *draft) bind(name objectName, m claim.Mount, private bool) error {
 }
 
 func (r *Rules) newUnbound(name objectName, m claim.Mount) (*unbound, error) {
-	c := &unbound{id: len(r.unbound), name: name, size: requestedSize(m.Claim), zones: r.provisionable(m.Class), roomy: r.roomy(m)}
+	c := &unbound{id: len(r.unbound), name: name, size: requestedSize(m.Claim), zones: r.provisionable(m.Class), draw: r.drawOf(m)}
+	c.roomy = r.roomy(m.Class.Name, c.draw)
 	volume, node, selected := r.store.decided(name, m.Claim)
 	if selected {
 		c.initial.node = unknownNode
@@ -98,34 +101,18 @@ func (r *Rules) newUnbound(name objectName, m claim.Mount) (*unbound, error) {
 	return c, nil
 }
 
-// decided returns the volume set aside for an unbound claim and the node selected
-// for it, by the objects or by an earlier plan. Among several, the first name wins.
+// decided returns the volume set aside for an unbound claim, or the node selected for it.
+// Among several volumes, the first name wins.
 func (s *Store) decided(name objectName, c *v1.PersistentVolumeClaim) (volume *v1.PersistentVolume, node string, selected bool) {
 	if node, selected = c.Annotations[selectedNodeKey]; selected {
 		return nil, node, true
 	}
-	consider := func(pv *v1.PersistentVolume) {
-		if suits(pv, c) && (volume == nil || pv.Name < volume.Name) {
+	for pv := range s.reserved.Members(name) {
+		if uid := pv.Spec.ClaimRef.UID; (uid == "" || uid == c.UID) && suits(pv, c) && (volume == nil || pv.Name < volume.Name) {
 			volume = pv
 		}
 	}
-	for pv := range s.reserved.Members(name) {
-		if uid := pv.Spec.ClaimRef.UID; uid == "" || uid == c.UID {
-			consider(pv)
-		}
-	}
-	for pod := range s.users.Members(name) {
-		for _, b := range s.assumed.Get(pod) {
-			switch pv := s.volumes.Get(b.Volume); {
-			case b.Claim != name.name:
-			case b.Volume == "" && (!selected || pod.Spec.NodeName < node):
-				node, selected = pod.Spec.NodeName, true
-			case pv != nil && pv.Spec.ClaimRef == nil && pv.DeletionTimestamp == nil:
-				consider(pv)
-			}
-		}
-	}
-	return volume, node, selected
+	return volume, "", false
 }
 
 // suits holds the tests that even a volume set aside for the claim must pass.
@@ -139,34 +126,12 @@ func (r *Rules) offer(pv *v1.PersistentVolume) offer {
 	return offer{pv.Name, volumeSize(pv), r.selected(requiredNodes(pv))}
 }
 
-// roomy returns the nodes where the class reports room for the claim. As in
-// kube-scheduler, claims do not use that room up: only the driver knows how.
-func (r *Rules) roomy(m claim.Mount) *nodeSet {
-	_, sized := m.Claim.Spec.Resources.Requests[v1.ResourceStorage]
-	if d := r.store.drivers.Get(m.Class.Provisioner); !sized || d == nil || !isTrue(d.Spec.StorageCapacity) {
+// roomy returns the nodes for which the class reports a volume of the draw's size.
+func (r *Rules) roomy(class string, d draw) *nodeSet {
+	if d.from == nil {
 		return r.all
 	}
-	size := requestedSize(m.Claim)
-	return r.once(question{"room", m.Class.Name, strconv.FormatInt(size, 10)}, func() labels.Bitset {
-		largest := r.largestVolumes(m.Class)
-		return r.where(func(node int) bool { return largest[node] >= size })
-	})
-}
-
-func (r *Rules) largestVolumes(class *storagev1.StorageClass) []int64 {
-	if r.largest[class.Name] == nil {
-		largest := slices.Repeat([]int64{-1}, len(r.nodes))
-		for c := range r.store.classCapacities.Members(class.Name) {
-			if limit := cmp.Or(c.MaximumVolumeSize, c.Capacity); limit != nil {
-				size := bytesOf(*limit)
-				for node := range r.topology(c.NodeTopology).All() {
-					largest[node] = max(largest[node], size)
-				}
-			}
-		}
-		r.largest[class.Name] = largest
-	}
-	return r.largest[class.Name]
+	return r.once(question{"room", class, strconv.FormatInt(d.size, 10)}, func() labels.Bitset { return r.where(d.reported) })
 }
 
 func requestedSize(c *v1.PersistentVolumeClaim) int64 {

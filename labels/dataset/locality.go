@@ -22,8 +22,8 @@ type Locality struct {
 // ForPod returns the locality of a pod. The function claim looks up a claim in
 // the pod's namespace, and returns nil for one that it does not know.
 //
-// A mounted claim takes part if Fluid has marked it or a [SchedKey] label names it.
-// It is required if that label is [Required], and otherwise preferred. A pod
+// A mounted claim takes part if Fluid has marked it. It is required if the
+// pod's [SchedKey] label for it is [Required], and otherwise preferred. A pod
 // that itself selects by zone or region gets no preferences, and one whose
 // [InjectionKey] label is "false" gets nothing.
 func ForPod(pod *v1.Pod, claim func(name string) *v1.PersistentVolumeClaim) Locality {
@@ -36,15 +36,17 @@ func ForPod(pod *v1.Pod, claim func(name string) *v1.PersistentVolumeClaim) Loca
 		if source == nil || source.ClaimName == "" {
 			continue
 		}
-		d, marked := Dataset{Name: source.ClaimName}, false
-		if c := claim(source.ClaimName); c != nil {
-			d, marked = ForClaim(c)
+		c := claim(source.ClaimName)
+		if c == nil {
+			continue
 		}
+		d, marked := ForClaim(c)
 		d.Namespace = Dataset{Namespace: pod.Namespace}.namespace()
-		switch need, named := pod.Labels[schedPrefix+source.ClaimName+schedSuffix]; {
-		case need == Required:
+		switch {
+		case !marked:
+		case pod.Labels[schedPrefix+source.ClaimName+schedSuffix] == Required:
 			l.Required = append(l.Required, d)
-		case named || marked:
+		default:
 			l.Preferred = append(l.Preferred, d)
 		}
 	}

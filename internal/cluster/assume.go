@@ -1,0 +1,177 @@
+package cluster
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/disruption"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// This file keeps what has been assumed and not yet confirmed. Each assumption changes a copy of
+// one object, and ends with an event for that very object: the events of different kinds come
+// in any order, so a pod's says nothing about its volume or its budget.
+
+// assumption is how a pod is believed to differ from its last event.
+type assumption struct {
+	seen    *v1.Pod
+	node    string        // that it is being bound to, or ""
+	writes  []model.Write // that binding it makes
+	evicted bool
+}
+
+// believe stores a pod with those parts of an assumption that its last event has not settled.
+func (s *State) believe(old *Pod, a assumption) {
+	phase := PhaseOf(a.seen, s.schedulerName)
+	if phase != Pending {
+		a.node, a.writes = "", nil
+	}
+	a.evicted = a.evicted && phase != Finished && a.seen.DeletionTimestamp == nil
+	if a.node == "" && !a.evicted {
+		s.replace(old, s.read(a.seen, &s.shapes))
+		return
+	}
+	believed := *a.seen
+	if a.node != "" {
+		believed.Spec.NodeName = a.node
+	}
+	if a.evicted {
+		believed.DeletionTimestamp = new(metav1.Unix(1, 0)) // any time will do
+	}
+	pod := s.read(&believed, &s.shapes)
+	pod.assumed = new(a)
+	s.replace(old, pod)
+}
+
+func (p *Pod) assumption() assumption {
+	if p.assumed != nil {
+		return *p.assumed
+	}
+	return assumption{seen: p.Object}
+}
+
+// Assume counts a pending pod as bound to a node, and the writes as made.
+func (s *State) Assume(pod *Pod, node string, writes []model.Write) {
+	a := pod.assumption()
+	a.node, a.writes = node, writes
+	s.believe(pod, a)
+	for _, w := range writes {
+		s.expect(w.Target(), func(all []ownedWrite) []ownedWrite { return append(all, ownedWrite{w, pod.Ref()}) })
+	}
+}
+
+// Forget takes back a pod's assumed placement, if it has one.
+func (s *State) Forget(pod *Pod) {
+	if a := pod.assumption(); a.node != "" {
+		s.withdrawWrites(pod)
+		a.node, a.writes = "", nil
+		s.believe(pod, a)
+	}
+}
+
+// AssumeEviction counts a bound pod as terminating, and charges its disruption budget.
+func (s *State) AssumeEviction(pod *Pod) {
+	if a := pod.assumption(); !pod.Terminating {
+		s.budgets.Assume(pod.Object)
+		a.evicted = true
+		s.believe(pod, a)
+	}
+}
+
+// ForgetEviction takes back a pod's assumed eviction, if it has one.
+func (s *State) ForgetEviction(pod *Pod) {
+	if a := pod.assumption(); a.evicted {
+		s.budgets.Refund(pod.Key)
+		a.evicted = false
+		s.believe(pod, a)
+	}
+}
+
+// Budgets returns a copy of the disruption budgets, less what assumed evictions have drawn.
+func (s *State) Budgets() *disruption.Budgets {
+	s.budgets.Reconcile(s.running)
+	return s.budgets.Fork()
+}
+
+func (s *State) running(namespace string, selector labels.Selector) iter.Seq[*v1.Pod] {
+	return func(yield func(*v1.Pod) bool) {
+		pods := &affinity.PodSelector{Namespaces: []string{namespace}, Labels: selector}
+		_ = s.Index(context.Background(), []*affinity.PodSelector{pods}) // only a context can make it fail
+		for pod := range s.Matching(pods) {
+			if !yield(pod.Object) {
+				return
+			}
+		}
+	}
+}
+
+// objectKey names an object of any kind.
+type objectKey struct {
+	list *model.List
+	model.Key
+}
+
+func keyOf(obj metav1.Object) objectKey {
+	list := model.ListOf(obj)
+	return objectKey{list, list.KeyOf(obj)}
+}
+
+// expectation is an object's last event, and the writes that are still to show in one. It is immutable.
+type expectation struct {
+	seen   metav1.Object
+	writes []ownedWrite
+}
+
+type ownedWrite struct {
+	model.Write
+	pod model.Ref
+}
+
+// expect changes the writes that are assumed of an object, if that exists.
+func (s *State) expect(target metav1.Object, change func([]ownedWrite) []ownedWrite) {
+	key := keyOf(target)
+	e := s.expected.Get(key)
+	if e == nil {
+		e = &expectation{seen: s.Objects.Lookup(key.list, key.Key)}
+	}
+	if e.seen != nil {
+		s.expected.Set(key, &expectation{e.seen, change(slices.Clone(e.writes))})
+		s.upsert(e.seen)
+	}
+}
+
+func (s *State) withdrawWrites(pod *Pod) {
+	for _, w := range pod.assumption().writes {
+		s.expect(w.Target(), func(all []ownedWrite) []ownedWrite {
+			return slices.DeleteFunc(all, func(o ownedWrite) bool { return o.pod.Key() == pod.Key })
+		})
+	}
+}
+
+// withWrites takes note of an event, and returns its object with the writes that it does not show yet.
+func (s *State) withWrites(obj metav1.Object) metav1.Object {
+	if s.expected.Len() == 0 {
+		return obj
+	}
+	key := keyOf(obj)
+	e := s.expected.Get(key)
+	if e == nil {
+		return obj
+	}
+	open := slices.DeleteFunc(slices.Clone(e.writes), func(w ownedWrite) bool { return w.Settled(obj) })
+	if len(open) == 0 || !model.SameUID(e.seen.GetUID(), obj.GetUID()) {
+		s.expected.Delete(key)
+		return obj
+	}
+	s.expected.Set(key, &expectation{obj, open})
+	for _, w := range open {
+		obj = w.Apply(obj)
+	}
+	return obj
+}

@@ -1,0 +1,152 @@
+// Package disruption decides whether a pod may be evicted, as the API server's Eviction
+// call would, and keeps count of what evictions draw from the disruption budgets.
+package disruption
+
+import (
+	"fmt"
+	"math"
+
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/flowsched/flowsched/internal/model"
+)
+
+// maxDisruptedPods is the length of status.disruptedPods past which the API server refuses
+// further evictions.
+const maxDisruptedPods = 2000
+
+// Unlimited is the allowance of a pod that draws on no budget.
+const Unlimited = math.MaxInt32
+
+// Account counts one plan's evictions against the budgets. It is not safe for concurrent use.
+type Account struct {
+	budgets *Budgets
+	spent   map[model.Key]int32 // by budget
+	terms   map[*v1.Pod]terms
+}
+
+// terms say what evicting one pod takes.
+type terms struct {
+	refusal string  // why it may not go, whatever else is evicted
+	budget  *budget // that it draws on, if any
+}
+
+// NewAccount starts from the assumed evictions. The budgets must not change while it is in use.
+func (b *Budgets) NewAccount() *Account {
+	a := &Account{b, map[model.Key]int32{}, map[*v1.Pod]terms{}}
+	for _, c := range b.charges.All() {
+		a.spent[c.budget]++
+	}
+	return a
+}
+
+// Refusal says why the pod may not be evicted now, or returns "" if it may.
+func (a *Account) Refusal(pod *v1.Pod) string {
+	t := a.termsOf(pod)
+	if t.refusal == "" && a.Allowance(pod) <= 0 {
+		return exhausted(t.budget)
+	}
+	return t.refusal
+}
+
+// Allowance returns how many more pods like this one may be evicted.
+func (a *Account) Allowance(pod *v1.Pod) int32 {
+	switch t := a.termsOf(pod); {
+	case t.refusal != "":
+		return 0
+	case t.budget != nil:
+		return allowed(t.budget.Value) - a.spent[model.KeyOf(t.budget.Value)]
+	}
+	return Unlimited
+}
+
+// Charge counts an eviction of the pod, or with -1 takes one back.
+func (a *Account) Charge(pod *v1.Pod, evictions int32) {
+	if b := a.termsOf(pod).budget; b != nil {
+		a.spent[model.KeyOf(b.Value)] += evictions
+	}
+}
+
+// Remainder returns a budget whose status allows only what the account has left of it.
+func (a *Account) Remainder(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
+	if spent := a.spent[model.KeyOf(b)]; spent > 0 {
+		b = new(*b)
+		b.Status.DisruptionsAllowed = max(0, b.Status.DisruptionsAllowed-spent)
+	}
+	return b
+}
+
+func (a *Account) termsOf(pod *v1.Pod) terms {
+	if a.budgets.index.Len() == 0 {
+		return a.budgets.termsOf(pod)
+	}
+	t, known := a.terms[pod]
+	if !known {
+		t = a.budgets.termsOf(pod)
+		a.terms[pod] = t
+	}
+	return t
+}
+
+// Futile reports whether deleting the pod would free nothing: it only mirrors a static pod.
+func Futile(pod *v1.Pod) bool {
+	_, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+func (b *Budgets) termsOf(pod *v1.Pod) terms {
+	if Futile(pod) {
+		return terms{refusal: "it mirrors a static pod"}
+	}
+	key := model.KeyOf(pod)
+	if c := b.charges.Get(key); c != nil && !c.leaving && model.SameUID(c.pod.UID, pod.UID) {
+		// Its eviction is paid for, but may not have been asked for yet.
+		if paid := b.index.Get(c.budget.Namespace, c.budget.Name); paid != nil && allowed(paid.Value) <= 0 {
+			return terms{refusal: exhausted(paid)}
+		}
+	}
+	if pod.DeletionTimestamp != nil || pod.Status.Phase == v1.PodPending {
+		return terms{}
+	}
+	var only *budget
+	for each := range b.index.Picking(key.Namespace, pod.Labels) {
+		if only != nil {
+			return terms{refusal: "more than one disruption budget selects it"}
+		}
+		only = each
+	}
+	if only == nil || readiness(pod) != v1.ConditionTrue && sparesUnready(only.Value) {
+		return terms{}
+	}
+	return terms{budget: only}
+}
+
+func exhausted(b *budget) string {
+	return fmt.Sprintf("the disruption budget %q allows no more evictions", b.Value.Name)
+}
+
+// readiness returns the status of the pod's Ready condition, or "" if it has none.
+func readiness(pod *v1.Pod) v1.ConditionStatus {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == v1.PodReady {
+			return c.Status
+		}
+	}
+	return ""
+}
+
+// sparesUnready reports whether a pod that is not ready may go without drawing on the budget.
+func sparesUnready(b *policyv1.PodDisruptionBudget) bool {
+	policy := b.Spec.UnhealthyPodEvictionPolicy
+	return policy != nil && *policy == policyv1.AlwaysAllow || b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+}
+
+// allowed returns how many evictions a budget's status allows. One that its controller has
+// not caught up with allows none.
+func allowed(b *policyv1.PodDisruptionBudget) int32 {
+	if b.Status.ObservedGeneration < b.Generation {
+		return 0
+	}
+	return max(0, min(b.Status.DisruptionsAllowed, int32(maxDisruptedPods+1-len(b.Status.DisruptedPods))))
+}

@@ -1,0 +1,15 @@
+package model
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Write is a change that binding a pod makes to another object, such as setting a volume aside
+// for a claim. Once its placement is assumed, the object counts as changed until an event shows
+// that it is.
+type Write interface {
+	// Target returns an object of the right type, with only its name and namespace set.
+	Target() metav1.Object
+	// Settled reports whether the object has the change, or one that rules it out.
+	Settled(metav1.Object) bool
+	// Apply returns a copy of the object with the change.
+	Apply(metav1.Object) metav1.Object
+}

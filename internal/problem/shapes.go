@@ -1,0 +1,54 @@
+package problem
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/cluster"
+)
+
+// shape stands for all the equal shapes, which the cluster may hold several copies of.
+type shape struct{ *cluster.Shape }
+
+// shapeTable gives each pending pod its shape, with the default spread where that applies.
+type shapeTable struct {
+	*compiler
+	spreads  bool // the cluster has objects that say which pods are replicas
+	byKey    map[string]*shape
+	bySource map[shapeSource]*shape
+}
+
+// shapeSource is all that a pod's shape follows from.
+type shapeSource struct {
+	stated     *cluster.Shape
+	labelling  cluster.Fingerprint
+	controller [3]string
+}
+
+func (t *shapeTable) of(pod *cluster.Pod) *shape {
+	source, spreads := shapeSource{stated: pod.Shape}, t.spreads && len(pod.Shape.Spread) == 0
+	if spreads {
+		source.labelling = pod.Labelling
+		if owner := metav1.GetControllerOfNoCopy(pod.Object); owner != nil {
+			source.controller = [3]string{owner.APIVersion, owner.Kind, owner.Name}
+		}
+	}
+	if known := t.bySource[source]; known != nil {
+		return known
+	}
+	s := pod.Shape
+	if spreads {
+		if replicas := t.state.Replicas(pod); len(replicas) > 0 {
+			s = s.SpreadOver(affinity.PodSelector{Namespaces: []string{pod.Namespace}, Labels: replicas})
+		}
+	}
+	if t.byKey[s.Key] == nil {
+		t.byKey[s.Key] = &shape{s}
+		t.matcher.addShape(s)
+		for _, warning := range s.Warnings {
+			t.Warnings = append(t.Warnings, "pod "+pod.String()+" and its replicas: "+warning)
+		}
+	}
+	t.bySource[source] = t.byKey[s.Key]
+	return t.byKey[s.Key]
+}

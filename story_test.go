@@ -1,0 +1,139 @@
+package flowsched_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/internal/testkit"
+)
+
+var rewriteStories = flag.Bool("update", false, "rewrite the expected lines of the stories")
+
+// TestStories plays the files in testdata/stories, whose README gives the format.
+func TestStories(t *testing.T) {
+	for _, path := range must(filepath.Glob("testdata/stories/*.txt")) {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
+			text, s := string(must(os.ReadFile(path))), &story{T: t}
+			s.restart(nil)
+			for line := range strings.Lines(text) {
+				if !strings.HasPrefix(line, ">") {
+					s.told.WriteString(line)
+					s.play(strings.TrimSpace(line))
+				}
+			}
+			if *rewriteStories {
+				ok(t, os.WriteFile(path, []byte(s.told.String()), 0o600))
+			} else {
+				want(t, "story", text, s.told.String())
+			}
+		})
+	}
+}
+
+// story is one file being played.
+type story struct {
+	*testing.T
+	*flowsched.Scheduler
+	config flowsched.Config
+	plan   *flowsched.Plan
+	told   strings.Builder
+}
+
+func (s *story) say(format string, args ...any) { fmt.Fprintf(&s.told, "> "+format+"\n", args...) }
+
+var span = regexp.MustCompile(`\[(\d+)\.\.(\d+)\]`)
+
+func (s *story) play(line string) {
+	if m := span.FindStringSubmatch(line); m != nil && !strings.HasPrefix(line, "#") {
+		for i := must(strconv.Atoi(m[1])); i <= must(strconv.Atoi(m[2])); i++ {
+			s.play(strings.NewReplacer(m[0], strconv.Itoa(i), "$", strconv.Itoa(i)).Replace(line))
+		}
+		return
+	}
+	switch verb, rest, _ := strings.Cut(line, " "); verb {
+	case "", "#":
+	case "new":
+		s.restart(strings.Fields(rest))
+	case "plan":
+		s.makePlan()
+	case "round":
+		s.makePlan()
+		ok(s, s.Assume(s.plan))
+	case "assume":
+		s.say("%v", cmp.Or(s.Assume(s.plan), error(errAssumed{})))
+	case "forget":
+		s.Forget(flowsched.PodRef{Name: rest})
+	case "forget-eviction":
+		s.ForgetEviction(flowsched.PodRef{Name: rest})
+	case "delete":
+		ok(s, s.Delete(s.object(rest)))
+	default:
+		ok(s, s.Upsert(s.object(line)))
+	}
+}
+
+type errAssumed struct{}
+
+func (errAssumed) Error() string { return "assumed" }
+
+func (s *story) object(line string) metav1.Object {
+	obj, err := testkit.Parse(line)
+	if err != nil {
+		s.Fatalf("%s: %v", line, err)
+	}
+	return obj
+}
+
+func (s *story) restart(settings []string) {
+	s.config = flowsched.Config{}
+	for _, setting := range settings {
+		if setting == "preempt" {
+			s.config.Preempt = true
+		} else {
+			ok(s, s.config.Policy.UnmarshalText([]byte(setting)))
+		}
+	}
+	s.Scheduler = must(flowsched.New(s.config))
+}
+
+// makePlan also holds the plan to its promises.
+func (s *story) makePlan() {
+	s.plan = must(s.Plan(s.Context()))
+	ok(s, flowsched.CheckPromises(s.Snapshot(), s.plan))
+	for _, e := range s.plan.Evictions {
+		s.say("evict %s from %s for %s", e.Name, e.Node, e.For.Name)
+	}
+	byNode := map[string][]string{}
+	for _, p := range s.plan.Placements {
+		text := p.Name
+		for _, b := range p.Claims {
+			text += fmt.Sprintf("(%s:%s)", b.Claim, cmp.Or(b.Volume, "new"))
+		}
+		byNode[p.Node] = append(byNode[p.Node], text)
+	}
+	for _, node := range slices.Sorted(maps.Keys(byNode)) {
+		s.say("%s gets %s", node, strings.Join(byNode[node], " "))
+	}
+	var names []string
+	for i, p := range s.plan.Pending {
+		if names = append(names, p.Name); i+1 == len(s.plan.Pending) || s.plan.Pending[i+1].Message != p.Message {
+			s.say("%s: %s: %s", strings.Join(names, " "), p.Reason, p.Message)
+			names = nil
+		}
+	}
+	for _, warning := range s.plan.Warnings {
+		s.say("warning: %s", warning)
+	}
+}
