@@ -1,7 +1,6 @@
 package flowsched_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -98,11 +97,6 @@ func TestGangAdmission(t *testing.T) {
 
 func TestGangTopology(t *testing.T) {
 	racks := fixtures{zoned(rack, 8, 1, "large"), zoned(rack, 4, 1, "medium"), zoned(rack, 2, 1, "small")}
-	kueue := func(annotation string, size int) func(podBuilder) podBuilder {
-		return func(p podBuilder) podBuilder {
-			return p.label("kueue.x-k8s.io/pod-group-name", "g").annotate("kueue.x-k8s.io/pod-group-total-count", fmt.Sprint(size)).annotate("kueue.x-k8s.io/"+annotation, rack)
-		}
-	}
 	for _, c := range []struct {
 		name   string
 		gang   fixtures
@@ -118,8 +112,8 @@ func TestGangTopology(t *testing.T) {
 			counts{"m@large": 1, "picky@large": 1}},
 		{"a preference that can be met", fixtures{group("g", 4, 0).edit(preferRack), replicas(4, "m", 1, in("g"))}, counts{"m@medium": 4}},
 		{"one that cannot takes few racks", fixtures{group("g", 12, 0).edit(preferRack), replicas(12, "m", 1, in("g"))}, counts{"m@large": 8, "m@medium": 4}},
-		{"Kueue's required topology", replicas(3, "m", 1, kueue("podset-required-topology", 3)), counts{"m@medium": 3}},
-		{"Kueue's preferred topology", replicas(5, "m", 1, kueue("podset-preferred-topology", 5)), counts{"m@large": 5}},
+		{"Kueue's required topology", replicas(3, "m", 1, kueueGroup(3), kueue("podset-required-topology", rack)), counts{"m@medium": 3}},
+		{"Kueue's preferred topology", replicas(5, "m", 1, kueueGroup(5), kueue("podset-preferred-topology", rack)), counts{"m@large": 5}},
 		{"pod affinity to itself", fixtures{group("g", 3, 0), replicas(3, "m", 1, in("g"), func(p podBuilder) podBuilder { return p.near("m", rack) })}, counts{"m@medium": 3}},
 		{"preferred pod affinity to itself", fixtures{group("g", 3, 0), replicas(3, "m", 1, in("g"), func(p podBuilder) podBuilder { return p.likes(1, "m", rack) })}, counts{"m@medium": 3}},
 	} {

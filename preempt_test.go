@@ -69,7 +69,7 @@ func TestPreemption(t *testing.T) {
 		{"a gang in two racks is not left to grow in the one it was evicted from",
 			fixtures{node("a", 3).label(rack, "a"), node("b", 2).label(rack, "b"), group("g", 1, 0).edit(requireRack), pod("low-0", 2).gang("g").on("a"), pod("low-1", 2).gang("g").on("b"),
 				pod("spare", 1).gang("g"), urgent(pod("new", 2)).selects(rack, "a")},
-			counts{"new": 1}, counts{"low": 2}},
+			counts{"new": 1}, counts{"low": 1}},
 		{"a pod on every node repels the urgent one",
 			fixtures{workers(5, 64), onEach(5, "worker", "low", 1, func(p podBuilder) podBuilder { return p.apart("new", host) }), urgent(pod("new", 1))},
 			counts{"new": 1}, counts{"low": 1}},

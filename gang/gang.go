@@ -11,26 +11,44 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 )
 
 // Lookup finds the objects that state minimums. A nil function, or a nil result,
 // means that the object is missing.
 type Lookup struct {
-	Group      func(Key) *Group
-	ReplicaSet func(namespace, name string) *appsv1.ReplicaSet
-	Deployment func(namespace, name string) *appsv1.Deployment
-	Job        func(namespace, name string) *batchv1.Job
+	Group       func(Key) *Group
+	ReplicaSet  func(namespace, name string) *appsv1.ReplicaSet
+	Deployment  func(namespace, name string) *appsv1.Deployment
+	StatefulSet func(namespace, name string) *appsv1.StatefulSet
+	DaemonSet   func(namespace, name string) *appsv1.DaemonSet
+	Job         func(namespace, name string) *batchv1.Job
+
+	PriorityClass func(name string) *schedulingv1.PriorityClass
+	// Node tells which running members of a Kueue pod set share a slice.
+	Node func(name string) *v1.Node
+}
+
+// GroupOf returns the group object of the gang with that key, or nil.
+func (l Lookup) GroupOf(key Key) *Group {
+	switch {
+	case l.Group == nil:
+		return nil
+	case key.Source == Workload:
+		return workloadGroup(key, l)
+	}
+	return l.Group(key)
 }
 
 // Gang is what a gang needs in one round of scheduling.
 type Gang struct {
 	Key     Key
 	Minimum int
-	// Counted members are bound and unfinished, or have succeeded.
+	// Counted members are bound and unfinished, or have succeeded, and are not being deleted.
 	Counted int
-	// Need is how many candidates must be placed for any placement to stand. It is
-	// at least Minimum - Counted and at least the sum of TaskNeed.
+	// Need is the fewest candidates that must be placed for any placement to stand. It
+	// is at least Minimum - Counted, the sum of TaskNeed, and what the Quorums lack.
 	Need int
 	// TaskNeed is how many of those must come from each task that is short.
 	TaskNeed map[string]int
@@ -39,11 +57,23 @@ type Gang struct {
 	// Candidates are the unbound members that may be placed, in the order of
 	// [CompareMembers]. They point to the caller's pods.
 	Candidates []Member
+	// Absent is how many more members are to be created, which it does not wait for.
+	Absent int
+
+	// Parts are the sets of members with a minimum or a topology of their own. Each comes
+	// after its parent.
+	Parts []*Part
+	// Quorums say how many of the parts must be whole.
+	Quorums []*Quorum
 
 	// Priority and Created are the group's where it has them, and otherwise those
 	// of the most urgent and of the oldest member.
 	Priority int32
 	Created  time.Time
+	// NeverPreempts is set if the group forbids evicting for it.
+	NeverPreempts bool
+	// Queue is the queue that it names, if any.
+	Queue string
 
 	// MinResources must be free across the cluster before the gang starts.
 	MinResources v1.ResourceList
@@ -56,9 +86,9 @@ type Gang struct {
 // pods with that key, in any order and phase. It takes O(n log n) time.
 //
 // It returns nil, nil if the pods are no gang after all: a basic policy, or a
-// percent or size of 0. If such pods must or would share a topology domain, they are
-// a gang of minimum 1. An error matches [ErrWaiting] or [ErrInvalid], and means
-// that no member may be placed.
+// percent or size of 0. If there is still some rule for such pods together, such as a
+// topology, they are a gang of minimum 1. An error matches [ErrWaiting] or
+// [ErrInvalid], and means that no member may be placed.
 func Resolve(key Key, members []*v1.Pod, lookup Lookup) (*Gang, error) {
 	g, err := resolve(key, inOrder(members), lookup)
 	if err != nil {
@@ -68,96 +98,116 @@ func Resolve(key Key, members []*v1.Pod, lookup Lookup) (*Gang, error) {
 }
 
 func resolve(key Key, members []*v1.Pod, lookup Lookup) (*Gang, error) {
-	group, succeeded, err := findGroup(key, members, lookup)
+	group, err := findGroup(key, members, lookup)
 	if err != nil {
 		return nil, err
 	}
-	g := &Gang{Key: key, Minimum: group.Minimum, MinResources: group.MinResources.DeepCopy()}
-	if err := g.setTopology(group, members); err != nil {
+	g := &Gang{Key: key, Minimum: group.Minimum, Absent: group.absent, Queue: group.Queue, MinResources: group.MinResources.DeepCopy()}
+	g.Required, g.Preferred = slices.Clone(group.Required), slices.Clone(group.Preferred)
+	g.setRank(group.Group, members, lookup)
+	if err := g.divide(group.Group, members, lookup); err != nil {
 		return nil, err
 	}
 	if group.Basic {
-		if len(g.Required)+len(g.Preferred) == 0 {
+		if len(g.Required)+len(g.Preferred)+len(g.Parts)+len(g.Quorums)+len(g.MinResources) == 0 && !g.NeverPreempts {
 			return nil, nil
 		}
 		g.Minimum = 1
 	}
-	g.setRank(group, members)
-	g.count(members, succeeded)
-	if have := len(g.Candidates); have < g.Need {
-		return nil, waiting("has %d of the %d members it needs", g.Counted+have, g.Minimum)
+	g.count(members, group.succeeded)
+	if err := g.countQuorums(); err != nil {
+		return nil, err
+	}
+	ready := g.startable()
+	if len(ready) < g.Need {
+		return nil, waiting("has %d of the %d members it needs", g.Counted+len(ready), g.Minimum)
 	}
 	if len(group.TaskMinimums) > 0 && group.taskMinimumsApply() {
-		if err := g.countTasks(group.TaskMinimums, members); err != nil {
+		if err := g.countTasks(group.TaskMinimums, members, ready); err != nil {
 			return nil, err
 		}
 	}
 	return g, nil
 }
 
-func findGroup(key Key, members []*v1.Pod, lookup Lookup) (group *Group, succeeded int, err error) {
+// statement is a group, and what the members' controller knows of pods that are not there.
+type statement struct {
+	*Group
+	succeeded int // of which some may have been deleted
+	absent    int // still to be created
+}
+
+// noGang is the statement of pods that may be placed one by one.
+func noGang() statement { return statement{Group: &Group{Basic: true}} }
+
+func findGroup(key Key, members []*v1.Pod, lookup Lookup) (statement, error) {
 	switch {
 	case key.Source == Percent:
-		return percentGroup(key, members, lookup)
-	case key.Source == Kueue:
-		group, err = kueueGroup(members)
-		return group, 0, err
+		return percentGroup(members, lookup)
 	case key.Name == "":
-		return nil, 0, invalid("spec.schedulingGroup.podGroupName is empty")
-	case lookup.Group != nil:
-		group = lookup.Group(key)
+		return statement{}, invalid("spec.schedulingGroup.podGroupName is empty")
+	case key.Source == Volcano:
+		if err := checkVolcanoMembers(members); err != nil {
+			return statement{}, err
+		}
 	}
-	if group == nil {
-		return nil, 0, waiting("its PodGroup is not found")
+	if key.Source != Kueue && key.Source != YuniKorn {
+		if group := lookup.GroupOf(key); group != nil {
+			return statement{Group: group}, group.validate()
+		}
 	}
-	return group, 0, group.validate()
+	if len(members) == 0 {
+		return statement{}, waiting("no member states the minimum")
+	}
+	return impliedGroup(key, members, lookup)
 }
 
-func (g *Gang) setTopology(group *Group, members []*v1.Pod) (err error) {
-	if g.Required, err = topologyKeys(group.Required, members, RequiredTopologyKey); err != nil {
+// divide finds the gang's parts, and checks every topology key.
+func (g *Gang) divide(group *Group, members []*v1.Pod, lookup Lookup) error {
+	if err := g.addSubGroups(group, members); err != nil {
 		return err
 	}
-	g.Preferred, err = topologyKeys(group.Preferred, members, PreferredTopologyKey)
-	g.Preferred = slices.DeleteFunc(g.Preferred, func(key string) bool {
-		_, required := slices.BinarySearch(g.Required, key)
-		return required
-	})
-	return err
-}
-
-func topologyKeys(ofGroup []string, members []*v1.Pod, annotation string) ([]string, error) {
-	keys := slices.Clone(ofGroup)
-	for _, pod := range members {
-		if key, ok := pod.Annotations[annotation]; ok && (len(keys) == 0 || key != keys[len(keys)-1]) {
-			keys = append(keys, key)
+	if err := g.addPodSets(members, lookup); err != nil {
+		return err
+	}
+	for _, part := range g.Parts {
+		part.count()
+		if err := settleTopology(&part.Required, &part.Preferred); err != nil {
+			return fmt.Errorf("%s: %w", part.Name, err)
 		}
 	}
-	slices.Sort(keys)
-	keys = slices.Compact(keys)
-	for _, key := range keys {
-		if len(content.IsLabelKey(key)) > 0 {
-			return nil, invalid("topology key %q is not a label key", key)
-		}
-	}
-	return keys, nil
+	return settleTopology(&g.Required, &g.Preferred)
 }
 
-func (g *Gang) setRank(group *Group, members []*v1.Pod) {
+// settleTopology makes both lists sorted and distinct, and leaves a key that is in both
+// only among the required.
+func settleTopology(required, preferred *[]string) error {
+	for _, keys := range []*[]string{required, preferred} {
+		slices.Sort(*keys)
+		*keys = slices.Compact(*keys)
+		for _, key := range *keys {
+			if len(content.IsLabelKey(key)) > 0 {
+				return invalid("topology key %q is not a label key", key)
+			}
+		}
+	}
+	*preferred = slices.DeleteFunc(*preferred, func(key string) bool { return slices.Contains(*required, key) })
+	return nil
+}
+
+func (g *Gang) setRank(group *Group, members []*v1.Pod, lookup Lookup) {
 	for i, pod := range members {
-		var priority int32
-		if pod.Spec.Priority != nil {
-			priority = *pod.Spec.Priority
-		}
-		if i == 0 || priority > g.Priority {
-			g.Priority = priority
+		if i == 0 || ownPriority(pod) > g.Priority {
+			g.Priority = ownPriority(pod)
 		}
 		if i == 0 || pod.CreationTimestamp.Time.Before(g.Created) {
 			g.Created = pod.CreationTimestamp.Time
 		}
 	}
-	if group.Priority != nil {
-		g.Priority = *group.Priority
+	if priority, stated := group.priority(lookup); stated {
+		g.Priority = priority
 	}
+	g.NeverPreempts = group.neverPreempts(lookup)
 	if !group.CreationTimestamp.IsZero() {
 		g.Created = group.CreationTimestamp.Time
 	}
@@ -173,7 +223,7 @@ func (g *Gang) count(members []*v1.Pod, recorded int) {
 			succeeded++
 		case pod.Spec.NodeName != "":
 			running++
-		case pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0:
+		case isCandidate(pod):
 			if g.Candidates == nil {
 				g.Candidates = make([]Member, 0, len(members)-i)
 			}
@@ -184,14 +234,14 @@ func (g *Gang) count(members []*v1.Pod, recorded int) {
 	g.Need = max(0, g.Minimum-g.Counted)
 }
 
-func (g *Gang) countTasks(minimums map[string]int, members []*v1.Pod) error {
+func (g *Gang) countTasks(minimums map[string]int, members []*v1.Pod, ready []Member) error {
 	counted, candidates := map[string]int{}, map[string]int{}
 	for _, pod := range members {
-		if pod.Status.Phase == v1.PodSucceeded || pod.Spec.NodeName != "" {
+		if counts(pod) {
 			counted[TaskOf(pod)]++
 		}
 	}
-	for _, member := range g.Candidates {
+	for _, member := range ready {
 		candidates[member.Task]++
 	}
 	g.TaskNeed, g.TaskSpare = map[string]int{}, map[string]int{}
@@ -214,7 +264,7 @@ func (g *Gang) countTasks(minimums map[string]int, members []*v1.Pod) error {
 }
 
 // Admits reports whether placing these candidates, each listed once, would bring
-// the gang to every one of its minimums.
+// the gang to every one of its minimums, and start no part with too few.
 func (g *Gang) Admits(placed []Member) bool {
 	perTask := map[string]int{}
 	for _, member := range placed {
@@ -225,7 +275,7 @@ func (g *Gang) Admits(placed []Member) bool {
 			return false
 		}
 	}
-	return len(placed) >= g.Need
+	return len(placed) >= g.Need && g.partsAdmit(placed)
 }
 
 // Compare is the order in which gangs are admitted: higher priority first, then

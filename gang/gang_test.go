@@ -66,12 +66,12 @@ func TestResolve(t *testing.T) {
 		message string
 	}{
 		{
-			name: "running and succeeded members count, also while being deleted", group: &gang.Group{Minimum: 4},
+			name: "running and succeeded members count, unless they are being deleted", group: &gang.Group{Minimum: 3},
 			members: []*v1.Pod{
 				pod("a", native, bound), pod("b", native, bound, deleting), pod("c", native, phase(v1.PodSucceeded)),
 				pod("d", native, bound, phase(v1.PodFailed)), nil, pod("e", native),
 			},
-			want: &gang.Gang{Minimum: 4, Counted: 3, Need: 1},
+			want: &gang.Gang{Minimum: 3, Counted: 2, Need: 1},
 		},
 		{
 			name: "gated, deleted and failed pods never count", group: &gang.Group{Minimum: 2},

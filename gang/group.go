@@ -18,7 +18,7 @@ type Group struct {
 	metav1.TypeMeta // of the object it was read from, if any
 	metav1.ObjectMeta
 
-	// Source is Native, Volcano or Coscheduling. The others have no group object.
+	// Source is neither Kueue, Percent nor YuniKorn, which have no group object.
 	Source Source
 	// Basic groups are not all-or-nothing. Their topology still holds.
 	Basic bool
@@ -28,15 +28,63 @@ type Group struct {
 	TaskMinimums map[string]int
 	// MinResources must be free across the cluster before the gang starts.
 	MinResources v1.ResourceList
-	// Priority, if set, takes the place of the members' highest.
-	Priority *int32
+	// SubGroups are sets of members with minimums or a topology of their own.
+	SubGroups []SubGroup
 	// Required and Preferred are node label keys. The whole gang must, or would
 	// like to, share one value of each.
 	Required, Preferred []string
 
+	// Priority, if set, takes the place of each member's own. Failing that, the value
+	// of the class does, if the class is known.
+	Priority          *int32
+	PriorityClassName string
+	// PreemptionPolicy, or else that of the class, keeps the gang from evicting
+	// others if it is Never.
+	PreemptionPolicy v1.PreemptionPolicy
+	// Preemptible, if false, keeps others from evicting the members. If it is nil they
+	// may, except that KAI spares a group whose priority is 100 or more.
+	Preemptible *bool
+	// Disruption says which members may be evicted without the rest.
+	Disruption Disruption
+	// Queue is the queue that the group names. It has no bearing on placement.
+	Queue string
+
+	// PodGroups are the groups that a Workload lists, by name. A Workload has no
+	// minimum of its own.
+	PodGroups map[string]*Group
+
 	// Err is what was wrong with the object that the group was read from.
 	// [Resolve] returns it, which holds the members.
 	Err error
+}
+
+// Disruption says which members of a running gang may be evicted without the rest.
+type Disruption uint8
+
+// The modes of disruption.
+const (
+	DisruptSpare  Disruption = iota // those that it has beyond its minimums
+	DisruptSingle                   // any
+	DisruptAll                      // none
+)
+
+// SubGroup divides some members of a group into parts. Each part starts with Size
+// members or not at all, and has the topology to itself.
+//
+// A sub-group that is the Parent of others selects nobody. It is one part made of
+// theirs, which gives them a common topology or a common Minimum.
+type SubGroup struct {
+	Name, Parent string
+	// Selector picks the members, and nil picks all. A member belongs to the first
+	// sub-group that picks it.
+	Selector *metav1.LabelSelector
+	// MatchLabelKeys make a part of each combination of their values. A member that lacks
+	// one is not picked. Without keys the sub-group is one part.
+	MatchLabelKeys []string
+	Size           int
+	// Minimum is how many of its parts, or of those of its children, the gang needs.
+	Minimum             int
+	Required, Preferred []string
 }
 
 // FromJob reports whether the group was read from a Volcano Job. A Job and the
@@ -69,7 +117,7 @@ func (g *Group) validate() error {
 			return invalid("minResources[%q] is negative", name)
 		}
 	}
-	return nil
+	return validateSubGroups(g.SubGroups)
 }
 
 // taskMinimumsApply follows Volcano: a gang that is content with fewer members than

@@ -71,6 +71,10 @@ func object(t *testing.T, text string) *unstructured.Unstructured {
 	return u
 }
 
+func selecting(key, value string) *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: map[string]string{key: value}}
+}
+
 func only(g *gang.Group) gang.Lookup {
 	return gang.Lookup{Group: func(gang.Key) *gang.Group { return g }}
 }

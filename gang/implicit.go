@@ -1,31 +1,67 @@
 package gang
 
 import (
-	"strings"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// This file derives a Group for the sources that have no group object.
+// impliedGroup derives a group from the members, of which there are some, or from their
+// controller. It is for a gang that has no group object.
+func impliedGroup(key Key, members []*v1.Pod, lookup Lookup) (statement, error) {
+	// A pod that names no group is here by the name of the one to be made for its controller.
+	lacking := func(annotation string) int {
+		return slices.IndexFunc(members, func(pod *v1.Pod) bool { return pod.Annotations[annotation] == "" })
+	}
+	switch key.Source {
+	case Kueue:
+		if key.Kind != "" {
+			return kueueWorkload(key, members, lookup)
+		}
+		return kueueGroup(members)
+	case YuniKorn:
+		return yuniKornGroup(members, lookup)
+	case OldCoscheduling:
+		if slices.ContainsFunc(members, func(pod *v1.Pod) bool { return pod.Labels[oldGroupKey] == "" }) {
+			return labelledGroup(members)
+		}
+	case Volcano:
+		if i := lacking(VolcanoGroupKey); i >= 0 && volcanoGroupName(members[i]) == key.Name {
+			return volcanoWorkload(members[i], lookup)
+		}
+	case KAI:
+		if i := lacking(kaiGroupKey); i >= 0 && kaiGroupName(members[i]) == key.Name {
+			return kaiWorkload(members[i], lookup)
+		}
+	case Workload:
+		return statement{}, waiting("its Workload is not found, or does not list it")
+	}
+	return statement{}, waiting("its PodGroup is not found")
+}
 
-func kueueGroup(members []*v1.Pod) (*Group, error) {
-	if len(members) == 0 {
-		return nil, waiting("no member states the minimum")
+// labelledGroup reads the minimum that the first coscheduling plugin took from a label.
+// Without it the pods are no gang.
+func labelledGroup(members []*v1.Pod) (statement, error) {
+	if !slices.ContainsFunc(members, func(pod *v1.Pod) bool { return pod.Labels[oldMinimumKey] != "" }) {
+		return noGang(), nil
 	}
-	g := &Group{}
+	minimum, err := agreedCount(members, "label "+oldMinimumKey, func(pod *v1.Pod) string { return pod.Labels[oldMinimumKey] })
+	return statement{Group: &Group{Minimum: minimum}}, err
+}
+
+// agreedCount returns the positive number that every member must state in a field.
+func agreedCount(members []*v1.Pod, field string, read func(*v1.Pod) string) (count int, err error) {
 	for _, pod := range members {
-		text := pod.Annotations[KueueCountKey]
-		n, ok := decimal(text)
+		n, ok := decimal(read(pod))
 		if !ok || n < 1 {
-			return nil, invalid("pod %q: annotation %s is %q, must be an integer of at least 1", pod.Name, KueueCountKey, text)
+			return 0, invalid("pod %q: %s is %q, must be an integer of at least 1", pod.Name, field, read(pod))
 		}
-		if g.Minimum != 0 && n != g.Minimum {
-			return nil, invalid("annotation %s is %d on pod %q but %d on pod %q", KueueCountKey, g.Minimum, members[0].Name, n, pod.Name)
+		if count != 0 && n != count {
+			return 0, invalid("%s is %d on pod %q but %d on pod %q", field, count, members[0].Name, n, pod.Name)
 		}
-		g.Minimum = n
+		count = n
 	}
-	return g, nil
+	return count, nil
 }
 
 // PercentMinimum returns the minimum for a [PercentKey] annotation on the pods of a
@@ -44,79 +80,29 @@ func PercentMinimum(percent string, size int32) (int, error) {
 	return int(max(1, int64(size)*int64(p)/100)), nil
 }
 
-// percentGroup also returns the number of successes that the controller remembers.
-func percentGroup(key Key, members []*v1.Pod, lookup Lookup) (*Group, int, error) {
+func percentGroup(members []*v1.Pod, lookup Lookup) (statement, error) {
 	largest, text := 0, ""
 	for _, pod := range members {
 		p, err := PercentMinimum(pod.Annotations[PercentKey], 100)
 		if err != nil {
-			return nil, 0, invalid("pod %q: %v", pod.Name, err)
+			return statement{}, invalid("pod %q: %v", pod.Name, err)
 		}
 		if p > largest {
 			largest, text = p, pod.Annotations[PercentKey]
 		}
 	}
 	if largest == 0 {
-		return &Group{Basic: true}, 0, nil
+		return noGang(), nil
 	}
-	owner, err := findController(key, members[0], lookup)
-	if err != nil {
-		return nil, 0, err
+	owner := controllerOf(members[0], lookup)
+	switch {
+	case owner.ref == nil:
+		return statement{}, invalid("annotation %s needs a controller, and pod %q has none", PercentKey, members[0].Name)
+	case owner.kind != replicaSet && owner.kind != deployment && owner.kind != batchJob:
+		return statement{}, invalid("annotation %s needs a ReplicaSet, Deployment or Job as controller, not %q of %q", PercentKey, owner.ref.Kind, owner.ref.APIVersion)
+	case owner.meta == nil:
+		return statement{}, owner.notFound()
 	}
 	minimum, err := PercentMinimum(text, owner.size)
-	return &Group{Minimum: minimum, Basic: minimum == 0}, int(owner.succeeded), err
-}
-
-type controller struct {
-	meta            *metav1.ObjectMeta
-	size, succeeded int32
-}
-
-func findController(key Key, member *v1.Pod, lookup Lookup) (controller, error) {
-	ref := metav1.GetControllerOfNoCopy(member)
-	if ref == nil {
-		return controller{}, invalid("annotation %s needs a controller, and pod %q has none", PercentKey, member.Name)
-	}
-	is := func(group, kind string) bool {
-		return ref.Kind == kind && (ref.APIVersion == "" || strings.HasPrefix(ref.APIVersion, group+"/"))
-	}
-	var c controller
-	switch {
-	case is("apps", "ReplicaSet"):
-		if set := find(lookup.ReplicaSet, key); set != nil {
-			c = controller{meta: &set.ObjectMeta, size: orOne(set.Spec.Replicas)}
-		}
-	case is("apps", "Deployment"):
-		if deployment := find(lookup.Deployment, key); deployment != nil {
-			c = controller{meta: &deployment.ObjectMeta, size: orOne(deployment.Spec.Replicas)}
-		}
-	case is("batch", "Job"):
-		if job := find(lookup.Job, key); job != nil {
-			c = controller{&job.ObjectMeta, orOne(job.Spec.Parallelism), job.Status.Succeeded}
-			if job.Spec.Completions != nil {
-				c.size = min(c.size, *job.Spec.Completions)
-			}
-		}
-	default:
-		return c, invalid("annotation %s needs a ReplicaSet, Deployment or Job as controller, not %q of %q", PercentKey, ref.Kind, ref.APIVersion)
-	}
-	// A namesake with another UID has replaced the controller, and says nothing of its pods.
-	if c.meta == nil || c.meta.UID != "" && key.UID != "" && c.meta.UID != key.UID {
-		return c, waiting("%s %q is not found", key.Kind, key.Name)
-	}
-	return c, nil
-}
-
-func find[T any](get func(namespace, name string) *T, key Key) *T {
-	if get == nil {
-		return nil
-	}
-	return get(key.Namespace, key.Name)
-}
-
-func orOne(n *int32) int32 {
-	if n == nil {
-		return 1
-	}
-	return *n
+	return statement{Group: &Group{Minimum: minimum, Basic: minimum == 0}, succeeded: int(owner.succeeded)}, err
 }

@@ -26,6 +26,9 @@ type JobSpec struct {
 	// MinAvailable is the sum of the tasks' minimums if it is 0.
 	MinAvailable int32  `json:"minAvailable,omitempty"`
 	Tasks        []Task `json:"tasks"`
+
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+	Queue             string `json:"queue,omitempty"`
 }
 
 // Task is one role in a Job. Its minimum is MinAvailable if set, else the pods of
@@ -39,7 +42,8 @@ type Task struct {
 	Template        v1.PodTemplateSpec `json:"template"`
 }
 
-// PartitionPolicy divides a task into equal parts.
+// PartitionPolicy divides a task into equal parts, each of which starts whole or not at
+// all. A member's label [VolcanoPartitionKey] is its index divided by PartitionSize.
 type PartitionPolicy struct {
 	MinPartitions int32 `json:"minPartitions,omitempty"`
 	PartitionSize int32 `json:"partitionSize"`
@@ -65,6 +69,7 @@ func (j *Job) Group() (*Group, error) {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "batch.volcano.sh/v1alpha1", Kind: "Job"},
 		ObjectMeta: *j.DeepCopy(),
 		Source:     Volcano,
+		Queue:      j.Spec.Queue, PriorityClassName: j.Spec.PriorityClassName,
 	}
 	if err := j.Spec.setMinimums(g); err != nil {
 		return nil, fmt.Errorf("job %s: %w", j.Key(), err)
@@ -90,6 +95,12 @@ func (s *JobSpec) setMinimums(g *Group) error {
 		minimums[name] = int(n)
 		sum += n
 		replicas += int64(s.Tasks[i].Replicas)
+		if p := s.Tasks[i].PartitionPolicy; p != nil {
+			g.SubGroups = append(g.SubGroups, SubGroup{
+				Name: name, Selector: labelled(VolcanoTaskKey, name), MatchLabelKeys: []string{VolcanoPartitionKey},
+				Size: int(p.PartitionSize), Minimum: int(p.MinPartitions),
+			})
+		}
 	}
 	minimum := cmp.Or(int64(s.MinAvailable), sum)
 	if limit := min(replicas, math.MaxInt32); minimum < 0 || minimum > limit {

@@ -3,6 +3,7 @@ package gang
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ const (
 	VolcanoJobKey        = "volcano.sh/job-name"
 	VolcanoTaskKey       = "volcano.sh/task-spec"
 	VolcanoIndexKey      = "volcano.sh/task-index"
+	VolcanoPartitionKey  = "volcano.sh/partition-id"
 	CoschedulingGroupKey = "scheduling.x-k8s.io/pod-group"
 	KueueGroupKey        = "kueue.x-k8s.io/pod-group-name"
 	KueueCountKey        = "kueue.x-k8s.io/pod-group-total-count"
@@ -23,21 +25,31 @@ const (
 	PercentKey           = "firmament-gang-scheduling"
 )
 
+const (
+	oldGroupKey   = "pod-group.scheduling.sigs.k8s.io"
+	oldNameKey    = oldGroupKey + "/name"
+	oldMinimumKey = oldGroupKey + "/min-available"
+)
+
 // Source is the convention by which a gang is declared.
 type Source uint8
 
-// The sources, in order of precedence.
+// The sources.
 const (
 	Native Source = iota
 	Volcano
 	Coscheduling
 	Kueue
 	Percent
+	Workload        // of Kubernetes 1.35
+	OldCoscheduling // under scheduling.sigs.k8s.io
+	KAI
+	YuniKorn
 )
 
 // String returns the source's name in lower case.
 func (s Source) String() string {
-	names := [...]string{"native", "volcano", "coscheduling", "kueue", "percent"}
+	names := [...]string{"native", "volcano", "coscheduling", "kueue", "percent", "workload", "old coscheduling", "kai", "yunikorn"}
 	if int(s) >= len(names) {
 		return "source(" + strconv.Itoa(int(s)) + ")"
 	}
@@ -49,8 +61,8 @@ type Key struct {
 	Source    Source
 	Namespace string
 	Name      string
-	// Kind and UID are set for Percent only, where the key names the members'
-	// controller, or the pod itself if it has none.
+	// Kind and UID are set where the key names the members' controller, or a pod that
+	// stands alone: for Percent, and for Kueue's topology outside a pod group.
 	Kind string
 	UID  types.UID
 }
@@ -71,9 +83,12 @@ func (k Key) Compare(other Key) int {
 	)
 }
 
-// KeyOf returns the gang that a pod names, if any. It does not allocate, and does
-// not validate: a malformed marker gives a key that [Resolve] refuses. An empty
-// group name in a label or annotation names no gang, as it does upstream.
+// KeyOf returns the gang that a pod names, if any. It does not validate: a malformed
+// marker gives a key that [Resolve] refuses. An empty group name in a label or
+// annotation names no gang, as it does upstream.
+//
+// A pod that Volcano or KAI is to schedule gets the key of the PodGroup that they
+// would make for its controller. Only that allocates.
 func KeyOf(pod *v1.Pod) (Key, bool) {
 	if pod == nil {
 		return Key{}, false
@@ -83,25 +98,41 @@ func KeyOf(pod *v1.Pod) (Key, bool) {
 		if group.PodGroupName != nil {
 			key.Name = *group.PodGroupName
 		}
+		if strings.Contains(key.Name, workloadSeparator) {
+			key.Source = Workload
+		}
 		return key, true
 	}
-	if key.Source, key.Name = Volcano, pod.Annotations[VolcanoGroupKey]; key.Name != "" {
+	named := func(source Source, name string) bool {
+		key.Source, key.Name = source, name
+		return name != ""
+	}
+	if named(Volcano, pod.Annotations[VolcanoGroupKey]) || named(Coscheduling, pod.Labels[CoschedulingGroupKey]) ||
+		named(Kueue, marker(pod, KueueGroupKey)) {
 		return key, true
 	}
-	if key.Source, key.Name = Coscheduling, pod.Labels[CoschedulingGroupKey]; key.Name != "" {
+	if _, ok := pod.Annotations[PercentKey]; ok {
+		return controllerKey(Percent, pod, metav1.GetControllerOfNoCopy(pod)), true
+	}
+	if named(OldCoscheduling, cmp.Or(pod.Labels[oldGroupKey], pod.Labels[oldNameKey])) ||
+		named(KAI, pod.Annotations[kaiGroupKey]) || named(YuniKorn, yuniKornApplication(pod)) {
 		return key, true
 	}
-	if key.Source, key.Name = Kueue, marker(pod, KueueGroupKey); key.Name != "" {
+	if asksForTopology(pod) && !admittedByKueue(pod) {
+		return kueueKey(pod), true
+	}
+	if named(Volcano, volcanoGroupName(pod)) || named(KAI, kaiGroupName(pod)) {
 		return key, true
 	}
-	if _, ok := pod.Annotations[PercentKey]; !ok {
-		return Key{}, false
+	return Key{}, false
+}
+
+// controllerKey names the pod itself if the controller is nil.
+func controllerKey(source Source, pod *v1.Pod, controller *metav1.OwnerReference) Key {
+	if controller == nil {
+		return Key{source, namespaceOf(&pod.ObjectMeta), pod.Name, "Pod", pod.UID}
 	}
-	key.Source, key.Kind, key.Name, key.UID = Percent, "Pod", pod.Name, pod.UID
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		key.Kind, key.Name, key.UID = owner.Kind, owner.Name, owner.UID
-	}
-	return key, true
+	return Key{source, namespaceOf(&pod.ObjectMeta), controller.Name, controller.Kind, controller.UID}
 }
 
 // marker reads an annotation, or else the label of the same name.

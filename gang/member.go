@@ -19,12 +19,19 @@ type Member struct {
 	Task string
 }
 
-// TaskOf returns the task that a pod names under [VolcanoTaskKey], or "default".
+// counts reports whether a member counts towards the minimums as it is.
+func counts(pod *v1.Pod) bool { return pod.Status.Phase == v1.PodSucceeded || pod.Spec.NodeName != "" }
+
+// isCandidate reports whether a member would count once it is placed.
+func isCandidate(pod *v1.Pod) bool { return !counts(pod) && len(pod.Spec.SchedulingGates) == 0 }
+
+// TaskOf returns the task that a pod names under [VolcanoTaskKey], else its YuniKorn
+// task group, else "default".
 func TaskOf(pod *v1.Pod) string {
 	if pod == nil {
 		return defaultTask
 	}
-	return cmp.Or(marker(pod, VolcanoTaskKey), defaultTask)
+	return cmp.Or(marker(pod, VolcanoTaskKey), pod.Annotations[yuniKornTaskKey], defaultTask)
 }
 
 // JobOf returns "namespace/name" of the Volcano Job that a pod names, if any.
@@ -95,12 +102,13 @@ func (a *ranked) compare(b *ranked) int {
 	return strings.Compare(a.name, b.name)
 }
 
-// inOrder returns the pods that have not failed, in member order. Everything else
-// reads this list, so no result or message depends on the order of the input.
+// inOrder returns the pods that have not failed and are not being deleted, in member
+// order. Everything else reads this list, so no result or message depends on the order
+// of the input.
 func inOrder(pods []*v1.Pod) []*v1.Pod {
 	ranks := make([]*ranked, 0, len(pods))
 	for _, pod := range pods {
-		if pod != nil && pod.Status.Phase != v1.PodFailed {
+		if pod != nil && pod.Status.Phase != v1.PodFailed && pod.DeletionTimestamp == nil {
 			ranks = append(ranks, rank(pod))
 		}
 	}

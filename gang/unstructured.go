@@ -2,6 +2,7 @@ package gang
 
 import (
 	"encoding/json"
+	"errors"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,12 +10,14 @@ import (
 	kjson "sigs.k8s.io/json"
 )
 
-// FromUnstructured reads a PodGroup of scheduling.k8s.io, scheduling.volcano.sh or
-// scheduling.x-k8s.io, or a Job of batch.volcano.sh, in any version. It returns
-// nil, nil for other kinds.
+// FromUnstructured reads, in any version, a PodGroup of scheduling.k8s.io,
+// scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io or scheduling.run.ai,
+// a Workload of scheduling.k8s.io, or a Job of batch.volcano.sh. It returns nil, nil for
+// other kinds.
 //
 // The error is for an object whose metadata is unusable. A malformed spec gives a
-// Group with Err set, so that it holds its own members and nobody else.
+// Group with Err set, so that it holds its own members and nobody else. So does a field
+// of the spec that this package does not know, since it may bear on placement.
 func FromUnstructured(u *unstructured.Unstructured) (*Group, error) {
 	if u == nil {
 		return nil, invalid("object is nil")
@@ -30,11 +33,16 @@ func FromUnstructured(u *unstructured.Unstructured) (*Group, error) {
 		g.Source, read = Volcano, readJob
 	case "PodGroup.scheduling.x-k8s.io":
 		g.Source, read = Coscheduling, readCoscheduling
+	case "PodGroup.scheduling.sigs.k8s.io":
+		g.Source, read = OldCoscheduling, readCoscheduling
+	case "PodGroup.scheduling.run.ai":
+		g.Source, read = KAI, readKAI
+	case "Workload.scheduling.k8s.io":
+		g.Source, read = Workload, readWorkload
 	default:
 		return nil, nil
 	}
-	var err error
-	if g.ObjectMeta, err = decode[metav1.ObjectMeta](u, "metadata"); err != nil {
+	if err := decode(u.Object["metadata"], "metadata", &g.ObjectMeta); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return nil, invalid("%s %q: %v", g.Kind, u.GetName(), err)
 	}
 	if g.Name == "" {
@@ -44,137 +52,44 @@ func FromUnstructured(u *unstructured.Unstructured) (*Group, error) {
 	return g, nil
 }
 
-// decode goes through JSON because apimachinery's converter truncates integers
-// that are too large for their field.
-func decode[T any](u *unstructured.Unstructured, field string) (T, error) {
-	var value T
-	data, err := json.Marshal(u.Object[field])
-	if err == nil {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &value)
-	}
+// decode fills in all that it can, and then returns an error that matches
+// [errors.ErrUnsupported] if there was a field that the target lacks. It goes through JSON
+// because apimachinery's converter truncates integers that are too large for their field.
+func decode[T any](value any, path string, target *T) error {
+	data, err := json.Marshal(value)
 	if err != nil {
-		return value, invalid("%s: %v", field, err)
+		return invalid("%s: %v", path, err)
 	}
-	return value, nil
-}
-
-type nativeSpec struct {
-	Parent   string `json:"parentCompositePodGroupName"`
-	Priority *int32 `json:"priority"`
-	Policy   struct {
-		Basic *struct{} `json:"basic"`
-		Gang  *struct {
-			MinCount int32 `json:"minCount"`
-		} `json:"gang"`
-	} `json:"schedulingPolicy"`
-	Constraints struct {
-		Topology []struct {
-			Key string `json:"key"`
-		} `json:"topology"`
-	} `json:"schedulingConstraints"`
-}
-
-func readNative(u *unstructured.Unstructured, g *Group) error {
-	spec, err := decode[nativeSpec](u, "spec")
+	unknown, err := kjson.UnmarshalStrict(data, target, kjson.DisallowUnknownFields)
 	if err != nil {
-		return err
+		return invalid("%s: %v", path, err)
 	}
-	g.Priority, g.Basic = spec.Priority, spec.Policy.Basic != nil
-	for _, topology := range spec.Constraints.Topology {
-		g.Required = append(g.Required, topology.Key)
-	}
-	switch gang := spec.Policy.Gang; {
-	case g.Basic == (gang != nil):
-		return invalid("spec.schedulingPolicy must have exactly one of basic and gang")
-	case spec.Parent != "":
-		return unsupported("spec.parentCompositePodGroupName")
-	case gang != nil:
-		return g.setMinimum("spec.schedulingPolicy.gang.minCount", gang.MinCount, 1)
+	for _, complaint := range unknown {
+		if field, ok := errors.AsType[kjson.FieldError](complaint); ok {
+			return unsupported("the unknown field " + path + "." + field.FieldPath())
+		}
 	}
 	return nil
 }
 
+// ignored is the type of a field that is known to have no bearing on placement.
+type ignored struct{}
+
+func (*ignored) UnmarshalJSON([]byte) error { return nil }
+
 type coschedulingSpec struct {
 	MinMember    int32           `json:"minMember"`
 	MinResources v1.ResourceList `json:"minResources"`
+	Timeout      ignored         `json:"scheduleTimeoutSeconds"`
 }
 
 func readCoscheduling(u *unstructured.Unstructured, g *Group) error {
-	spec, err := decode[coschedulingSpec](u, "spec")
-	if err != nil {
+	var spec coschedulingSpec
+	if err := decode(u.Object["spec"], "spec", &spec); err != nil {
 		return err
 	}
 	g.MinResources = spec.MinResources
 	return g.setMinimum("spec.minMember", spec.MinMember, 1)
-}
-
-// hyperNodeRule is Volcano's constraint on network tiers. The tiers are HyperNode
-// objects, which this package does not read.
-type hyperNodeRule struct {
-	NetworkTopology *struct {
-		Mode string `json:"mode"`
-	} `json:"networkTopology"`
-}
-
-func (r hyperNodeRule) hard() bool {
-	return r.NetworkTopology != nil && r.NetworkTopology.Mode != "soft"
-}
-
-type volcanoSpec struct {
-	hyperNodeRule
-	MinMember     int32            `json:"minMember"`
-	MinTaskMember map[string]int32 `json:"minTaskMember"`
-	SubGroups     []hyperNodeRule  `json:"subGroupPolicy"`
-}
-
-func readVolcano(u *unstructured.Unstructured, g *Group) error {
-	spec, err := decode[volcanoSpec](u, "spec")
-	if err != nil {
-		return err
-	}
-	if spec.hard() {
-		return unsupported("a hard spec.networkTopology")
-	}
-	for _, sub := range spec.SubGroups {
-		if sub.hard() {
-			return unsupported("a hard networkTopology in spec.subGroupPolicy")
-		}
-	}
-	if len(spec.MinTaskMember) > 0 {
-		g.TaskMinimums = make(map[string]int, len(spec.MinTaskMember))
-	}
-	for task, n := range spec.MinTaskMember {
-		g.TaskMinimums[task] = int(n)
-	}
-	g.Basic = spec.MinMember == 0
-	return g.setMinimum("spec.minMember", spec.MinMember, 0)
-}
-
-type jobRules struct {
-	hyperNodeRule
-	Tasks []struct {
-		PartitionPolicy hyperNodeRule `json:"partitionPolicy"`
-	} `json:"tasks"`
-}
-
-func readJob(u *unstructured.Unstructured, g *Group) error {
-	spec, err := decode[JobSpec](u, "spec")
-	if err != nil {
-		return err
-	}
-	rules, err := decode[jobRules](u, "spec")
-	if err != nil {
-		return err
-	}
-	if rules.hard() {
-		return unsupported("a hard spec.networkTopology")
-	}
-	for _, task := range rules.Tasks {
-		if task.PartitionPolicy.hard() {
-			return unsupported("a hard networkTopology in a task's partitionPolicy")
-		}
-	}
-	return spec.setMinimums(g)
 }
 
 func (g *Group) setMinimum(field string, n, least int32) error {

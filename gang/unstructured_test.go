@@ -39,9 +39,9 @@ func TestFromUnstructured(t *testing.T) {
 	}{
 		{
 			nativeGroup, "{priority: 5, schedulingPolicy: {gang: {minCount: 3}}, schedulingConstraints: {topology: [{key: rack}]}}",
-			&gang.Group{Minimum: 3, Priority: new(int32(5)), Required: []string{"rack"}},
+			&gang.Group{Minimum: 3, Priority: new(int32(5)), Required: []string{"rack"}, Disruption: gang.DisruptSingle},
 		},
-		{nativeAlpha, "{schedulingPolicy: {basic: {}}}", &gang.Group{Basic: true}},
+		{nativeAlpha, "{schedulingPolicy: {basic: {}}}", &gang.Group{Basic: true, Disruption: gang.DisruptSingle}},
 		{
 			volcanoGroup, "{minMember: 3, minTaskMember: {ps: 1}, networkTopology: {mode: soft}}",
 			&gang.Group{Source: gang.Volcano, Minimum: 3, TaskMinimums: map[string]int{"ps": 1}},
@@ -56,7 +56,10 @@ func TestFromUnstructured(t *testing.T) {
 		{
 			volcanoJob, `{tasks: [{replicas: 2}, {replicas: 8, partitionPolicy: {minPartitions: 1, partitionSize: 4}},
   {replicas: 3, partitionPolicy: {partitionSize: 3}}, {replicas: 5, minAvailable: 0}]}`,
-			&gang.Group{Source: gang.Volcano, Minimum: 9, TaskMinimums: map[string]int{"default0": 2, "default1": 4, "default2": 3, "default3": 0}},
+			&gang.Group{Source: gang.Volcano, Minimum: 9, TaskMinimums: map[string]int{"default0": 2, "default1": 4, "default2": 3, "default3": 0}, SubGroups: []gang.SubGroup{
+				{Name: "default1", Selector: selecting(gang.VolcanoTaskKey, "default1"), MatchLabelKeys: []string{gang.VolcanoPartitionKey}, Size: 4, Minimum: 1},
+				{Name: "default2", Selector: selecting(gang.VolcanoTaskKey, "default2"), MatchLabelKeys: []string{gang.VolcanoPartitionKey}, Size: 3},
+			}},
 		},
 		{"apiVersion: batch/v1\nkind: Job", "{}", nil},
 	} {

@@ -222,7 +222,7 @@ func (d *decoder) unmarshal(e *entry, v value) error {
 	failure := decode(lenient)
 	var fault error
 	e.notes, fault = d.fields.inspect(e.kind, v, e.kind.custom || failure != nil)
-	return cmp.Or(fault, failure)
+	return cmp.Or(fault, failure, keepWorkloadRef(e.object, v.data))
 }
 
 // isPendingPod reports whether an object is certainly a pod that holds no room,

@@ -159,6 +159,7 @@ func (in *inspector) unknown(name string, value []byte, t reflect.Type) error {
 	inStatus := in.path[0] == "status"
 	partial := in.kind.custom && !strings.HasPrefix(t.PkgPath(), "k8s.io/")
 	switch {
+	case isWorkloadRef(t, name) && !in.kind.custom:
 	case meant != "" && (!in.served || strings.EqualFold(name, meant) || slices.Contains(schedulingFields, meant) ||
 		!inStatus && (partial || in.withinRule())):
 		return in.fault("unknown field; did you mean %q?", meant)

@@ -182,6 +182,7 @@ func (x *expander) volcanoJob(e *entry, u *unstructured.Unstructured) error {
 		t.Spec.Volumes = append(t.Spec.Volumes, volumes...)
 		o := order{from: e, owner: u, template: t, vary: func(pod *v1.Pod, index int) {
 			pod.Name = job.PodName(name, index)
+			labelPartition(pod, task.PartitionPolicy, index)
 			pod.Labels = rollout.WithLabel(pod.Labels, gang.VolcanoIndexKey, strconv.Itoa(index))
 			pod.Annotations = rollout.WithLabel(pod.Annotations, gang.VolcanoIndexKey, strconv.Itoa(index))
 		}}

@@ -34,6 +34,7 @@ var customKinds = []kind{
 	{name: "PodGroup", group: "scheduling.k8s.io", shape: reflect.TypeFor[custom[podGroupSpec]]()},
 	{name: "PodGroup", group: "scheduling.volcano.sh", shape: reflect.TypeFor[custom[podGroupSpec]]()},
 	{name: "PodGroup", group: "scheduling.x-k8s.io", shape: reflect.TypeFor[custom[podGroupSpec]]()},
+	{name: "PodGroup", group: "scheduling.sigs.k8s.io", shape: reflect.TypeFor[custom[podGroupSpec]]()},
 	{name: "Job", group: "batch.volcano.sh", shape: reflect.TypeFor[custom[volcanoJobSpec]]()},
 	{name: "Tuned", group: "tuned.openshift.io", shape: reflect.TypeFor[custom[tunedSpec]]()},
 	{name: "MachineConfigPool", group: "machineconfiguration.openshift.io", shape: reflect.TypeFor[custom[poolSpec]](), global: true},

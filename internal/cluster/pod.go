@@ -96,7 +96,9 @@ func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
 func (s *State) Read(obj *v1.Pod) *Pod {
 	unbound := *obj
 	unbound.Spec.NodeName, unbound.Spec.SchedulerName, unbound.Status.Phase = "", s.schedulerName, v1.PodPending
-	return s.read(&unbound, &shapeCache{})
+	pod := s.read(&unbound, &shapeCache{})
+	pod.Priority = s.priorityOf(pod)
+	return pod
 }
 
 // Pod returns the pod of that name, or nil.
@@ -148,7 +150,7 @@ func (s *State) replace(old, pod *Pod) {
 // add enters a pod in everything but s.pods, and remove undoes that.
 func (s *State) add(pod *Pod) {
 	if pod.Gang != nil {
-		s.members.Add(*pod.Gang, pod)
+		s.enterGang(pod)
 	}
 	switch pod.Phase {
 	case Pending:

@@ -4,15 +4,11 @@
 package cluster
 
 import (
-	"cmp"
 	"fmt"
 	"hash/maphash"
-	"iter"
 	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,12 +39,6 @@ func (s seeds) ofLabels(namespace string, set map[string]string) Fingerprint {
 		sum[0], sum[1] = sum[0]+label[0], sum[1]+label[1]
 	}
 	return sum
-}
-
-// groupKey keeps a Volcano Job apart from the PodGroup made for it.
-type groupKey struct {
-	gang.Key
-	fromJob bool
 }
 
 // State is one cluster. It is not safe for concurrent use, reads included, as they
@@ -143,6 +133,7 @@ func (s *State) upsert(obj metav1.Object) (replaced bool) {
 		s.index(old, false)
 	}
 	s.index(obj, true)
+	s.reprioritize(obj)
 	return old != nil
 }
 
@@ -157,6 +148,7 @@ func (s *State) Delete(obj metav1.Object) {
 		if old := s.Objects.Remove(model.ListOf(obj), obj); old != nil {
 			s.expected.Delete(keyOf(old))
 			s.index(old, false)
+			s.reprioritize(old)
 		}
 	}
 }
@@ -206,26 +198,3 @@ func (s *State) NamespaceLabels(name string) map[string]string {
 
 // KnowsNamespace reports whether there is a Namespace object of that name.
 func (s *State) KnowsNamespace(name string) bool { return s.namespaces.Get(name) != nil }
-
-// GangKeys yields the gangs that have pods, in no particular order.
-func (s *State) GangKeys() iter.Seq[gang.Key] { return s.members.Keys() }
-
-// Members returns the pods of a gang, in any phase.
-func (s *State) Members(key gang.Key) map[*Pod]struct{} { return s.members.Members(key) }
-
-// Gang works out the present minimum and candidates of a gang.
-func (s *State) Gang(key gang.Key) (*gang.Gang, error) {
-	members := s.Members(key)
-	objects := make([]*v1.Pod, 0, len(members))
-	for pod := range members {
-		objects = append(objects, pod.Object)
-	}
-	return gang.Resolve(key, objects, gang.Lookup{
-		Group: func(key gang.Key) *gang.Group {
-			return cmp.Or(s.groups.Get(groupKey{key, false}), s.groups.Get(groupKey{key, true}))
-		},
-		ReplicaSet: model.Getter[*appsv1.ReplicaSet](&s.Objects),
-		Deployment: model.Getter[*appsv1.Deployment](&s.Objects),
-		Job:        model.Getter[*batchv1.Job](&s.Objects),
-	})
-}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -79,7 +80,7 @@ func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error
 }
 
 func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class) *Why {
-	switch refusal := o.Refused[c.Gang]; {
+	switch refusal := cmp.Or(o.Refused[c.Gang], o.RefusedParts[c.Part]); {
 	case refusal != nil:
 		return &Why{model.GangDoesNotFit, *refusal}
 	case ctx.Err() != nil:

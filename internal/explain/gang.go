@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"path"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -15,22 +16,60 @@ import (
 
 // Gang explains a gang that fell short, while the ledger holds the attempt.
 func Gang(l *ledger.Ledger, g *problem.Gang, a joint.Attempt) *Explanation {
-	message := fmt.Sprintf("%v: %d of the %d required fit", g.Key, g.Counted+g.Need-int(a.Short), g.Counted+g.Need)
-	if g.Counted > 0 {
-		message += fmt.Sprintf(", counting %d already started", g.Counted)
+	return shortfall(l, g.Key.String(), g.Counted, a)
+}
+
+// Part does the same for a part of a gang that has started without it.
+func Part(l *ledger.Ledger, g *problem.Gang, part *problem.Part, a joint.Attempt) *Explanation {
+	return shortfall(l, g.Key.String()+": "+part.Name, part.Counted, a)
+}
+
+func shortfall(l *ledger.Ledger, subject string, counted int, a joint.Attempt) *Explanation {
+	message := fmt.Sprintf("%s: %d of the %d required fit", subject, counted+int(a.Placed), counted+int(a.Placed+a.Short))
+	if counted > 0 {
+		message += fmt.Sprintf(", counting %d already started", counted)
 	}
-	if a.Class == nil {
+	if len(a.Missing) == 0 {
 		return &Explanation{Message: message + "."}
 	}
-	e := Class(l, a.Class, a.Nodes)
-	if ask, ok := e.scarcest(a.Class); ok {
-		message += "; short of " + amount(l.Resources[ask.Resource], min(ask.Amount, math.MaxInt64/int64(a.Missing))*int64(a.Missing))
+	e := Class(l, a.Missing[0].Class, a.Nodes)
+	if ask, ok := e.scarcest(a.Missing[0].Class); ok {
+		message += "; short of " + amount(l.Resources[ask.Resource], lacking(l, a, ask))
 	}
 	if a.Key != "" {
 		message += " in the best " + path.Base(a.Key)
 	}
 	e.Message = message + ". For the next member, " + e.Message
 	return e
+}
+
+// lacking returns how much more of a resource would seat the missing members, of which the
+// first has the ask. Each may make use of what one node has left over, the largest first.
+func lacking(l *ledger.Ledger, a joint.Attempt, ask problem.Ask) (total int64) {
+	c := a.Missing[0].Class
+	var leftovers []int64
+	for node := range c.Nodes.Allowed.All() {
+		free := l.Room(int32(node))[ask.Resource]
+		if free > 0 && free < ask.Amount && (a.Nodes == nil || a.Nodes.Has(node)) && l.Broken(c.Rules, int32(node)) == nil {
+			leftovers = append(leftovers, free)
+		}
+	}
+	slices.Sort(leftovers)
+	for _, role := range a.Missing {
+		for range role.First {
+			gap := role.Class.Request[ask.Resource]
+			if last := len(leftovers) - 1; last >= 0 && gap > 0 {
+				gap, leftovers = max(gap-leftovers[last], 0), leftovers[:last]
+			}
+			total += min(gap, math.MaxInt64-total)
+		}
+	}
+	return total
+}
+
+// Cramped explains a gang for whose members, with those still to be created, no domain has room.
+func Cramped(g *problem.Gang, tie problem.Tie) *Explanation {
+	return &Explanation{Message: fmt.Sprintf("%v: no %s has room for its members and the %d still to be created.", g.Key, path.Base(tie.Key), tie.Absent)}
 }
 
 // Reserve explains a gang whose minResources are not free.

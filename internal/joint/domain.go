@@ -36,10 +36,10 @@ func roomier(a, b domain) int {
 }
 
 // tie meets the goal in one domain of each tie if it can, and in few domains of the
-// preferred ones if it cannot.
-func (p *Placer) tie(ties []problem.Tie, within scope) bool {
+// preferred ones if it cannot. It leaves each choice of domains to fill.
+func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) bool {
 	if len(ties) == 0 {
-		return p.fill(within)
+		return fill(within)
 	}
 	// The domains must hold need pods, of which large are of the largest tied role.
 	tie, need, large, largest := ties[0], p.Total, p.Total, true
@@ -53,7 +53,7 @@ func (p *Placer) tie(ties []problem.Tie, within scope) bool {
 		}
 	}
 	try := func(domains []domain) bool {
-		return p.ctx.Err() == nil && p.tie(ties[1:], p.narrow(within, tie, domains))
+		return p.ctx.Err() == nil && p.tie(ties[1:], p.narrow(within, tie, domains), fill)
 	}
 	domains := p.survey(tie, within)
 	slices.SortFunc(domains, roomier)
@@ -78,22 +78,25 @@ func (p *Placer) tie(ties []problem.Tie, within scope) bool {
 	// The rules themselves keep what is required, and may allow more than one domain.
 	// Ties double the tries, so past the budget all the rest are let go at once.
 	if p.steps -= len(p.ledger.Nodes); p.steps < 0 {
-		return p.fill(within)
+		return fill(within)
 	}
-	return p.tie(ties[1:], within)
+	return p.tie(ties[1:], within, fill)
 }
 
 // survey measures the domains that have room for any tied role.
-func (p *Placer) survey(tie problem.Tie, within scope) (domains []domain) {
+func (p *placing) survey(tie problem.Tie, within scope) (domains []domain) {
 	if p.indexOf == nil {
 		p.indexOf = make([]int32, len(p.ledger.Nodes))
 	}
 	var slots []int64 // by index into domains, for one role
-	largest := true
+	largest, pods := true, p.podsByRole(tie)
 	for i, role := range p.Roles {
 		c := role.Class
-		if !tie.Classes[c] || p.ctx.Err() != nil {
+		if pods[i] == 0 || p.ctx.Err() != nil {
 			continue
+		}
+		if largest {
+			pods[i] += int64(tie.Absent)
 		}
 		clear(slots)
 		for node := range p.allowed(c, within[i]) {
@@ -111,7 +114,7 @@ func (p *Placer) survey(tie problem.Tie, within scope) (domains []domain) {
 			}
 		}
 		for at := range domains {
-			domains[at].room += int32(min(slots[at], int64(p.ledger.Left(c))))
+			domains[at].room += int32(min(slots[at], pods[i], math.MaxInt32/2))
 		}
 		largest = false
 	}
@@ -119,6 +122,25 @@ func (p *Placer) survey(tie problem.Tie, within scope) (domains []domain) {
 		p.indexOf[d.id] = 0
 	}
 	return domains
+}
+
+// podsByRole returns how many pods each role has left to place under the tie. The first of
+// some twins answers for them all, so that a survey need not measure each.
+func (p *placing) podsByRole(tie problem.Tie) []int64 {
+	pods, first := make([]int64, len(p.Roles)), map[*problem.Class]int{}
+	for i, role := range p.Roles {
+		if !tie.Classes[role.Class] {
+			continue
+		}
+		if twin := role.Class.Twin; twin != nil {
+			if _, seen := first[twin]; !seen {
+				first[twin] = i
+			}
+			i = first[twin]
+		}
+		pods[i] += int64(p.ledger.Left(role.Class))
+	}
+	return pods
 }
 
 // allowed yields the nodes of a set, or of the cluster, that pass the class's node rules.
@@ -136,7 +158,7 @@ func (p *Placer) allowed(c *problem.Class, within labels.Bitset) iter.Seq[int32]
 }
 
 // narrow confines the tied roles to the domains.
-func (p *Placer) narrow(within scope, tie problem.Tie, domains []domain) scope {
+func (p *placing) narrow(within scope, tie problem.Tie, domains []domain) scope {
 	ids := make([]int32, len(domains))
 	for i, d := range domains {
 		ids[i] = d.id

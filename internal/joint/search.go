@@ -15,7 +15,7 @@ const maxSearchPods = 64
 // order. Otherwise any role may come next, and states already seen are remembered.
 // Nodes that are alike in every way are tried only once at each step.
 type search struct {
-	*Placer
+	*placing
 	progress
 	nodes   [][]int32 // by role: where it has room at the start
 	local   []int32   // the counters of the roles' rules about single nodes
@@ -24,13 +24,16 @@ type search struct {
 	seen    map[uint64]bool
 }
 
-func (p *Placer) search(within scope) bool {
+func (p *placing) search(within scope) bool {
 	if p.Total > maxSearchPods || p.steps <= 0 {
 		return false
 	}
-	s := &search{Placer: p, progress: p.newProgress(), nodes: make([][]int32, len(p.Roles)), seen: map[uint64]bool{}, unique: p.ledger.Reserved != nil}
+	s := &search{placing: p, progress: p.newProgress(), nodes: make([][]int32, len(p.Roles)), seen: map[uint64]bool{}, unique: p.ledger.Reserved != nil}
 	for i, role := range p.Roles {
 		c := role.Class
+		if p.steps < 0 {
+			return false
+		}
 		for node := range p.allowed(c, within[i]) {
 			if p.steps--; p.ledger.Vacant(c, node) {
 				s.nodes[i] = append(s.nodes[i], node)
@@ -47,7 +50,7 @@ func (p *Placer) search(within scope) bool {
 // from completes the goal with the roles from first on, that one using its nodes
 // from position at on. State is a hash of the placements so far.
 func (s *search) from(first, at int, state uint64) bool {
-	if s.total == 0 {
+	if s.met() && (!s.Divided || s.allows(s.placed(), s.placed())) {
 		return true
 	}
 	if !s.promising(first, at) {
@@ -55,7 +58,7 @@ func (s *search) from(first, at int, state uint64) bool {
 	}
 	for i := first; i < len(s.Roles); i, at = i+1, 0 {
 		role := s.Roles[i]
-		if s.ledger.Left(role.Class) == 0 || s.useful(role.Task) == 0 {
+		if s.ledger.Left(role.Class) == 0 || s.useful(role.Task) == 0 && !s.inShortPart(role) {
 			continue
 		}
 		var tried []uint64
@@ -99,19 +102,47 @@ func (s *search) try(i, j int, state uint64) bool {
 // promising reports whether the roles might still meet the goal if each had the nodes
 // to itself.
 func (s *search) promising(first, at int) bool {
+	if s.Divided {
+		most := s.placed()
+		for i := first; i < len(s.Roles); i, at = i+1, 0 {
+			most[i] += s.room(i, at, s.ledger.Left(s.Roles[i].Class))
+		}
+		return s.allows(s.placed(), most)
+	}
 	best := progress{slices.Clone(s.short), s.owed, s.total}
 	for i := first; i < len(s.Roles); i, at = i+1, 0 {
 		role := s.Roles[i]
-		pods, slots := int64(min(s.ledger.Left(role.Class), best.useful(role.Task))), int64(0)
-		for _, node := range s.nodes[i][at:] {
-			if s.steps--; slots >= pods {
-				break
-			}
-			slots += int64(s.ledger.Slots(role.Class, node))
-		}
-		best.add(role.Task, int32(min(pods, slots)))
+		best.add(role.Task, s.room(i, at, min(s.ledger.Left(role.Class), best.useful(role.Task))))
 	}
-	return best.total == 0
+	return best.met()
+}
+
+// room returns for how many of some pods of a role its nodes, from position at on, have room.
+func (s *search) room(role, at int, pods int32) int32 {
+	var slots int64
+	for _, node := range s.nodes[role][at:] {
+		s.steps--
+		if slots >= int64(pods) {
+			break
+		}
+		slots += int64(s.ledger.Slots(s.Roles[role].Class, node))
+	}
+	return int32(min(int64(pods), slots))
+}
+
+// placed returns how many pods of each role the search has placed.
+func (s *search) placed() []int32 {
+	pods := make([]int32, len(s.Roles))
+	for i, role := range s.Roles {
+		pods[i] = s.ledger.Placed(role.Class) - s.start[i]
+	}
+	s.steps -= len(pods)
+	return pods
+}
+
+// inShortPart reports whether a pod of the role would bring its part nearer to being whole.
+func (s *search) inShortPart(role Role) bool {
+	return s.Divided && role.Class.Part != nil && Lacks(s.ledger, role.Class.Part)
 }
 
 // likeness hashes all that the roles can tell of a node.

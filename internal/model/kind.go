@@ -178,7 +178,10 @@ func (k *Kind) convert(obj metav1.Object, gvk schema.GroupVersionKind) (metav1.O
 		return k.read(u)
 	}
 	target, _ := reflect.TypeAssert[metav1.Object](reflect.New(k.Type.Elem()))
-	return target, runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, target)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, target); err != nil {
+		return nil, err
+	}
+	return target, KeepWorkloadRef(target, u.Object)
 }
 
 // kindOf returns what an object says that it is. Typed objects from an informer say

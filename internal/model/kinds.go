@@ -58,6 +58,9 @@ func customKinds() []*Kind {
 		custom("scheduling.k8s.io", "PodGroup", "podgroups", gang.FromUnstructured),
 		custom("scheduling.volcano.sh", "PodGroup", "podgroups", gang.FromUnstructured),
 		custom("scheduling.x-k8s.io", "PodGroup", "podgroups", gang.FromUnstructured),
+		custom("scheduling.sigs.k8s.io", "PodGroup", "podgroups", gang.FromUnstructured),
+		custom("scheduling.run.ai", "PodGroup", "podgroups", gang.FromUnstructured),
+		custom("scheduling.k8s.io", "Workload", "workloads", gang.FromUnstructured),
 		custom("batch.volcano.sh", "Job", "jobs", gang.FromUnstructured).offline(),
 	}
 }

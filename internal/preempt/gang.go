@@ -48,7 +48,7 @@ func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
 // memberwise evicts for one member after another, keeping the tied ones within a set
 // of nodes. Unless all are seated and keep is set, it undoes its work.
 func (e *Evictor) memberwise(goal joint.Goal, tie problem.Tie, within labels.Bitset, keep bool) (h harm, ok bool) {
-	l, short := e.ledger, goal.Total
+	l, short := e.ledger, goal.Firsts()
 	placements, evictions := l.Begin(), len(l.Evictions())
 	for before := int32(-1); short > 0 && short != before; {
 		before = short
@@ -71,7 +71,7 @@ func (e *Evictor) memberwise(goal joint.Goal, tie problem.Tie, within labels.Bit
 // is not in the way. It finds room for mixed shapes that member by member misses.
 func (e *Evictor) wholesale(goal joint.Goal) bool {
 	l := e.ledger
-	if len(goal.Roles) == 1 {
+	if len(goal.Roles) == 1 && !goal.Divided {
 		return false
 	}
 	meekest := slices.MinFunc(goal.Roles, func(a, b joint.Role) int { return cmp.Compare(a.Class.Priority, b.Class.Priority) }).Class

@@ -154,7 +154,7 @@ func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
 	if node := int(l.NodeOf(pod)); node >= 0 && slices.Min(l.Free[node*len(l.Resources):][:len(l.Resources)]) == problem.MinFree {
 		return false
 	}
-	return !l.Evicted(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
+	return !l.Evicted(pod) && !l.Running.Protects(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
 }
 
 func (e *Evictor) protected(pod *cluster.Pod) bool { return e.exposure(pod) < math.MaxInt32 }

@@ -141,6 +141,7 @@ type classKey struct {
 	need     *volume.Need
 	gang     *Gang
 	task     string
+	part     *Part
 	hook     string
 	priority int32
 	alone    int32 // a nominated pod's rank, plus one
@@ -169,14 +170,14 @@ func (c *compiler) classify() {
 			key.need = c.needs[rank]
 		}
 		if c.members != nil {
-			key.gang, key.task = c.members[rank].gang, c.members[rank].task
+			key.gang, key.task, key.part = c.members[rank].gang, c.members[rank].task, c.members[rank].part
 		}
 		if nominated >= 0 {
 			key.alone = rank + 1
 		}
 		if c.Evictions {
 			policy := pod.Object.Spec.PreemptionPolicy
-			key.preempts = policy == nil || *policy != v1.PreemptNever
+			key.preempts = (policy == nil || *policy != v1.PreemptNever) && (key.gang == nil || !key.gang.NeverPreempts)
 		}
 		if key != last {
 			if class, last = classes[key], key; class == nil {
@@ -194,7 +195,7 @@ func (c *compiler) classify() {
 func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *Class {
 	class := &Class{
 		ID: int32(len(c.Classes)), Shape: key.shape.Shape, Priority: key.priority, Preempts: key.preempts,
-		Gang: key.gang, Task: key.task, Nominated: nominated,
+		Gang: key.gang, Task: key.task, Part: key.part, Nominated: nominated,
 	}
 	if key.need != nil && key.need.Dynamic {
 		class.Need = key.need
@@ -307,6 +308,11 @@ func (c *compiler) settleMobility() {
 		}
 		if class.Gang != nil {
 			for _, tie := range class.Gang.Ties {
+				limit(tie.Topology)
+			}
+		}
+		for part := class.Part; part != nil; part = part.Parent {
+			for _, tie := range part.Ties {
 				limit(tie.Topology)
 			}
 		}

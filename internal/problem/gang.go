@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
-	"strconv"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -17,13 +17,31 @@ import (
 	"github.com/flowsched/flowsched/internal/model"
 )
 
-// gangPull is the weight of a gang's wish for one domain. It outweighs the members'
-// other preferences.
-const gangPull = 16 * missedCost
+// Gang is a gang with members to place.
+type Gang struct {
+	*gang.Gang
+	Classes []*Class
+	Members []int32 // in member order
+	// Turn is the rank of the first pod that it comes before in the queue.
+	Turn int32
+	// Ties are the topologies of which it must or would share a domain: required
+	// ones first, and wider before narrower.
+	Ties []Tie
+	// Split reports that the running members of the gang, or of one of its parts, are in
+	// several domains of a required key.
+	Split bool
+	// Reserve is what must be free across the cluster before it starts.
+	Reserve []Ask
+
+	Parts []*Part // each after its parent
+	// QuorumNeed is how many more parts each quorum needs.
+	QuorumNeed []int32
+}
 
 type member struct {
 	gang *Gang
 	task string
+	part *Part
 }
 
 // findGangs resolves the gangs of the pending pods, and holds the members of those
@@ -50,14 +68,19 @@ func (c *compiler) findGangs() {
 	if len(gangs) > 0 {
 		c.members = make([]member, len(c.Pods))
 	}
+	lookup := c.state.GangLookup()
 	for _, ranks := range gangs {
 		if c.ctx.Err() != nil {
 			return
 		}
-		resolved, err := c.state.Gang(*c.Pods[ranks[0]].Gang)
+		key := *c.Pods[ranks[0]].Gang
+		c.warnOfUnknownClass(key, lookup)
+		resolved, err := c.state.Gang(key)
 		switch {
 		case errors.Is(err, gang.ErrWaiting):
 			c.holdAll(ranks, &Hold{model.WaitingForGang, err.Error()})
+		case errors.Is(err, errors.ErrUnsupported):
+			c.holdAll(ranks, &Hold{model.Unsupported, err.Error()})
 		case err != nil:
 			c.holdAll(ranks, &Hold{model.Invalid, err.Error()})
 		case resolved != nil:
@@ -65,6 +88,17 @@ func (c *compiler) findGangs() {
 		}
 	}
 	slices.SortFunc(c.Gangs, func(a, b *Gang) int { return cmp.Or(cmp.Compare(a.Turn, b.Turn), compareGangs(a, b)) })
+}
+
+// warnOfUnknownClass does not hold the gang, since Volcano and KAI would not.
+func (c *compiler) warnOfUnknownClass(key gang.Key, lookup gang.Lookup) {
+	group := lookup.GroupOf(key)
+	if group == nil || group.Priority != nil || group.PriorityClassName == "" || strings.HasPrefix(group.PriorityClassName, "system-") {
+		return
+	}
+	if lookup.PriorityClass(group.PriorityClassName) == nil {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("%v: PriorityClass %q is not found, so its members keep their own priorities", key, group.PriorityClassName))
+	}
 }
 
 // compareGangs is gang order, but that a gang left half bound is completed first.
@@ -98,6 +132,7 @@ func (c *compiler) addGang(resolved *gang.Gang, ranks []int32) {
 			held = pod
 		}
 	}
+	c.holdStuckParts(resolved, rankOf)
 	short := maps.Clone(g.TaskNeed)
 	for _, candidate := range g.Candidates {
 		if rank, ok := rankOf[candidate.Pod]; ok {
@@ -109,7 +144,8 @@ func (c *compiler) addGang(resolved *gang.Gang, ranks []int32) {
 			g.Members, c.members[rank] = append(g.Members, rank), m
 		}
 	}
-	if len(g.Members) < g.Need || slices.ContainsFunc(slices.Collect(maps.Values(short)), func(n int) bool { return n > 0 }) {
+	c.addParts(g, rankOf)
+	if len(g.Members) < g.Need || !g.hasQuorums() || slices.ContainsFunc(slices.Collect(maps.Values(short)), func(n int) bool { return n > 0 }) {
 		message := fmt.Sprintf("%v: too few members can be placed to reach its minimum of %d", g.Key, g.Minimum)
 		if held != nil {
 			message += fmt.Sprintf("; %v is held: %s", held.Key, held.Hold.Message)
@@ -127,102 +163,19 @@ func (c *compiler) addGang(resolved *gang.Gang, ranks []int32) {
 	c.Gangs = append(c.Gangs, g)
 }
 
-// tieGangs writes each gang's topology as rules and costs, which bind the members
-// beyond its minimum too, and as ties, by which a domain is chosen for all at once.
-func (c *compiler) tieGangs() {
-	for i, g := range c.Gangs {
-		for _, key := range g.Required {
-			id := c.memberCounter(i, key, true)
-			for _, class := range g.Classes {
-				c.require(class, Rule{Kind: Near, Counter: id, Cause: model.CauseGangTopology, Founding: []int32{id}})
-			}
+// runningMembers returns the bound members of a gang that are not on their way out.
+func (c *compiler) runningMembers(key gang.Key) (running []*cluster.Pod) {
+	for pod := range c.state.Members(key) {
+		if pod.Phase == cluster.Bound && !pod.Terminating {
+			running = append(running, pod)
 		}
-		for _, key := range g.Preferred {
-			id := c.memberCounter(i, key, false)
-			for _, class := range g.Classes {
-				c.prefer(class, Soft{Counter: id, Weight: gangPull, Attracts: true})
-			}
-		}
-		g.Ties = c.Ties(g.Classes)
-		c.reserve(g)
 	}
+	return running
 }
 
-// memberCounter counts a gang's members. If its running ones are already in several
-// domains of a required key, the fullest is the gang's.
-func (c *compiler) memberCounter(index int, key string, required bool) int32 {
-	g, t := c.Gangs[index], c.topology(key)
-	byDomain := map[int32][]*cluster.Pod{}
-	for pod := range c.state.Members(g.Key) {
-		if pod.Phase == cluster.Bound {
-			if node := c.NodeOf(pod); node >= 0 && t.Domain[node] >= 0 {
-				byDomain[t.Domain[node]] = append(byDomain[t.Domain[node]], pod)
-			}
-		}
-	}
-	g.Split = g.Split || required && len(byDomain) > 1
-	var bound []*cluster.Pod
-	for _, domain := range slices.Sorted(maps.Keys(byDomain)) {
-		if !required {
-			bound = append(bound, byDomain[domain]...)
-		} else if len(byDomain[domain]) > len(bound) {
-			bound = byDomain[domain]
-		}
-	}
-	id, _ := c.counter("gang"+strconv.Itoa(index), t, scope{}, slices.Values(bound))
-	for _, class := range g.Classes {
-		c.join(class, id)
-	}
-	return id
-}
-
-// Ties finds where some of the classes must, or would like to, be near others of them.
-func (p *Problem) Ties(classes []*Class) (ties []Tie) {
-	among := make(map[*Class]bool, len(classes))
-	for _, class := range classes {
-		among[class] = true
-	}
-	add := func(class *Class, counter int32, required bool) {
-		t := p.Counters[counter].Topology
-		i := slices.IndexFunc(ties, func(tie Tie) bool { return tie.Topology == t && tie.Required == required })
-		if i >= 0 && len(ties[i].Classes) == len(classes) {
-			return
-		}
-		for _, other := range p.Counters[counter].Adders {
-			if !among[other] {
-				continue
-			}
-			if i < 0 {
-				i, ties = len(ties), append(ties, Tie{t, required, counter, map[*Class]bool{}})
-			}
-			ties[i].Classes[class], ties[i].Classes[other] = true, true
-		}
-	}
-	for _, class := range classes {
-		for _, r := range class.Rules {
-			if r.Kind == Near {
-				add(class, r.Counter, true)
-			}
-		}
-		for s := range class.softs() {
-			if s.Attracts {
-				add(class, s.Counter, false)
-			}
-		}
-	}
-	slices.SortStableFunc(ties, func(a, b Tie) int {
-		if a.Required != b.Required {
-			if a.Required {
-				return -1
-			}
-			return 1
-		}
-		return cmp.Compare(a.Domains, b.Domains)
-	})
-	return ties
-}
-
-// reserve works out what the gang's minResources ask beyond what its members hold.
+// reserve works out what the gang's minResources ask beyond what its members hold. It
+// leaves out what the members that start it are sure to ask for themselves: that is free
+// if they fit, and evictions may free it.
 func (c *compiler) reserve(g *Gang) {
 	if len(g.MinResources) == 0 || g.Need == 0 {
 		return
@@ -233,8 +186,31 @@ func (c *compiler) reserve(g *Gang) {
 				want.Amount = max(0, want.Amount-pod.Shape.Amount(want.Name))
 			}
 		}
-		if want.Amount > 0 {
-			g.Reserve = append(g.Reserve, Ask{slices.Index(c.Resources, want.Name), want.Amount})
+		if ask := (Ask{slices.Index(c.Resources, want.Name), want.Amount}); ask.Amount > 0 && !g.surelyAsks(ask) {
+			g.Reserve = append(g.Reserve, ask)
 		}
 	}
+}
+
+// surelyAsks reports whether any members that meet the gang's minimums ask for that much together.
+func (g *Gang) surelyAsks(ask Ask) bool {
+	classes := slices.SortedFunc(slices.Values(g.Classes), func(a, b *Class) int { return cmp.Compare(a.Request[ask.Resource], b.Request[ask.Resource]) })
+	byTask, free := maps.Clone(g.TaskNeed), g.Need
+	for _, need := range byTask {
+		free -= need
+	}
+	for _, class := range classes {
+		for range class.Pods {
+			switch {
+			case byTask[class.Task] > 0:
+				byTask[class.Task]--
+			case free > 0:
+				free--
+			default:
+				continue
+			}
+			ask.Amount = max(0, ask.Amount-class.Request[ask.Resource])
+		}
+	}
+	return ask.Amount == 0
 }

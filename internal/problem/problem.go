@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/volume"
 	"github.com/flowsched/flowsched/labels"
@@ -97,6 +96,9 @@ type Class struct {
 
 	Gang *Gang
 	Task string
+	Part *Part // the innermost, if any
+	// Twin is, in a gang with parts, the first class that differs from this one only in its part.
+	Twin *Class
 
 	Nominated int32   // node, or -1
 	Nominee   *v1.Pod // its one pod, which reserves that node even while it is held
@@ -212,28 +214,4 @@ type Soft struct {
 	Weight   int64
 	Attracts bool
 	Self     bool // the class adds to the counter
-}
-
-// Gang is a gang with members to place.
-type Gang struct {
-	*gang.Gang
-	Classes []*Class
-	Members []int32 // in member order
-	// Turn is the rank of the first pod that it comes before in the queue.
-	Turn int32
-	// Ties are the topologies of which it must or would share a domain: required
-	// ones first, and wider before narrower.
-	Ties []Tie
-	// Split reports that its running members are in several domains of a required key.
-	Split bool
-	// Reserve is what must be free across the cluster before it starts.
-	Reserve []Ask
-}
-
-// Tie binds some classes to one domain.
-type Tie struct {
-	*cluster.Topology
-	Required bool
-	Counter  int32 // counts the pods that have settled the domain
-	Classes  map[*Class]bool
 }

@@ -16,7 +16,8 @@ import (
 // caller admitted found no room while others were refused.
 const admissionRounds = 4
 
-// unit is what the caller admits at once: one pod, or the minimum of a gang.
+// unit is what the caller admits at once: one pod, or the minimum of a gang or of
+// one more of its parts.
 type unit struct {
 	ranks   []int32
 	gang    *problem.Gang // that it is the minimum, or a spare member, of
@@ -68,13 +69,35 @@ func admissionUnits(p *problem.Problem) (units []unit) {
 			minimums = append(minimums, u)
 		}
 	}
+	parts := sparePartUnits(p, first)
 	for rank := range len(p.Pods) + 1 {
 		for ; len(minimums) > 0 && int(minimums[0].gang.Turn) <= rank; minimums = minimums[1:] {
 			units = append(units, minimums[0])
 		}
-		if rank < len(p.Pods) {
+		if u, ok := parts[int32(rank)]; ok {
+			units = append(units, u)
+		} else if rank < len(p.Pods) {
 			if pod := &p.Pods[rank]; pod.Hold == nil && pod.Index >= first[pod.Class] {
 				units = append(units, unit{ranks: []int32{int32(rank)}, gang: pod.Class.Gang})
+			}
+		}
+	}
+	return units
+}
+
+// sparePartUnits returns, by the rank of its first pod, the minimum of each part that is not
+// among its gang's first members. It counts those pods in first.
+func sparePartUnits(p *problem.Problem, first map[*problem.Class]int32) map[int32]unit {
+	units := map[int32]unit{}
+	for _, g := range p.Gangs {
+		for _, part := range g.Parts {
+			ranks := joint.FirstOf(p, part)
+			if len(ranks) == 0 || first[p.Pods[ranks[0]].Class] > 0 {
+				continue
+			}
+			units[slices.Min(ranks)] = unit{ranks: ranks, gang: g}
+			for _, rank := range ranks {
+				first[p.Pods[rank].Class]++
 			}
 		}
 	}

@@ -28,11 +28,12 @@ type batch struct {
 	exact bool
 }
 
-// barrier is a gang or a nominated pod. Once placed it cannot give way to an earlier
-// pod, so the pods before it in the queue must have had their turn.
+// barrier is a gang, a part that it could do without, or a nominated pod. Once placed it
+// cannot give way to an earlier pod, so the pods before it in the queue must have had their turn.
 type barrier struct {
 	turn    int32
 	gang    *problem.Gang
+	part    *problem.Part // of the gang
 	nominee *problem.Class
 }
 
@@ -48,7 +49,7 @@ func newBatch(l *ledger.Ledger, classes []*problem.Class, options Options) *batc
 	slices.SortFunc(b.barriers, func(x, y barrier) int { return cmp.Compare(x.nominee.ID, y.nominee.ID) })
 	for _, g := range l.Gangs {
 		if slices.ContainsFunc(g.Classes, func(c *problem.Class) bool { return len(c.Pods) > 0 }) {
-			b.barriers = append(b.barriers, barrier{turn: g.Turn, gang: g})
+			b.barriers = append(b.barriers, gangBarriers(g)...)
 		}
 	}
 	slices.SortStableFunc(b.barriers, func(x, y barrier) int { return cmp.Compare(x.turn, y.turn) })
@@ -82,6 +83,8 @@ type attempt struct {
 	joining []*problem.Class // of the gangs started since
 	started map[*problem.Gang]bool
 	refused map[*problem.Gang]*explain.Explanation
+	// parts has those that have had a turn of their own, with why if they did not start.
+	parts map[*problem.Part]*explain.Explanation
 }
 
 func (b *batch) attempt(ctx context.Context, l *ledger.Ledger, style pack.Style) *attempt {
@@ -90,6 +93,7 @@ func (b *batch) attempt(ctx context.Context, l *ledger.Ledger, style pack.Style)
 		Bench:   repair.Bench{Ctx: ctx, Ledger: l, Groups: b.groups, Mix: b.mix, Want: make([]int32, len(l.Classes))},
 		router:  &route.Router{Ledger: l, Groups: b.groups, Mix: b.mix, Style: style},
 		started: map[*problem.Gang]bool{}, refused: map[*problem.Gang]*explain.Explanation{},
+		parts: map[*problem.Part]*explain.Explanation{},
 	}
 	for _, c := range b.classes {
 		a.listed[c.ID] = true
@@ -109,6 +113,8 @@ func (a *attempt) run() {
 			a.serveUpTo(b.turn)
 		}
 		switch {
+		case b.part != nil:
+			a.admitPart(b.gang, b.part)
 		case b.gang != nil:
 			a.admit(b.gang)
 		case a.evictor != nil:
@@ -149,7 +155,7 @@ func (a *attempt) jumped() bool {
 	}
 	last := int32(0)
 	for _, b := range a.barriers {
-		if b.gang != nil && b.gang.Need > 0 && a.started[b.gang] || b.nominee != nil && a.Ledger.Placed(b.nominee) > 0 {
+		if a.letIn(b) || b.nominee != nil && a.Ledger.Placed(b.nominee) > 0 {
 			last = b.turn
 		}
 	}

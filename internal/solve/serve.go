@@ -65,7 +65,7 @@ func (a *attempt) dueBy(c *problem.Class, rank int32) int32 {
 
 // open reports whether the pods of a class may be placed one by one.
 func (a *attempt) open(c *problem.Class) bool {
-	return a.listed[c.ID] && (c.Gang == nil || a.started[c.Gang])
+	return a.listed[c.ID] && (c.Gang == nil || a.started[c.Gang] && !a.awaitsPart(c))
 }
 
 // serve places the wanted pods of the classes.

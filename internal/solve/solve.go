@@ -33,7 +33,9 @@ type Outcome struct {
 	// Hopeless says, by class, that no node would take it whatever else is placed.
 	Hopeless []bool
 	// Refused explains the gangs that had their turn and could not start.
-	Refused      map[*problem.Gang]*explain.Explanation
+	Refused map[*problem.Gang]*explain.Explanation
+	// RefusedParts explains the parts that a gang has started without.
+	RefusedParts map[*problem.Part]*explain.Explanation
 	Solves, Arcs int
 	Repacked     bool
 	// Fault is set if a network could not be solved, so that the plan may not be optimal
@@ -71,7 +73,7 @@ func solve(ctx context.Context, p *problem.Problem, options Options) *Outcome {
 	}
 	if best != nil {
 		best.polish(ctx)
-		o.Ledger, o.Refused, o.Repacked = best.Ledger, best.refused, best.style == pack.Tight
+		o.Ledger, o.Refused, o.RefusedParts, o.Repacked = best.Ledger, best.refused, best.parts, best.style == pack.Tight
 	}
 	return o
 }

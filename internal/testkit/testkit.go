@@ -38,7 +38,7 @@ const (
 	Disks                                 // in-tree disks, mounted directly or through a claim
 	AttachLimits                          // CSINodes, missing drivers, VolumeAttachments
 	Gangs                                 // of every source
-	GangTopology                          // with Gangs: required and preferred domains
+	GangTopology                          // with Gangs: required and preferred domains, pod sets and slices
 	Budgets                               // PodDisruptionBudgets
 
 	// All is every feature.

@@ -113,6 +113,7 @@ func newCluster(s *model.Snapshot) (*cluster, error) {
 	}
 	for _, obj := range sorted(index(&err, "Pod", true, s.Pods)) {
 		p := newPod(obj)
+		c.adoptPriority(p)
 		c.pods, c.podByName[p.key] = append(c.pods, p), p
 		if c.namespaces[global(p.key.Namespace)] == nil {
 			c.strangers = append(c.strangers, p)
