@@ -2,6 +2,7 @@ package manifest
 
 import (
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/internal/admission"
 	"github.com/flowsched/flowsched/internal/model"
@@ -31,7 +32,7 @@ func admit(s *store) *admission.Rules {
 				s.refuse(e, err)
 			}
 		}
-		if e.named {
+		if e.named && metav1.GetControllerOfNoCopy(e.object) == nil { // what a controller made is not applied
 			s.refuse(e, admission.Validate(e.object, e.live))
 		}
 	}

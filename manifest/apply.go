@@ -34,6 +34,7 @@ func (l *loader) apply(e *entry) {
 		l.overlay(e)
 	case !e.named && !old.named && edited(e.object, old.object):
 		e.named, e.live = true, old.object
+		l.manifests++
 	}
 	e.text = nil
 	l.put(e)

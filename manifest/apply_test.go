@@ -63,6 +63,7 @@ func TestApplyKeepsWhatOthersSet(t *testing.T) {
 
 	for want, record := range map[string]string{
 		"is out of range":      lastApplied(t, web("", "", `overhead: {cpu: "1e999999999"}`)),
+		"malformed element":    lastApplied(t, web("", "", "containers: [null]")),
 		"merge key":            lastApplied(t, web("", "", "containers: [{}]")),
 		"more than 1000 eleme": lastApplied(t, web("", "", "containers: ["+strings.Repeat("{name: c},", 1001)+"]")),
 	} {
@@ -99,7 +100,7 @@ func TestChangesAreWhatManifestsNamed(t *testing.T) {
 	spec := result.Changes[2].Object.(*unstructured.Unstructured).Object["spec"].(map[string]any)
 	check(t, "the Rollout's replicas and paused", "4 <nil>", fmt.Sprint(spec["replicas"], spec["paused"]))
 	check(t, "objects", []metav1.Object{result.Changes[0].Object, result.Changes[1].Object, result.Changes[3].Object}, result.Objects)
-	check(t, "manifests", 5, result.Manifests)
+	check(t, "manifests", 6, result.Manifests)
 }
 
 func TestHooksRunAtTheirOwnEvents(t *testing.T) {

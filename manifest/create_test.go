@@ -81,11 +81,12 @@ func TestNewClaimsGetVolumes(t *testing.T) {
 	check(t, "volumes", []string{"reserved", "static", "pvc-default.d-w-1"}, names(only[*v1.PersistentVolume](result)))
 }
 
-func TestJobsThatAreLeftOutAreNamed(t *testing.T) {
+func TestWorkloadsThatAreLeftOutAreNamed(t *testing.T) {
 	result := expand(t, object("Job", "name: a", "spec: {suspend: true}")+object("Job", "name: b", "spec: {suspend: true}")+
-		object("Job", "name: c", "spec: {managedBy: example.com/remote}"))
+		object("Job", "name: c", "spec: {managedBy: example.com/remote}")+workload("argoproj.io/v1alpha1/Rollout", "", "", ""))
 	check(t, "warnings", []string{
 		"a:2: document 1 (Job default/a): gets no pods, as it is suspended", "a:4: document 2 (Job default/b): gets no pods, as it is suspended",
 		"a:6: document 3 (Job default/c): gets no pods here, as it is managed by example.com/remote",
+		"a:8: document 4 (Rollout default/w): gets no pods, as its controller is not one that is played here",
 	}, result.Warnings)
 }

@@ -2,11 +2,13 @@
 // Helm and people write, and returns them as a cluster would hold them: with
 // defaults set, and with priority, runtime and storage classes resolved.
 //
-// Nodes, pods, namespaces, storage objects, disruption budgets and workloads are
-// returned as their API types. PodGroups, Volcano Jobs, Tuned objects, machine config
-// pools, MachineDeployments and MachineSets are returned unstructured. Other kinds
-// are skipped and counted. Of two objects with one name the later stands, as after
-// "kubectl apply".
+// The built-in kinds that a snapshot holds are returned as their API types. PodGroups,
+// Volcano Jobs, Tuned objects, machine config pools, MachineDeployments and MachineSets
+// are returned unstructured. Other kinds are skipped and counted.
+//
+// An object that an API server has stored is part of a dump, and any other is a manifest.
+// A manifest is merged with the dumped object of its name as by "kubectl apply" or Helm,
+// and is then listed in [Result.Changes]. Helm hooks count only at their own events.
 //
 // A field that a newer cluster added is ignored with a warning. One that is a likely
 // misspelling, or a scheduling field in the wrong place, is a fault.

@@ -64,7 +64,7 @@ func expand(s *store, rules *admission.Rules) (int, error) {
 
 	// This order puts Deployments before their ReplicaSets, and keeps generated names
 	// from depending on the order of the input.
-	workloads := slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool { return templateOf(e.object) == nil && (!e.kind.custom || e.kind.foreign) })
+	workloads := slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool { return templateOf(e.object) == nil && !e.kind.custom })
 	slices.SortFunc(workloads, compareEntries)
 	for _, e := range workloads {
 		if err := x.workload(e); err != nil {
@@ -101,6 +101,9 @@ func (x *expander) workload(e *entry) error {
 	case *unstructured.Unstructured:
 		if e.kind.group == "batch.volcano.sh" {
 			return x.volcanoJob(e, o)
+		}
+		if e.kind.foreign && e.named {
+			x.mention(e, "gets no pods, as its controller is not one that is played here")
 		}
 	}
 	return nil

@@ -41,15 +41,7 @@ func (d *decoder) merge(e *entry) (bool, error) {
 	if err := cmp.Or(err1, err2, err3); err != nil {
 		return false, err
 	}
-	var schema looseSchema
-	if !e.kind.custom {
-		schema.LookupPatchMeta = strategicpatch.PatchMetaFromStruct{T: e.kind.shape}
-	}
-	patch, err := strategicpatch.CreateThreeWayMergePatch(original, modified, current, schema, true)
-	if err != nil {
-		return false, err
-	}
-	text, err := strategicpatch.StrategicMergePatchUsingLookupPatchMeta(current, patch, schema)
+	text, err := threeWay(e.kind, original, modified, current)
 	if err != nil {
 		return false, err
 	}
@@ -61,6 +53,23 @@ func (d *decoder) merge(e *entry) (bool, error) {
 	merged.object.SetName(e.object.GetName())
 	e.object = merged.object
 	return true, nil
+}
+
+func threeWay(k *kind, original, modified, current []byte) (merged []byte, err error) {
+	defer func() {
+		if recover() != nil { // strategicpatch takes for granted that lists are well formed
+			err = errors.New("a list has an empty or malformed element")
+		}
+	}()
+	var schema looseSchema
+	if !k.custom {
+		schema.LookupPatchMeta = strategicpatch.PatchMetaFromStruct{T: k.shape}
+	}
+	patch, err := strategicpatch.CreateThreeWayMergePatch(original, modified, current, schema, true)
+	if err != nil {
+		return nil, err
+	}
+	return strategicpatch.StrategicMergePatchUsingLookupPatchMeta(current, patch, schema)
 }
 
 // previous returns the manifest that was last applied: kubectl's own copy of it, or else
