@@ -44,7 +44,7 @@ func (p *Precedent) followNodeRules(spec, running *v1.PodSpec) {
 	if len(running.NodeSelector) > 0 {
 		spec.NodeSelector = labels.Merge(running.NodeSelector, spec.NodeSelector)
 	}
-	Tolerate(spec, slices.DeleteFunc(running.Tolerations, func(t v1.Toleration) bool { return lists(p.Template.Tolerations, t) })...)
+	tolerate(spec, slices.DeleteFunc(running.Tolerations, func(t v1.Toleration) bool { return lists(p.Template.Tolerations, t) })...)
 }
 
 // followResources fills in the requests and limits that were filled in before, and raises

@@ -243,12 +243,12 @@ func (r *Rules) applyRuntimeClass(spec *v1.PodSpec) error {
 	if err := selectNodes(spec, class.Scheduling.NodeSelector); err != nil {
 		return fmt.Errorf("%w with RuntimeClass %q", err, name)
 	}
-	Tolerate(spec, class.Scheduling.Tolerations...)
+	tolerate(spec, class.Scheduling.Tolerations...)
 	return nil
 }
 
-// Tolerate adds the tolerations that a pod lacks.
-func Tolerate(spec *v1.PodSpec, tolerations ...v1.Toleration) {
+// tolerate adds the tolerations that a pod lacks.
+func tolerate(spec *v1.PodSpec, tolerations ...v1.Toleration) {
 	for _, t := range tolerations {
 		if !lists(spec.Tolerations, t) {
 			spec.Tolerations = append(spec.Tolerations, t)
