@@ -90,6 +90,16 @@ func awkward(n int) map[string]func() fixtures {
 			return fixtures{nodes(), localClass(), each(2*n, func(i int) fixture { return localVolume(name("disk", i), name("n", i%n), int64(1+i%3)) }),
 				each(3*n, func(i int) fixture { return claiming(pod(name(app(i), i), 1).apart(app(i), host), int64(1+i%(n/5)%2)) })}
 		},
+		"crossing ties": func() fixtures {
+			pair := func(app, key string) fixtures {
+				return replicas(2, app, 1, func(p podBuilder) podBuilder { return p.label("tier", "x").near(app, key) })
+			}
+			return fixtures{nodes(), pair("a", host), pair("b", rack), pair("c", zone), replicas(n, "db", 1, func(p podBuilder) podBuilder {
+				return p.label("tier", "x").apart("", host).edit(func(p *v1.Pod) {
+					p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels = map[string]string{"tier": "x"}
+				})
+			})}
+		},
 		"evicting": func() fixtures {
 			return fixtures{nodes(), full(), each(n, func(i int) fixture {
 				return urgent(pod(name(name("new", i%20), i), int64(1+i%20%7))).spreads(zone, v1.DoNotSchedule)

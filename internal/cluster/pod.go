@@ -120,6 +120,9 @@ func (s *State) upsertPod(obj *v1.Pod) (replaced bool) {
 	if old != nil {
 		a, replaced = old.assumption(), true
 	}
+	if a.node != "" && obj.Spec.NodeName != "" && obj.Spec.NodeName != a.node {
+		s.withdrawWrites(old) // someone else has bound it
+	}
 	if obj.DeletionTimestamp != nil || PhaseOf(obj, s.schedulerName) == Finished {
 		s.budgets.Leaving(model.KeyOf(obj))
 	}

@@ -53,7 +53,14 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 		}
 	}
 	try := func(domains []domain) bool {
-		return p.ctx.Err() == nil && p.tie(ties[1:], p.narrow(within, tie, domains), fill)
+		if p.steps < -p.overdraft || p.ctx.Err() != nil {
+			return false
+		}
+		met := p.tie(ties[1:], p.narrow(within, tie, domains), fill)
+		if !met {
+			p.steps -= trySteps + len(p.ledger.Nodes)/64 + int(p.Total)
+		}
+		return met
 	}
 	domains := p.survey(tie, within)
 	slices.SortFunc(domains, roomier)

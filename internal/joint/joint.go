@@ -23,6 +23,10 @@ type Placer struct {
 
 	reserve int // search steps left for all goals
 	steps   int // and for this one
+	// overdraft is how far below zero the steps may go to try one domain after another.
+	overdraft int
+	// Spent is the steps that all goals have taken.
+	Spent int
 
 	indexOf []int32 // by domain, during a survey
 }
@@ -41,6 +45,10 @@ const (
 	minSteps     = 20_000
 	maxSteps     = 3_000_000
 	reserveSteps = 6_000_000
+	// overdraftPerItem, for each node and pod, lets a gang try every domain of one tie, or
+	// at least so many, but not every combination of the domains of several. See
+	// BenchmarkAwkward/crossing_ties.
+	overdraftPerItem = 64
 )
 
 // scope is, by role, the nodes that it may use. Nil means all.
@@ -55,11 +63,13 @@ func NewPlacer(ctx context.Context, l *ledger.Ledger, groups *problem.Groups, mi
 func (p *Placer) Place(goal Goal) bool {
 	g := p.begin(goal)
 	granted := min(p.reserve, maxSteps)
+	p.overdraft = overdraftPerItem * (len(p.ledger.Nodes) + int(goal.Total))
 	if goal.Modest {
-		granted = 0
+		granted, p.overdraft = 0, 0
 	}
 	p.steps = minSteps + granted
 	ok := goal.Total == 0 || g.tie(goal.Ties, make(scope, len(goal.Roles)), g.fill)
+	p.Spent += minSteps + granted - p.steps
 	p.reserve -= granted - min(max(p.steps, 0), granted)
 	return ok
 }

@@ -31,9 +31,10 @@ type settling struct {
 
 // Settle makes the plan maximal and fair for the classes. In queue order, each waiting
 // pod takes a node where it fits, or else the room of pods that it has a claim on.
-// Each such step serves the queue strictly better, so this ends.
+// A pass is followed by another only for the pods that its placements may have let in, and
+// there are no more passes than pods.
 func (b *Bench) Settle(classes []*problem.Class) {
-	for changed := true; changed && b.Ctx.Err() == nil; {
+	for changed, passes := true, len(b.Ledger.Pods); changed && passes >= 0 && b.Ctx.Err() == nil; passes-- {
 		changed = (&settling{Bench: b}).pass(b.Waiting(classes))
 	}
 }

@@ -33,7 +33,7 @@ func Helps(c *problem.Class) bool {
 
 // Rejoin helps pods stranded by the choices of their partners. It lifts every circle
 // of classes that hard rules link to a waiting pod, and places it again as a whole
-// with more pods. Each try uses up a step for each node and pod.
+// with more pods. Each try uses up a step for each node and pod, and those of its search.
 func (b *Bench) Rejoin(classes []*problem.Class, steps int) {
 	var pods int32
 	for _, c := range classes {
@@ -132,7 +132,12 @@ func (r *rejoining) replace(circle []*problem.Class, more func(*problem.Class) i
 	for i, c := range classes {
 		stages[i] = r.lift(c)
 	}
-	if !l.End(mark, r.Ctx.Err() == nil && r.Placer.Place(goal)) {
+	spent := r.Placer.Spent
+	placed := l.End(mark, r.Ctx.Err() == nil && r.Placer.Place(goal))
+	if !r.tiny {
+		r.steps -= r.Placer.Spent - spent
+	}
+	if !placed {
 		return false
 	}
 	for i, c := range classes {

@@ -129,7 +129,8 @@ func (a *attempt) run() {
 
 // finish repeats the last stages until none has anything to add.
 func (a *attempt) finish() {
-	for again, reprieved := true, false; again && a.Ctx.Err() == nil; {
+	// Each round but the last two starts a gang or evicts for a pod.
+	for again, reprieved, rounds := true, false, len(a.Ledger.Pods)+2; again && rounds > 0 && a.Ctx.Err() == nil; rounds-- {
 		a.Settle(a.classes)
 		again = a.retryGangs() || a.preempt(a.classes)
 		if !again && !reprieved && a.evictor != nil {
