@@ -80,7 +80,7 @@ const (
 	OutOfTime Reason = model.OutOfTime
 	// Invalid means that a field of the pod or of its gang is malformed.
 	Invalid Reason = model.Invalid
-	// Unsupported means that the pod needs something that cannot be evaluated.
+	// Unsupported means that the pod or its gang needs something that cannot be evaluated.
 	Unsupported Reason = model.Unsupported
 	// SchedulingGated means that the pod has scheduling gates.
 	SchedulingGated Reason = model.SchedulingGated
