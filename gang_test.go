@@ -123,6 +123,19 @@ func TestGangTopology(t *testing.T) {
 	}
 }
 
+func TestShortfallIsTheAmountLacking(t *testing.T) {
+	for phrase, cluster := range map[string]fixtures{
+		"short of 1 cpu":  {node("a", 7), group("g", 2, 0), replicas(2, "m", 4, in("g"))},
+		"short of 3 cpu":  {node("a", 3), node("b", 2), node("c", 1), group("g", 2, 0), replicas(2, "m", 4, in("g"))},
+		"short of 5 cpu":  {node("a", 7), group("g", 3, 0), replicas(3, "m", 4, in("g"))},
+		"short of 10 cpu": {node("a", 0), group("g", 3, 0), replicas(2, "m", 4, in("g")), pod("launcher", 2).gang("g")},
+	} {
+		if message := planInAnyOrder(t, flowsched.Config{}, cluster).Pending[0].Message; !strings.Contains(message, phrase) {
+			t.Errorf("message %q lacks %q", message, phrase)
+		}
+	}
+}
+
 func TestGangIsExplainedOnEveryMember(t *testing.T) {
 	gpus := func(domain string, n int) fixtures {
 		return times(n, domain, func(name string) nodeBuilder { return node(name, 96).has(gpu, 8).label(rack, domain) })

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/gang"
@@ -41,6 +42,49 @@ func Example() {
 	// train-worker-2
 	// train-worker-10
 	// native gang default/train: has 2 of the 3 members it needs
+}
+
+// A gang of two sub-groups, of which one must be whole. Its priority is its class's.
+func Example_subGroups() {
+	group := &gang.Group{
+		ObjectMeta: metav1.ObjectMeta{Name: "serve"}, Minimum: 1, PriorityClassName: "high", Preemptible: new(false),
+		SubGroups: []gang.SubGroup{{Name: "replica", MatchLabelKeys: []string{"replica"}, Size: 2, Minimum: 1}},
+	}
+	lookup := gang.Lookup{
+		Group:         func(gang.Key) *gang.Group { return group },
+		PriorityClass: func(string) *schedulingv1.PriorityClass { return &schedulingv1.PriorityClass{Value: 1000} },
+	}
+	var members []*v1.Pod
+	for _, name := range []string{"a0", "a1", "b0", "b1"} {
+		members = append(members, &v1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"replica": name[:1]}},
+			Spec:       v1.PodSpec{SchedulingGroup: &v1.PodSchedulingGroup{PodGroupName: &group.Name}},
+		})
+	}
+
+	g, err := gang.Resolve(group.Key(), members, lookup)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	for _, part := range g.Parts {
+		fmt.Println(part.Name, "needs", part.Need())
+	}
+	fmt.Println(g.Admits(g.Candidates[:2]), g.Admits(g.Candidates[:3]))
+	fmt.Println(gang.Priority(members[0], lookup), gang.Preemptible(members[0], lookup))
+	// Output:
+	// sub-group "replica" a needs 2
+	// sub-group "replica" b needs 2
+	// true false
+	// 1000 false
+}
+
+// A typed pod from Kubernetes 1.35 has lost its workloadRef, which can be put back.
+func ExampleWorkloadRef() {
+	pod := &v1.Pod{}
+	pod.Spec.SchedulingGroup = gang.WorkloadRef{Name: "train", PodGroup: "workers"}.SchedulingGroup()
+	fmt.Println(gang.KeyOf(pod))
+	// Output: workload gang default/train/workers true
 }
 
 func ExampleJob() {

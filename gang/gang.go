@@ -146,10 +146,9 @@ func findGroup(key Key, members []*v1.Pod, lookup Lookup) (statement, error) {
 		return percentGroup(members, lookup)
 	case key.Name == "":
 		return statement{}, invalid("spec.schedulingGroup.podGroupName is empty")
-	case key.Source == Volcano:
-		if err := checkVolcanoMembers(members); err != nil {
-			return statement{}, err
-		}
+	}
+	if err := checkMembers(key.Source, members); err != nil {
+		return statement{}, err
 	}
 	if key.Source != Kueue && key.Source != YuniKorn {
 		if group := lookup.GroupOf(key); group != nil {
@@ -160,6 +159,24 @@ func findGroup(key Key, members []*v1.Pod, lookup Lookup) (statement, error) {
 		return statement{}, waiting("no member states the minimum")
 	}
 	return impliedGroup(key, members, lookup)
+}
+
+// checkMembers returns an error if a member that is still to be placed asks its own
+// scheduler for something that cannot be evaluated.
+func checkMembers(source Source, members []*v1.Pod) error {
+	for _, pod := range members {
+		var err error
+		switch {
+		case source == Volcano && !counts(pod):
+			err = checkVolcanoMember(pod)
+		case source == KAI && !counts(pod):
+			err = checkKAIMember(pod)
+		}
+		if err != nil {
+			return fmt.Errorf("pod %q: %w", pod.Name, err)
+		}
+	}
+	return nil
 }
 
 // divide finds the gang's parts, and checks every topology key.

@@ -10,14 +10,16 @@ import (
 )
 
 const (
-	kaiScheduler    = "kai-scheduler"
-	kaiGroupKey     = "pod-group-name"
-	kaiSubGroupKey  = "kai.scheduler/subgroup-name"
-	kaiQueueKey     = "kai.scheduler/queue"
-	kaiMinimumKey   = "kai.scheduler/batch-min-member"
-	kaiTopologyKey  = "kai.scheduler/topology"
-	kaiRequiredKey  = "kai.scheduler/topology-required-placement"
-	kaiPreferredKey = "kai.scheduler/topology-preferred-placement"
+	kaiScheduler     = "kai-scheduler"
+	kaiGroupKey      = "pod-group-name"
+	kaiSubGroupKey   = "kai.scheduler/subgroup-name"
+	kaiQueueKey      = "kai.scheduler/queue"
+	kaiPoolKey       = "kai.scheduler/node-pool"
+	kaiPreemptionKey = "kai.scheduler/preemptibility"
+	kaiMinimumKey    = "kai.scheduler/batch-min-member"
+	kaiTopologyKey   = "kai.scheduler/topology"
+	kaiRequiredKey   = "kai.scheduler/topology-required-placement"
+	kaiPreferredKey  = "kai.scheduler/topology-preferred-placement"
 
 	// kaiProtectedPriority is the priority from which KAI evicts no group that does not say
 	// that it may.
@@ -87,6 +89,9 @@ func readKAI(u *unstructured.Unstructured, g *Group) error {
 	if err != nil {
 		return err
 	}
+	if g.Labels[kaiPoolKey] != "" { // which nodes are in a pool is in KAI's own configuration
+		return unsupported("label " + kaiPoolKey)
+	}
 	if len(spec.SubGroups) > 0 { // then KAI does not read the group's own minMember
 		g.Basic = true
 		return spec.addSubGroups(g)
@@ -134,6 +139,16 @@ func (s kaiSubGroup) size() int {
 		return 0
 	}
 	return int(*s.MinMember)
+}
+
+// checkKAIMember refuses a pod that asks for part of a GPU, which it does outside its requests.
+func checkKAIMember(pod *v1.Pod) error {
+	for _, key := range [...]string{"gpu-fraction", "gpu-memory"} {
+		if pod.Annotations[key] != "" {
+			return unsupported("annotation " + key)
+		}
+	}
+	return nil
 }
 
 // kaiGroupName returns the name of the PodGroup that KAI makes for the pods of a Job or

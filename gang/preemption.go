@@ -15,7 +15,8 @@ func Priority(pod *v1.Pod, lookup Lookup) int32 {
 // the pod or its group opts out in the manner of Volcano, KAI or YuniKorn. That holds for
 // a pod outside any gang too, and does not bind a drain.
 func Preemptible(pod *v1.Pod, lookup Lookup) bool {
-	if own := volcanoPreemptable(&pod.ObjectMeta); own != nil && !*own || pod.Annotations[yuniKornPreemptionKey] == "false" {
+	own := volcanoPreemptable(&pod.ObjectMeta)
+	if own != nil && !*own || pod.Labels[kaiPreemptionKey] == "non-preemptible" || pod.Annotations[yuniKornPreemptionKey] == "false" {
 		return false
 	}
 	switch group := groupOfPod(pod, lookup); {

@@ -19,6 +19,9 @@ const (
 	nativeAlpha  = "apiVersion: scheduling.k8s.io/v1alpha3\nkind: PodGroup"
 	volcanoGroup = "apiVersion: scheduling.volcano.sh/v1beta1\nkind: PodGroup"
 	coGroup      = "apiVersion: scheduling.x-k8s.io/v1alpha1\nkind: PodGroup"
+	kaiGroup     = "apiVersion: scheduling.run.ai/v2alpha2\nkind: PodGroup"
+	oldGroup     = "apiVersion: scheduling.sigs.k8s.io/v1alpha1\nkind: PodGroup"
+	workload     = "apiVersion: scheduling.k8s.io/v1alpha1\nkind: Workload"
 	volcanoJob   = "apiVersion: batch.volcano.sh/v1alpha1\nkind: Job"
 )
 
@@ -61,6 +64,30 @@ func TestFromUnstructured(t *testing.T) {
 				{Name: "default2", Selector: selecting(gang.VolcanoTaskKey, "default2"), MatchLabelKeys: []string{gang.VolcanoPartitionKey}, Size: 3},
 			}},
 		},
+		{
+			nativeGroup, "{schedulingPolicy: {basic: {}}, disruptionMode: {all: {}}, priorityClassName: high, preemptionPolicy: Never, workloadRef: {workloadName: w}}",
+			&gang.Group{Basic: true, Disruption: gang.DisruptAll, PriorityClassName: "high", PreemptionPolicy: v1.PreemptNever},
+		},
+		{nativeAlpha, "{schedulingPolicy: {basic: {}}, disruptionMode: PodGroup, podGroupTemplateRef: {}}", &gang.Group{Basic: true, Disruption: gang.DisruptAll}},
+		{
+			workload, "{controllerRef: {kind: Job}, podGroups: [{name: a, policy: {gang: {minCount: 2}}}, {name: b, policy: {basic: {}}}]}",
+			&gang.Group{Source: gang.Workload, PodGroups: map[string]*gang.Group{"a": {Source: gang.Workload, Minimum: 2}, "b": {Source: gang.Workload, Basic: true}}},
+		},
+		{
+			volcanoGroup, `{minMember: 1, queue: q, priorityClassName: high, minResources: {cpu: 4, a.io/gpu: 4, count/pods: 1, requests.cpu: 4, limits.a.io/gpu: 4},
+  subGroupPolicy: [{name: w, minSubGroups: 2, labelSelector: {matchLabels: {role: w}}, matchLabelKeys: [part], networkTopology: {mode: soft}}]}`,
+			&gang.Group{
+				Source: gang.Volcano, Minimum: 1, Queue: "q", PriorityClassName: "high",
+				MinResources: v1.ResourceList{"cpu": resource.MustParse("4"), "a.io/gpu": resource.MustParse("4")},
+				SubGroups:    []gang.SubGroup{{Name: "w", Selector: selecting("role", "w"), MatchLabelKeys: []string{"part"}, Size: 1, Minimum: 2}},
+			},
+		},
+		{oldGroup, "{minMember: 2}", &gang.Group{Source: gang.OldCoscheduling, Minimum: 2}},
+		{
+			kaiGroup, "{queue: q, preemptibility: non-preemptible, preemptionDelay: 1m, markUnschedulable: true, topologyConstraint: {topology: t, requiredTopologyLevel: zone, preferredTopologyLevel: rack}}",
+			&gang.Group{Source: gang.KAI, Minimum: 1, Queue: "q", Preemptible: new(false), PreemptionPolicy: v1.PreemptNever, Required: []string{"zone"}, Preferred: []string{"rack"}},
+		},
+		{kaiGroup, "{minMember: 2, topologyConstraint: {requiredTopologyLevel: zone}}", &gang.Group{Source: gang.KAI, Minimum: 2}},
 		{"apiVersion: batch/v1\nkind: Job", "{}", nil},
 	} {
 		if diff := cmp.Diff(tt.want, read(t, tt.header, tt.spec), cmpopts.IgnoreFields(gang.Group{}, "TypeMeta", "ObjectMeta")); diff != "" {
@@ -85,6 +112,22 @@ func TestMalformedGroupHoldsItsMembers(t *testing.T) {
 		{coGroup, "null", "minMember is 0"},
 		{coGroup, "[]", "spec"},
 		{coGroup, "{minMember: 1, minResources: {cpu: -1}}", "minResources"},
+		{nativeGroup, "{schedulingPolicy: {basic: {}}, resourceClaims: [{name: c}]}", "spec.resourceClaims cannot be evaluated"},
+		{nativeGroup, "{schedulingPolicy: {basic: {}}, disruptionMode: {some: {}}}", `disruptionMode {"some":{}} cannot be evaluated`},
+		{nativeGroup, "{schedulingPolicy: {gang: {minCount: 1, maxCount: 2}}}", "spec.schedulingPolicy.gang.maxCount cannot be evaluated"},
+		{volcanoGroup, "{minMember: 1, subGroupPolicy: [{matchPolicy: []}]}", "spec.subGroupPolicy[0].matchPolicy cannot be evaluated"},
+		{volcanoGroup, "{minMember: 1, subGroupPolicy: [{name: a}, {name: a}]}", "named twice"},
+		{volcanoGroup, "{minMember: 1, subGroupPolicy: [{subGroupSize: -1}]}", "negative"},
+		{volcanoGroup, "{minMember: 1, subGroupPolicy: [{labelSelector: {matchExpressions: [{key: a, operator: Near}]}}]}", "Near"},
+		{coGroup, "{minMember: 1, novelty: 1}", "spec.novelty cannot be evaluated"},
+		{kaiGroup, "{novelty: 1}", "spec.novelty cannot be evaluated"},
+		{kaiGroup, "{subGroups: [{name: a, parent: b}]}", `parent "b" is not found`},
+		{kaiGroup, "{subGroups: [{name: a, parent: b}, {name: b, parent: a}]}", "cycle"},
+		{kaiGroup, "{subGroups: [{name: a, minMember: 1}]}", "subgroup-name"},
+		{kaiGroup, "{minSubGroup: 1, subGroups: [{name: a}, {name: b}, {name: c, parent: b}]}", "sub-groups cannot be evaluated"},
+		{workload, "{novelty: 1}", "spec.novelty cannot be evaluated"},
+		{volcanoJob, "{tasks: [{replicas: 1, topologyPolicy: restricted}]}", "topologyPolicy cannot be evaluated"},
+		{volcanoJob, "{tasks: [{replicas: 1, novelty: 1}]}", "spec.tasks[0].novelty cannot be evaluated"},
 		{volcanoJob, "{}", "tasks is empty"},
 		{volcanoJob, "{tasks: [{name: default1, replicas: 1}, {replicas: 1}]}", "used twice"},
 		{volcanoJob, "{tasks: [{replicas: -1}]}", "replicas is negative"},
@@ -102,7 +145,7 @@ func TestMalformedGroupHoldsItsMembers(t *testing.T) {
 		if !errors.Is(err, gang.ErrInvalid) || !strings.Contains(fmt.Sprint(err), tt.message) {
 			t.Errorf("%s: got %v, want ErrInvalid with %q", tt.spec, err, tt.message)
 		}
-		if want := tt.message == "cannot be evaluated"; errors.Is(err, errors.ErrUnsupported) != want {
+		if want := strings.HasSuffix(tt.message, "cannot be evaluated"); errors.Is(err, errors.ErrUnsupported) != want {
 			t.Errorf("%s: %v matches ErrUnsupported: want %v", tt.spec, err, want)
 		}
 	}

@@ -162,22 +162,13 @@ func checkNUMA(policy, field string) error {
 	return unsupported(field)
 }
 
-// checkVolcanoMembers refuses what a pod that is still to be placed asks of Volcano in
-// annotations, and this package cannot evaluate.
-func checkVolcanoMembers(members []*v1.Pod) error {
-	for _, pod := range members {
-		if counts(pod) {
-			continue
-		}
-		if err := checkNUMA(pod.Annotations[volcanoNUMAKey], "annotation "+volcanoNUMAKey); err != nil {
-			return err
-		}
-		mode, hasMode := pod.Annotations[volcanoTierModeKey]
-		if _, hasTier := pod.Annotations[volcanoTierKey]; (hasMode || hasTier) && !strings.EqualFold(mode, "soft") {
-			return unsupported("a hard " + volcanoTierModeKey)
-		}
+// checkVolcanoMember refuses what a pod asks of Volcano in annotations, and this package cannot evaluate.
+func checkVolcanoMember(pod *v1.Pod) error {
+	mode, hasMode := pod.Annotations[volcanoTierModeKey]
+	if _, hasTier := pod.Annotations[volcanoTierKey]; (hasMode || hasTier) && !strings.EqualFold(mode, "soft") {
+		return unsupported("a hard " + volcanoTierModeKey)
 	}
-	return nil
+	return checkNUMA(pod.Annotations[volcanoNUMAKey], "annotation "+volcanoNUMAKey)
 }
 
 // volcanoGroupName returns the name of the PodGroup that Volcano makes for the pods of an

@@ -76,6 +76,9 @@ func (s *State) enterGang(pod *Pod) {
 }
 
 func (s *State) priorityOf(pod *Pod) int32 {
+	if !s.groupPriorities {
+		return pod.Priority
+	}
 	return gang.Priority(pod.Object, gang.Lookup{Group: s.group, PriorityClass: s.priorityClass})
 }
 
@@ -84,6 +87,7 @@ func (s *State) reprioritize(changed metav1.Object) {
 	var keys []gang.Key
 	switch o := changed.(type) {
 	case *gang.Group:
+		s.groupPriorities = s.groupPriorities || o.Priority != nil || o.PriorityClassName != ""
 		keys = append(keys, o.Key())
 	case *schedulingv1.PriorityClass:
 		for key, group := range s.groups.All() {
@@ -91,6 +95,9 @@ func (s *State) reprioritize(changed metav1.Object) {
 				keys = append(keys, key.Key)
 			}
 		}
+	}
+	if !s.groupPriorities {
+		return
 	}
 	for _, key := range keys {
 		for _, pod := range slices.Collect(maps.Keys(s.Members(key))) {

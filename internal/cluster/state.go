@@ -70,6 +70,8 @@ type State struct {
 	services   match.Index[*v1.Service]
 	namespaces cow.Map[string, map[string]string]
 	groups     cow.Map[groupKey, *gang.Group]
+	// groupPriorities is set once any group has stated a priority. Until then, members need not be looked up.
+	groupPriorities bool
 }
 
 // New returns an empty cluster. Only the unbound pods that name the scheduler count
@@ -101,6 +103,7 @@ func (s *State) Fork() *State {
 		budgets:       s.budgets.Fork(),
 		services:      s.services.Fork(),
 	}
+	f.groupPriorities = s.groupPriorities
 	for i := range f.hosts {
 		f.hosts[i].pods = slices.Clip(f.hosts[i].pods) // only s may append in place
 	}

@@ -139,7 +139,7 @@ func bind(l *ledger.Ledger, placements []Placement) error {
 		}
 	}
 	for _, g := range p.Gangs {
-		if len(members[g]) > 0 && !g.Admits(members[g]) {
+		if len(members[g]) > 0 && (!g.Admits(members[g]) || preempt.Unsettled(l, g)) {
 			return fmt.Errorf("%v would be left below its minimum of %d: %w", g.Key, g.Minimum, ErrStale)
 		}
 	}

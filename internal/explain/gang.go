@@ -12,6 +12,7 @@ import (
 	"github.com/flowsched/flowsched/internal/joint"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // Gang explains a gang that fell short, while the ledger holds the attempt.
@@ -47,10 +48,15 @@ func shortfall(l *ledger.Ledger, subject string, counted int, a joint.Attempt) *
 // first has the ask. Each may make use of what one node has left over, the largest first.
 func lacking(l *ledger.Ledger, a joint.Attempt, ask problem.Ask) (total int64) {
 	c := a.Missing[0].Class
+	nodes, full := c.Nodes.Allowed.Clone(), labels.NewBitset(len(l.Nodes))
+	if a.Nodes != nil {
+		nodes.And(a.Nodes)
+	}
+	l.Lacking(problem.Ask{Resource: ask.Resource, Amount: 1}, nodes, full)
+	nodes.AndNot(full)
 	var leftovers []int64
-	for node := range c.Nodes.Allowed.All() {
-		free := l.Room(int32(node))[ask.Resource]
-		if free > 0 && free < ask.Amount && (a.Nodes == nil || a.Nodes.Has(node)) && l.Broken(c.Rules, int32(node)) == nil {
+	for node := range nodes.All() {
+		if free := l.Room(int32(node))[ask.Resource]; free < ask.Amount && l.Broken(c.Rules, int32(node)) == nil {
 			leftovers = append(leftovers, free)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
@@ -84,6 +85,11 @@ func (e *Evictor) unsettles(g *problem.Gang, more []*cluster.Pod) bool {
 
 // Broken reports whether evictions have taken from a gang what its minimum counted on.
 func (e *Evictor) Broken(g *problem.Gang) bool { return e.unsettles(g, nil) }
+
+// Unsettled is [Evictor.Broken] for a ledger that has no evictor, and may have no evictions.
+func Unsettled(l *ledger.Ledger, g *problem.Gang) bool {
+	return len(l.Evictions()) > 0 && (&Evictor{ledger: l}).Broken(g)
+}
 
 // complete adds the rest of each gang that the victims would leave short, and reports
 // whether the class may evict them all.

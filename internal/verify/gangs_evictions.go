@@ -34,7 +34,7 @@ func (o *Outcome) checkPreemptible(p *pod) {
 	if !p.evicted {
 		return
 	}
-	const volcano, yuniKorn = "volcano.sh/preemptable", "yunikorn.apache.org/allow-preemption"
+	const volcano, kai, yuniKorn = "volcano.sh/preemptable", "kai.scheduler/preemptibility", "yunikorn.apache.org/allow-preemption"
 	text, stated := p.Annotations[volcano]
 	if !stated {
 		text, stated = p.Labels[volcano]
@@ -43,6 +43,8 @@ func (o *Outcome) checkPreemptible(p *pod) {
 	switch group := o.groupOf(p); {
 	case stated && !slices.Contains([]string{"1", "t", "T", "true", "True", "TRUE"}, text):
 		why = volcano + " is not true"
+	case p.Labels[kai] == "non-preemptible":
+		why = kai + " says so"
 	case p.Annotations[yuniKorn] == "false":
 		why = yuniKorn + " is false"
 	case group == nil:
