@@ -115,9 +115,17 @@ func TestPodSetsAndSlices(t *testing.T) {
 }
 
 func TestLayersAreFilledPastTheBudgetForGoingBack(t *testing.T) {
-	racks := times(1200, "rack", func(name string) fixtures { return zoned(rack, 3, 2, name) })
-	plan := must(flowsched.Schedule(t.Context(), snapshotOf(racks, replicas(4800, "m", 1, kueueGroup(4800), layered(4, 2), ranked)), flowsched.Config{}))
-	want(t, "placed", counts{"m": 4800}, byApp(plan))
+	racks := times(300, "rack", func(name string) fixtures { return zoned(rack, 3, 2, name) })
+	// Each of these has one member more than it has racks, and spends half the reserve of steps to find that out.
+	var few []string
+	for i := range 24 {
+		few = append(few, fmt.Sprint("rack-", i))
+	}
+	spenders := times(2, "spender", func(name string) fixtures {
+		return fixtures{group(name, 25, 0), replicas(25, name, 1, in(name), func(p podBuilder) podBuilder { return p.requires(rack, few...).apart(name, rack) })}
+	})
+	snapshot := snapshotOf(racks, spenders, replicas(1200, "m", 1, kueueGroup(1200), layered(4, 2), ranked, later))
+	want(t, "placed", counts{"m": 1200}, byApp(must(flowsched.Schedule(t.Context(), snapshot, flowsched.Config{}))))
 }
 
 func TestNeighboursByRankShareASlice(t *testing.T) {

@@ -110,7 +110,7 @@ func (w *walk) enter(i int, spent func() bool) bool {
 		return done
 	}
 	if len(sub.Ties) != 1 || !sub.Ties[0].Required {
-		w.steps -= len(sub.Ties) * len(w.ledger.Nodes)
+		w.steps -= len(sub.Ties) * w.surveySteps(outer)
 		return sub.tie(sub.Ties, outer, try)
 	}
 	// A part of a run starts at the domain of the one before it. That spares a survey for
@@ -129,11 +129,19 @@ func (w *walk) enter(i int, spent func() bool) bool {
 	return false
 }
 
+// surveySteps returns about how many nodes a survey within the scope looks at.
+func (w *walk) surveySteps(within scope) int {
+	if within[0] == nil {
+		return len(w.ledger.Nodes)
+	}
+	return within[0].Count()
+}
+
 // domainsFor returns the domains for the run that starts at stop i, or none if it is plain
 // that they hold too few of its parts.
 func (w *walk) domainsFor(i int, sub *placing, within scope) []domain {
 	s, tie := &w.stops[i], sub.Ties[0]
-	w.steps -= len(w.ledger.Nodes)
+	w.steps -= w.surveySteps(within)
 	domains := sub.survey(tie, within)
 	if w.ledger.Tally(tie.Counter).Sum > 0 {
 		domains = slices.DeleteFunc(domains, func(d domain) bool { return !d.settled })
