@@ -7,7 +7,7 @@
 //   - [Schedule] plans a [Snapshot] in one call.
 //   - A [Scheduler] follows a cluster through events, plans as often as asked, and
 //     forks for what-if questions.
-//   - [ForecastRollout] says whether a Deployment's rollout will finish.
+//   - [ForecastRelease] says whether the rollouts of a release will finish.
 //   - [Verify] checks anyone's plan.
 //
 // # What a plan promises

@@ -67,6 +67,37 @@ func TestNothingToRollOut(t *testing.T) {
 	}
 }
 
+func TestWhatFailsARelease(t *testing.T) {
+	const (
+		template = "template: {metadata: {labels: {app: x}}, spec: {containers: [{name: c, image: x}]}}"
+		mine     = "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: x}, spec: {selector: {matchLabels: {app: x}}, " + template + "}}"
+		custom   = "{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: x}, spec: {" + template + "}}"
+		pod      = "{apiVersion: v1, kind: Pod, metadata: {name: x}, spec: {containers: [{name: c, image: x, resources: {requests: {cpu: 99}}}]}}"
+	)
+	dumped := strings.NewReplacer("{name: x}", `{name: x, resourceVersion: "1"}`, "{name: web}", `{name: web, resourceVersion: "1"}`).Replace
+	stuck := dumped(demo)
+	for _, tt := range []struct {
+		name, flags string
+		documents   []string
+		code        int
+	}{
+		{"a dump alone", "", []string{stuck}, exitFailure},
+		{"another team's rollout", "", []string{stuck, mine}, 0},
+		{"beside a kind that is skipped", "", []string{stuck, "{apiVersion: v1, kind: ConfigMap, metadata: {name: x}}"}, 0},
+		{"a kind that is not played", "", []string{stuck, custom}, exitFailure},
+		{"unless it is allowed", "-allow-kind Rollout", []string{stuck, custom}, 0},
+		{"or unchanged", "", []string{stuck, dumped(custom), custom}, 0},
+		{"a played kind cannot be allowed", "-allow-kind Deployment", []string{stuck}, exitBadInput},
+		{"a pod that fits nowhere", "", []string{stuck, pod}, exitFailure},
+		{"a pod that is refused", "", []string{stuck, strings.Replace(pod, "requests:", "limits: {cpu: 1}, requests:", 1)}, exitBadInput},
+	} {
+		code, stdout, stderr := execute(strings.Join(tt.documents, "\n---\n"), append(strings.Fields(tt.flags), "-fail-if-stuck", "-")...)
+		if code != tt.code {
+			t.Errorf("%s: exit %d, want %d\n%s%s", tt.name, code, tt.code, stdout, stderr)
+		}
+	}
+}
+
 func TestFailures(t *testing.T) {
 	for _, tt := range []struct {
 		stdin, args string

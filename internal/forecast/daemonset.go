@@ -83,6 +83,11 @@ func (w *world) readDaemonSet(s *subject, set *appsv1.DaemonSet) error {
 	return nil
 }
 
+// exactWaves is how many waves of a DaemonSet are played one by one. Its nodes do not
+// depend on each other, so once nothing else moves the rest can be played at once, and
+// 5,000 nodes do not cost 5,000 plans. BenchmarkForecastRelease would notice a change.
+const exactWaves = 100
+
 // daemonSet plays the DaemonSet controller through package rollout. It shows that only
 // the nodes that matter to a move, so that a rollout of one node at a time costs no
 // more than the number of nodes.
@@ -97,6 +102,7 @@ type daemonSet struct {
 	// Busy nodes are neither that nor done.
 	busy, waiting []string
 	isBusy        map[string]bool
+	waves         int
 }
 
 func (c *daemonSet) touch(node string) {
@@ -147,7 +153,12 @@ func (c *daemonSet) view() (nodes []rollout.DaemonNode) {
 }
 
 func (c *daemonSet) move() (moved bool) {
+	if c.waves >= exactWaves && !c.summing && c.play.onlyDaemonsMove() {
+		c.summing = true
+		c.spec.Surge, c.spec.Unavailable = min(c.spec.Surge, 1)*c.spec.Replicas, min(c.spec.Unavailable, 1)*c.spec.Replicas
+	}
 	create, remove := c.spec.Next(c.view())
+	c.waves += count(len(remove) > 0)
 	for _, node := range create {
 		created := c.create(c.updated, func(pod *v1.Pod) []*v1.PersistentVolumeClaim {
 			workload.Pin(pod, node)
@@ -162,6 +173,13 @@ func (c *daemonSet) move() (moved bool) {
 		c.remove(c.play.replicas[model.NewKey(c.key.Namespace, name)])
 	}
 	return moved || len(remove) > 0
+}
+
+// onlyDaemonsMove reports whether every other kind of workload is done or waits for room.
+func (p *play) onlyDaemonsMove() bool {
+	other := func(r *run) bool { return r != nil && r.kind != kindDaemonSet }
+	return !slices.ContainsFunc(p.runs, func(r *run) bool { return other(r) && r.dirty }) &&
+		!slices.ContainsFunc(slices.Concat(p.starting, p.leaving), func(r *replica) bool { return other(r.run) && r.why == nil })
 }
 
 func (c *daemonSet) changed(r *replica) {

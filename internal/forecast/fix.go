@@ -14,6 +14,9 @@ import (
 // is finished. BenchmarkForecast would notice a change.
 const fixWork = 100_000_000
 
+// aloneWork is the cost of a play, about 25 ms, from which a release counts as large.
+const aloneWork = 100_000
+
 // search looks for changes with which stuck rollouts complete. Each is confirmed by
 // playing the whole stage again, and may not cost another rollout its completion.
 type search struct {
@@ -71,7 +74,7 @@ func (x *search) try(ctx context.Context, find func(context.Context, []int) (*Fi
 		return err
 	}
 	if fix.Remaining > 0 {
-		fix.Message += fmt.Sprintf(" (%d other rollouts then still need a fix)", fix.Remaining)
+		fix.Message += fmt.Sprintf(" (other rollouts that still need a fix: %d)", fix.Remaining)
 	}
 	for _, i := range targets {
 		x.forecasts[i].Fixes = append(x.forecasts[i].Fixes, *fix)
@@ -144,56 +147,77 @@ func (x *search) grown(objects []metav1.Object) (*stage, error) {
 }
 
 // least returns the fix of the least size from low to high that is confirmed, or nil.
-// Sizes are first tried without luck, since most fail that cheaper test or pass both.
+// Sizes are first tried without luck and, in a large release, without the other
+// workloads. That is far cheaper, and the size that it finds is usually the answer.
 func (x *search) least(ctx context.Context, targets []int, low, high int, edit func(size int) (*stage, Fix, error)) (*Fix, error) {
 	var found *Fix
-	confirms := func(withLuck bool) func(int) (bool, error) {
-		return func(size int) (bool, error) {
+	search := func(low int, confirm func(context.Context, *stage, []int, *Fix) (bool, error)) (int, error) {
+		found = nil
+		return bisect(low, high, func(size int) (bool, error) {
 			s, fix, err := edit(size)
 			if err != nil {
 				return false, err
 			}
-			ok, remaining, err := x.confirm(ctx, s, targets, withLuck)
+			ok, err := confirm(ctx, s, targets, &fix)
 			if ok {
-				found, fix.Remaining = &fix, remaining
+				found = &fix
 			}
 			return ok, err
-		}
+		})
 	}
-	size, err := bisect(low, high, confirms(false))
+	size, err := search(low, x.screen)
 	if size > 0 && x.strict {
-		size, err = bisect(size, high, confirms(true))
+		_, err = search(size, x.confirm)
 	}
-	if size == 0 {
+	if err != nil {
 		return nil, err
 	}
 	return found, nil
 }
 
-// confirm reports whether the targets complete on an edited stage along with all that
-// did before, and how many other rollouts of the release do not.
-func (x *search) confirm(ctx context.Context, s *stage, targets []int, withLuck bool) (ok bool, remaining int, _ error) {
+func (x *search) screen(ctx context.Context, s *stage, targets []int, _ *Fix) (bool, error) {
+	alone := s
+	if len(targets) < len(s.subjects) && x.first.work > aloneWork {
+		alone = &stage{world: s.world}
+		for _, i := range targets {
+			alone.subjects = append(alone.subjects, s.subjects[i])
+		}
+	}
+	p, err := alone.play(ctx, nil)
+	if err != nil {
+		return false, err
+	}
+	x.work += p.work
+	return !slices.ContainsFunc(targets, func(i int) bool {
+		return !p.runs[slices.Index(alone.subjects, s.subjects[i])].controller.complete()
+	}), nil
+}
+
+// confirm reports whether the targets are sure to complete on an edited stage, along
+// with all that were before. It counts in the fix the other rollouts that are not.
+func (x *search) confirm(ctx context.Context, s *stage, targets []int, fix *Fix) (bool, error) {
 	p, err := s.play(ctx, nil)
 	if err != nil {
-		return false, 0, err
+		return false, err
 	}
-	var all []odds
-	if withLuck {
-		if all, err = s.odds(ctx, p); err != nil {
-			return false, 0, err
-		}
+	x.work += p.work
+	required := func(i int) bool {
+		return !x.forecasts[i].Outside && (x.forecasts[i].Outcome == Complete || slices.Contains(targets, i))
 	}
-	x.work += p.work + p.oddsWork
 	for i, r := range p.runs {
-		if r.controller.complete() && (!withLuck || all[i].stuck == 0) || r.outside {
-			continue
+		if required(i) && !r.controller.complete() {
+			return false, nil
 		}
-		if x.forecasts[i].Outcome == Complete || slices.Contains(targets, i) {
-			return false, 0, nil
-		}
-		remaining++
 	}
-	return true, remaining, nil
+	all, err := s.odds(ctx, p)
+	x.work += p.oddsWork
+	for i, o := range all {
+		if o.stuck > 0 && required(i) {
+			return false, nil
+		}
+		fix.Remaining += count(o.stuck > 0 && !x.forecasts[i].Outside)
+	}
+	return err == nil, err
 }
 
 // bisect returns a number from low to high, both positive, that passes while the one

@@ -51,8 +51,8 @@ func newReplica(pod *v1.Pod, rev *revision, requests v1.ResourceList) replica {
 	r := replica{pod: pod, revision: rev, requests: requests, node: pod.Spec.NodeName, leaving: pod.DeletionTimestamp != nil}
 	r.ready = r.node != "" && len(pod.Status.Conditions) == 0 && pod.Status.Phase != v1.PodUnknown
 	for _, c := range pod.Status.Conditions {
-		if c.Type == v1.PodReady && r.node != "" {
-			r.ready, r.since = c.Status == v1.ConditionTrue, c.LastTransitionTime.Time
+		if c.Type == v1.PodReady && c.Status == v1.ConditionTrue && r.node != "" {
+			r.ready, r.since = true, c.LastTransitionTime.Time
 		}
 	}
 	switch {
@@ -86,10 +86,9 @@ func starting(pod *v1.Pod) bool {
 
 // diagnose decides whether a pod of the snapshot that is not ready will become so.
 func (r *replica) diagnose(now time.Time, patience time.Duration) {
-	unreadySince := r.since
-	if !r.ready {
-		r.since = time.Time{}
-	}
+	overdue := patience == 0 || slices.ContainsFunc(r.pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.PodReady && !c.LastTransitionTime.IsZero() && now.Sub(c.LastTransitionTime.Time) > patience
+	})
 	if r.node == "" || r.ready && len(r.pod.Status.Conditions) > 0 {
 		return
 	}
@@ -99,7 +98,7 @@ func (r *replica) diagnose(now time.Time, patience time.Duration) {
 	case r.failing:
 		r.ready = false
 	case r.ready:
-	case patience == 0 || !unreadySince.IsZero() && now.Sub(unreadySince) > patience:
+	case overdue:
 		r.fault = "it has been unready for longer than a rollout waits"
 	case !r.revision.updated && !starting(r.pod):
 		r.fault = "it is an old pod that is not ready"
@@ -155,6 +154,19 @@ func sortForRemoval(replicas []*replica, onNode map[string]int, luck *luck) {
 			cmp.Compare(a.pod.Name, b.pod.Name),
 		)
 	})
+}
+
+// RemovalOrder is sortForRemoval for the test that compares it with Kubernetes' own.
+func RemovalOrder(pods []*v1.Pod, onNode map[string]int) (sorted []*v1.Pod) {
+	var replicas []*replica
+	for _, pod := range pods {
+		replicas = append(replicas, new(newReplica(pod, nil, nil)))
+	}
+	sortForRemoval(replicas, onNode, nil)
+	for _, r := range replicas {
+		sorted = append(sorted, r.pod)
+	}
+	return sorted
 }
 
 func lessUseful(a, b *replica) int {

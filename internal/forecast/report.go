@@ -20,6 +20,7 @@ func (p *play) report() (forecasts []*Forecast) {
 		}
 	}
 	for _, r := range p.runs {
+		r.endSum()
 		f := &Forecast{
 			Kind: r.kind, Key: r.key, Outcome: Complete, Outside: r.outside, Limits: r.limits,
 			Steps: r.steps, PeakExtra: r.peak, Skews: r.skews(&arrived), Warnings: slices.Clone(r.warnings),

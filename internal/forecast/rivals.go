@@ -84,3 +84,9 @@ func requiredAffinity(pod *v1.Pod) []v1.PodAffinityTerm {
 	}
 	return nil
 }
+
+func (p *play) addRival(pod *v1.Pod) {
+	r := &replica{pod: pod}
+	p.replicas[model.KeyOf(pod)] = r
+	p.rivals.push(r)
+}

@@ -39,6 +39,7 @@ type run struct {
 
 	step       *Step // of this round, if anything has happened in it
 	steps      []Step
+	summing    bool            // all that is left makes one last step
 	held, peak v1.ResourceList // relative to the start
 }
 
@@ -219,8 +220,11 @@ func (r *run) openStep() *Step {
 
 func (r *run) endStep() {
 	step := r.step
+	if step == nil || r.summing {
+		return
+	}
 	r.step = nil
-	if step == nil || r.play.luck != nil {
+	if r.play.luck != nil {
 		return
 	}
 	step.Old, step.New = r.controller.sizes()
@@ -231,6 +235,23 @@ func (r *run) endStep() {
 			r.peak[name] = amount.DeepCopy()
 		}
 	}
+}
+
+// endSum closes the step that stands for many waves. A surge peaks in the last of them,
+// when the last old pods still run beside all the new ones.
+func (r *run) endSum() {
+	if !r.summing {
+		return
+	}
+	r.summing = false
+	overlap := r.limits.Surge
+	for _, member := range r.members {
+		if overlap > 0 && member.gone && !member.revision.updated && r.old == 0 {
+			r.hold(member, 1)
+			overlap--
+		}
+	}
+	r.endStep()
 }
 
 // sizes counts pods, for the controllers that have no sets.

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
@@ -148,8 +147,7 @@ func (p *play) plan(ctx context.Context, offered []*replica) {
 		p.upsert(r.pod)
 	}
 	p.luck.scoreNodes(p, shown)
-	p.work += len(p.Nodes) + planWork + podWork*len(shown)
-	plan, err := p.engine.Plan(ctx)
+	plan, err := p.planAsKubeScheduler(ctx, shown)
 	if err != nil {
 		p.fail(err)
 		return
@@ -212,41 +210,4 @@ func (p *play) stepThatFreed(node string) (found *Step) {
 		found = cmp.Or(found, r.step)
 	}
 	return found
-}
-
-// evict deletes a preempted pod. Its controller makes another, which competes for room.
-func (p *play) evict(eviction engine.Eviction) {
-	if by := p.replicas[eviction.For.Key()]; by != nil && by.run != nil {
-		step := by.run.openStep()
-		step.Evicted = append(step.Evicted, eviction)
-	}
-	victim := p.replicas[eviction.Key()]
-	if victim != nil && victim.run != nil {
-		p.forget(victim)
-		return
-	}
-	pod := p.boundByKey()[eviction.Key()]
-	if victim != nil {
-		victim.gone, pod = true, victim.pod
-		delete(p.replicas, eviction.Key())
-	}
-	p.vacate(pod, eviction.Node)
-	p.freed++
-	owner, owned := ownerOf(pod)
-	if !owned || owner.kind == "Node" || pod.DeletionTimestamp != nil || !p.schedules(pod) {
-		p.quotas.Release(pod)
-		return
-	}
-	successor := &v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
-	successor.Spec.NodeName, successor.CreationTimestamp = "", metav1.NewTime(p.now)
-	if owner.kind == kindDaemonSet {
-		workload.Pin(successor, eviction.Node)
-	}
-	p.addRival(successor)
-}
-
-func (p *play) addRival(pod *v1.Pod) {
-	r := &replica{pod: pod}
-	p.replicas[model.KeyOf(pod)] = r
-	p.rivals.push(r)
 }

@@ -1,3 +1,3 @@
 // Package rollout compares flowsched's rollout arithmetic with Kubernetes' own
-// Deployment controller and its utilities. It has only tests.
+// controllers and their utilities. It has only tests.
 package rollout

@@ -115,21 +115,19 @@ func genRunningPod(t *rapid.T, i int) *v1.Pod {
 
 func TestRemovalOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var replicas []*forecast.Replica
+		var pods []*v1.Pod
 		onNode := map[string]int{}
 		for i := range 12 {
-			pod := genRunningPod(t, i)
-			replicas = append(replicas, forecast.NewReplica(pod, nil))
-			onNode[pod.Spec.NodeName]++
+			pods = append(pods, genRunningPod(t, i))
+			onNode[pods[i].Spec.NodeName]++
 		}
-		forecast.SortForRemoval(replicas, onNode)
-		var theirs controller.ActivePodsWithRanks
-		for _, r := range replicas {
-			theirs.Pods, theirs.Rank = append(theirs.Pods, r.Pod), append(theirs.Rank, onNode[r.Node])
+		theirs := controller.ActivePodsWithRanks{Pods: forecast.RemovalOrder(pods, onNode)}
+		for _, pod := range theirs.Pods {
+			theirs.Rank = append(theirs.Rank, onNode[pod.Spec.NodeName])
 		}
-		for i := 1; i < len(replicas); i++ {
+		for i := 1; i < len(pods); i++ {
 			if theirs.Less(i, i-1) {
-				t.Fatalf("Kubernetes removes %s before %s", replicas[i].Pod.Name, replicas[i-1].Pod.Name)
+				t.Fatalf("Kubernetes removes %s before %s", theirs.Pods[i].Name, theirs.Pods[i-1].Name)
 			}
 		}
 	})
