@@ -121,11 +121,11 @@ func (w *world) readDeployment(s *subject, d *appsv1.Deployment) (err error) {
 			w.find(s, pod, played.revision)
 		}
 	}
-	s.follow(func(rev *revision) *v1.PodTemplateSpec {
-		if rev.template.Annotations[standInMark] != "" {
+	s.follow(func(r *replica) *v1.PodTemplateSpec {
+		if r.revision.template.Annotations[standInMark] != "" {
 			return nil
 		}
-		return rev.template
+		return r.revision.template
 	})
 	s.control = func(r *run) controller {
 		c := &deployment{run: r, spec: *spec, retired: retired}

@@ -10,9 +10,9 @@ import (
 	"github.com/flowsched/flowsched/internal/model"
 )
 
-// fixWork bounds the search for fixes to about half a minute. A search that has begun
+// fixWork bounds the search for fixes to about five seconds. A search that has begun
 // is finished. BenchmarkForecast would notice a change.
-const fixWork = 100_000_000
+const fixWork = 20_000_000
 
 // aloneWork is the cost of a play, about 25 ms, from which a release counts as large.
 const aloneWork = 100_000
@@ -128,11 +128,11 @@ func (x *search) fixByNodes(ctx context.Context, targets []int) (best *Fix, _ er
 
 // grown returns the stage with more nodes, and the pods that come with them.
 func (x *search) grown(objects []metav1.Object) (*stage, error) {
-	w, err := x.with(objects)
+	w, err := x.withNodes(objects)
 	if err != nil {
 		return nil, err
 	}
-	x.work += podWork * len(w.Pods) / 4
+	x.work += len(w.Pods)
 	s := &stage{world: w, subjects: slices.Clone(x.subjects), strict: x.strict}
 	for i, old := range x.subjects {
 		if old.kind != kindDaemonSet {

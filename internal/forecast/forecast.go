@@ -173,6 +173,7 @@ func (w *world) alone(ctx context.Context, d metav1.Object) (*Forecast, error) {
 
 // forecast returns a forecast for each subject, in order.
 func (s *stage) forecast(ctx context.Context) ([]*Forecast, error) {
+	s.warm()
 	first, err := s.play(ctx, nil)
 	if err != nil {
 		return nil, err

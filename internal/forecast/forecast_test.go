@@ -68,6 +68,9 @@ func TestReleases(t *testing.T) {
 			nodes(2).runs(app("Deployment a v1 1"), 0).runs(app("Deployment b v1 1"), 0).applies(app("Deployment a v2 1"), app("Deployment b v2 9")),
 			"a stuck CannotFit; set maxUnavailable to 1 (other rollouts that still need a fix: 1); add a node like n0 (other rollouts that still need a fix: 1) | b stuck CannotFit",
 		},
+		"a workload that is being deleted": {
+			nodes(9).runs(app("Deployment web v1 1")+`, metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}`, 0).applies(app("Deployment web v2 1")), "web stuck NotAdmitted",
+		},
 		"another team's rollout":    {theirs().applies(app("Deployment mine v1 1")), "mine complete | theirs stuck outside CannotFit"},
 		"a release of no workloads": {theirs().applies("v1 ConfigMap c,"), "theirs stuck outside CannotFit"},
 		"a dump alone":              {theirs(), "theirs stuck CannotFit; set maxUnavailable to 1; add a node like n0"},

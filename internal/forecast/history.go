@@ -95,7 +95,12 @@ func (h *history) enter(w *world, s *subject, pods []*v1.Pod, wanted *v1.PodTemp
 		}
 		w.find(s, pod, revisions[template])
 	}
-	s.follow(func(rev *revision) *v1.PodTemplateSpec { return rev.template })
+	s.follow(func(r *replica) *v1.PodTemplateSpec {
+		if r.pod.Labels[revisionLabel] == "" { // only its images can have set it apart, and admission may rewrite those
+			return h.live
+		}
+		return r.revision.template
+	})
 	if label == "" {
 		hash, _ := rollout.Pods.Hash(templateOf(wanted), nil) // a pod spec always encodes
 		label = rollout.EncodeHash(hash)

@@ -83,12 +83,11 @@ type index struct {
 
 func newIndex(s *model.Snapshot) *index {
 	x := &index{
-		Snapshot: s, now: time.Unix(0, 0), nodes: byName(s.Nodes), sortedNodes: slices.SortedFunc(slices.Values(s.Nodes), byKey),
+		Snapshot: s, now: time.Unix(0, 0),
 		workloads: map[id]metav1.Object{}, strays: map[model.Key][]*v1.Pod{}, ofPriority: map[string]*v1.Pod{}, ofRuntime: map[string]*v1.Pod{},
 		claims: keyed(s.PersistentVolumeClaims), volumes: byName(s.PersistentVolumes), classes: byName(s.StorageClasses), mounts: map[model.Key][]*v1.Pod{},
 	}
-	x.taints = sync.OnceValue(func() *affinity.Nodes { return affinity.NewNodes(x.sortedNodes) })
-	x.boundByKey = sync.OnceValue(func() map[model.Key]*v1.Pod { return keyed(x.bound.all) })
+	x.indexNodes()
 	for _, object := range (&model.Snapshot{Deployments: s.Deployments, StatefulSets: s.StatefulSets, DaemonSets: s.DaemonSets}).Objects() {
 		x.workloads[idOf(object)] = object
 	}
@@ -107,6 +106,34 @@ func newIndex(s *model.Snapshot) *index {
 	x.findStrays()
 	slices.SortFunc(x.pending, func(a, b *v1.Pod) int { return cmp.Or(inQueueOrder(a, b), byKey(a, b)) })
 	return x
+}
+
+func (x *index) indexNodes() {
+	x.nodes, x.sortedNodes = byName(x.Nodes), slices.SortedFunc(slices.Values(x.Nodes), byKey)
+	x.taints = sync.OnceValue(func() *affinity.Nodes { return affinity.NewNodes(x.sortedNodes) })
+	x.boundByKey = sync.OnceValue(func() map[model.Key]*v1.Pod { return keyed(x.bound.all) })
+}
+
+// withNodes returns an index that also has some new nodes, with their daemons and CSINodes.
+func (x *index) withNodes(objects []metav1.Object) *index {
+	var added model.Snapshot
+	for _, object := range objects {
+		added.Add(object)
+	}
+	next, s := *x, *x.Snapshot
+	s.Nodes, s.Pods, s.CSINodes = slices.Concat(s.Nodes, added.Nodes), slices.Concat(s.Pods, added.Pods), slices.Concat(s.CSINodes, added.CSINodes)
+	next.Snapshot, next.bound = &s, labelled[*v1.Pod]{all: slices.Concat(x.bound.all, added.Pods)}
+	next.indexNodes()
+	next.pods.owned = map[id][]*v1.Pod{}
+	for owner, pods := range x.pods.owned {
+		next.pods.owned[owner] = slices.Clip(pods)
+	}
+	for _, pod := range added.Pods {
+		if owner, ok := ownerOf(pod); ok {
+			next.pods.owned[owner] = append(next.pods.owned[owner], pod)
+		}
+	}
+	return &next
 }
 
 func (x *index) addPod(pod *v1.Pod) {

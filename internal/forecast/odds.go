@@ -13,6 +13,8 @@ const (
 	maxPlays, maxPlaysIfStuck = 48, 12
 	// minFinePlays is the fewest plays of single pods that say more than plays of waves.
 	minFinePlays = 4
+	// coarsePlaysEach is for each workload, since plays of waves differ mostly in their order.
+	coarsePlaysEach = 2
 	// oddsWork bounds the plays with luck to about half a second, though there is always
 	// one. BenchmarkForecastRelease would notice a change.
 	oddsWork = 2_000_000
@@ -54,7 +56,7 @@ func (s *stage) odds(ctx context.Context, first *play) ([]odds, error) {
 	plays := oddsWork / (first.work + pods*(len(s.Nodes)+planWork))
 	fine := plays >= minFinePlays
 	if !fine {
-		plays = max(1, oddsWork/first.work)
+		plays = min(max(1, oddsWork/first.work), coarsePlaysEach*len(first.runs))
 	} else if err := s.loadScored(ctx); err != nil {
 		return nil, err
 	}

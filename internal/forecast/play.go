@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -150,3 +152,19 @@ func (p *play) control(round int) (moved, held bool) {
 func (p *play) fail(err error)              { p.err = cmp.Or(p.err, err) }
 func (p *play) upsert(object metav1.Object) { p.fail(p.engine.Upsert(object)) }
 func (p *play) delete(object metav1.Object) { p.fail(p.engine.Delete(object)) }
+
+// warm asks the engine about one pod for each set of label keys. It indexes a key when a
+// selector first needs it, and each play's fork would otherwise do that anew.
+func (s *stage) warm() {
+	seen := map[string]bool{}
+	for _, subject := range s.subjects {
+		if len(subject.found) == 0 {
+			continue
+		}
+		pod := subject.found[0].pod
+		if keys := strings.Join(slices.Sorted(maps.Keys(pod.Labels)), " "); !seen[keys] {
+			seen[keys] = true
+			_, _ = s.engine.Fits(pod) // only the side effect is wanted
+		}
+	}
+}

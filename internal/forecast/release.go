@@ -284,7 +284,11 @@ func (r *release) subjects(w *world) (all []*subject, _ error) {
 	for _, name := range slices.SortedFunc(maps.Keys(w.workloads), id.compare) {
 		object := w.workloads[name]
 		outside := !r.empty && !r.named[name]
-		if d, ok := object.(*appsv1.Deployment); object.GetDeletionTimestamp() != nil || ok && d.Spec.Paused && outside {
+		deleted := object.GetDeletionTimestamp() != nil || w.live[name] != nil && w.live[name].GetDeletionTimestamp() != nil
+		if deleted && r.named[name] {
+			r.refuse(object, errors.New("it is being deleted, so its controller makes no pods"))
+		}
+		if d, ok := object.(*appsv1.Deployment); deleted || ok && d.Spec.Paused && outside {
 			continue
 		}
 		if !r.named[name] && !w.underway(object) {

@@ -131,9 +131,9 @@ func (p *play) turn(ctx context.Context, q *queue) {
 	}
 }
 
-// planWork is the cost of a plan, in visits to a node, beyond one to each. Bounds on
-// searches are set in this unit. BenchmarkForecastRelease would notice a change.
-const planWork, podWork = 300, 20
+// Work is counted in visits to a node. A plan visits each node once, and costs planWork
+// more, and podWork for each pod. BenchmarkForecastRelease would notice a change.
+const planWork, podWork = 300, 60
 
 // plan binds those of the pods that fit, and tells the others why they do not.
 func (p *play) plan(ctx context.Context, offered []*replica) {

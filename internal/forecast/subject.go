@@ -120,15 +120,15 @@ func (w *world) find(s *subject, pod *v1.Pod, rev *revision) {
 }
 
 // follow takes the newest pod whose template is known to show what admission does.
-func (s *subject) follow(known func(*revision) *v1.PodTemplateSpec) {
+func (s *subject) follow(known func(*replica) *v1.PodTemplateSpec) {
 	var newest *replica
 	for i := range s.found {
-		if r := &s.found[i]; known(r.revision) != nil && (newest == nil || newestFirst(r.pod, newest.pod) < 0) {
+		if r := &s.found[i]; known(r) != nil && (newest == nil || newestFirst(r.pod, newest.pod) < 0) {
 			newest = r
 		}
 	}
 	if newest != nil {
-		s.precedent = &admission.Precedent{Template: &known(newest.revision).Spec, Running: &newest.pod.Spec}
+		s.precedent = &admission.Precedent{Template: &known(newest).Spec, Running: &newest.pod.Spec}
 	}
 }
 

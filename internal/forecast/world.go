@@ -50,18 +50,34 @@ func (w *world) clear(e *engine.Engine) error {
 
 // with returns a world that has these objects too, in place of any with their names.
 func (w *world) with(objects []metav1.Object) (*world, error) {
-	next := *w
-	if len(objects) == 0 {
-		return &next, nil
+	next, err := w.fork(objects)
+	if err != nil || len(objects) == 0 {
+		return next, err
 	}
+	next.index = newIndex(merged(w.Snapshot, objects))
+	return next, next.clear(next.engine)
+}
+
+// withNodes is a cheaper with, for new nodes and the pods and CSINodes that come with them.
+func (w *world) withNodes(objects []metav1.Object) (*world, error) {
+	next, err := w.fork(objects)
+	if err != nil {
+		return nil, err
+	}
+	next.index = w.index.withNodes(objects)
+	return next, nil
+}
+
+// fork returns a copy whose engine has some more objects.
+func (w *world) fork(objects []metav1.Object) (*world, error) {
+	next := *w
 	next.engine, next.scored = w.engine.Fork(), nil
 	for _, object := range objects {
 		if err := next.engine.Upsert(object); err != nil {
 			return nil, err
 		}
 	}
-	next.index = newIndex(merged(w.Snapshot, objects))
-	return &next, next.clear(next.engine)
+	return &next, nil
 }
 
 func merged(s *model.Snapshot, objects []metav1.Object) *model.Snapshot {
