@@ -296,6 +296,8 @@ func (c *deployment) changed(r *replica) {
 	}
 }
 
+func (c *deployment) scale(replicas int32) { c.spec.Replicas = &replicas }
+
 func (c *deployment) sizes() (old, updated int) {
 	for _, set := range c.sets {
 		if set.revision.updated {

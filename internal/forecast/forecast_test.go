@@ -167,6 +167,16 @@ func TestReleases(t *testing.T) {
 			nodes(2).runs(app("Deployment web v1 1"), 0).applies("autoscaling/v2 HorizontalPodAutoscaler h, spec: {scaleTargetRef: {kind: Deployment, name: web}, minReplicas: 3, maxReplicas: 9}"),
 			"web stuck NoRoom; add a node like n0",
 		},
+		"a rollout may be over before its autoscaler acts": {
+			nodes(4, 4, 4).runs(app("Deployment web v1 1", "", apart), 0).applies(app("Deployment web v2 1", "", apart),
+				"autoscaling/v2 HorizontalPodAutoscaler h, spec: {scaleTargetRef: {kind: Deployment, name: web}, minReplicas: 3, maxReplicas: 9}"),
+			"web stuck by chance NoRoom; set maxUnavailable to 1; add a node like n0",
+		},
+		"a victim's quota goes to whoever asks first": {
+			nodes(1).has(high, "v1 ResourceQuota q, spec: {hard: {pods: 1}, scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: DoesNotExist}]}}").
+				runs(app("Deployment other v1 1"), 0).applies(app("Deployment a v1 1", "", "priorityClassName: high"), app("Deployment b v1 0")),
+			"a complete | b stuck by chance NotAdmitted",
+		},
 
 		"a disk stays on the old node":     {onDisk(nodes(2, 2), csi), "web stuck WaitingForVolume; set maxUnavailable to 1"},
 		"the surge pod has only that node": {onDisk(nodes(4, 1), csi), "web complete"},

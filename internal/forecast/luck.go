@@ -43,6 +43,8 @@ const (
 	maxNoise = 20
 	// maxDelay is in rounds, of which a workload's first wave takes about two.
 	maxDelay = 4
+	// maxAutoscalerDelay lets a short rollout finish within an autoscaler's period of 15 seconds.
+	maxAutoscalerDelay = 20
 )
 
 func newLuck(seed int, fine bool) *luck {
@@ -69,6 +71,13 @@ func (l *luck) delay() int {
 		return 0
 	}
 	return l.IntN(maxDelay + 1)
+}
+
+func (l *luck) autoscalerDelay() int {
+	if l == nil {
+		return 0
+	}
+	return l.IntN(maxAutoscalerDelay + 1)
 }
 
 // pick chooses among queues that are in order of priority. New pods arrive in any

@@ -42,11 +42,12 @@ type play struct {
 	now time.Time
 	err error // the first
 
-	runs     []*run
-	replicas map[model.Key]*replica
-	gone     map[*v1.Pod]bool // pods of the snapshot
-	queues   []*queue
-	rivals   *queue
+	runs       []*run
+	replicas   map[model.Key]*replica
+	gone       map[*v1.Pod]bool // pods of the snapshot
+	queues     []*queue
+	rivals     *queue
+	successors []*v1.Pod // to the preempted pods of other workloads, not yet created
 	// Starting replicas have a node and are not ready. Leaving ones are being deleted.
 	starting, leaving []*replica
 	// freed and placed count the pods that have left and taken a node.
@@ -64,7 +65,7 @@ func (s *stage) play(ctx context.Context, luck *luck) (*play, error) {
 	}
 	pods := 1 + len(p.replicas)
 	for _, subject := range s.subjects {
-		pods += int(subject.limits.Replicas)
+		pods += int(max(subject.limits.Replicas, *cmp.Or(subject.written, new(int32))))
 	}
 	for round := range roundsPerPod * pods {
 		moved, held := p.control(round)
@@ -125,12 +126,18 @@ func (s *stage) begin(ctx context.Context, luck *luck) (*play, error) {
 // is still to have its turn.
 func (p *play) control(round int) (moved, held bool) {
 	p.now = p.now.Add(time.Second)
+	moved, held = p.replaceVictims()
 	runs := p.runs
 	if p.luck != nil {
 		runs = slices.Clone(runs)
 		shuffle(p.luck, runs)
 	}
 	for _, r := range runs {
+		if r.scaleAt > 0 && round == r.scaleAt {
+			r.controller.(scalable).scale(r.limits.Replicas)
+			r.dirty = true
+		}
+		held = held || round < r.scaleAt
 		// A refused pod is tried again once another has given back its quota.
 		if !r.dirty && (r.refusal == nil || r.refusedAt == p.freed) {
 			continue

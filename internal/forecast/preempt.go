@@ -96,9 +96,9 @@ func (p *play) evict(eviction engine.Eviction) {
 	}
 	p.vacate(pod, eviction.Node)
 	p.freed++
+	p.quotas.Release(pod)
 	owner, owned := ownerOf(pod)
 	if !owned || owner.kind == "Node" || pod.DeletionTimestamp != nil || !p.schedules(pod) {
-		p.quotas.Release(pod)
 		return
 	}
 	successor := &v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
@@ -106,5 +106,23 @@ func (p *play) evict(eviction engine.Eviction) {
 	if owner.kind == kindDaemonSet {
 		workload.Pin(successor, eviction.Node)
 	}
-	p.addRival(successor)
+	p.successors = append(p.successors, successor)
+}
+
+// replaceVictims creates the successors that their quotas admit. With luck some are late,
+// and a pod of the release may get to the quota first.
+func (p *play) replaceVictims() (created, late bool) {
+	p.successors = slices.DeleteFunc(p.successors, func(pod *v1.Pod) bool {
+		if p.luck.dawdles() {
+			late = true
+			return false
+		}
+		if err := p.quotas.Charge(pod); err != nil {
+			return false
+		}
+		p.addRival(pod)
+		created = true
+		return true
+	})
+	return created, late
 }

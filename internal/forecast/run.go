@@ -20,6 +20,7 @@ type run struct {
 	controller controller
 	dirty      bool // the controller has not seen the last change
 	delay      int  // the rounds before it sees the release
+	scaleAt    int  // if above 0, the round in which its autoscaler acts
 
 	members []*replica // all that it has had
 	created int
@@ -49,6 +50,12 @@ func (p *play) newRun(s *subject) *run {
 		onNode: map[string]int{}, leavingOf: map[*revision]int{}, held: v1.ResourceList{}, peak: v1.ResourceList{},
 	}
 	r.controller = s.control(r)
+	if s.written != nil {
+		r.scaleAt = p.luck.autoscalerDelay()
+	}
+	if r.scaleAt > 0 {
+		r.controller.(scalable).scale(*s.written)
+	}
 	for _, found := range s.found {
 		member := &found
 		switch {

@@ -122,4 +122,6 @@ func (c *statefulSet) changed(r *replica) {
 	}
 }
 
+func (c *statefulSet) scale(replicas int32) { c.spec.Replicas = replicas }
+
 func (c *statefulSet) complete() bool { return c.spec.Complete(c.view()) }

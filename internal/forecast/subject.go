@@ -26,9 +26,11 @@ const (
 // subject is a workload as a forecast finds it.
 type subject struct {
 	id
-	object   metav1.Object
-	outside  bool // not in the release
-	limits   rollout.Limits
+	object  metav1.Object
+	outside bool // not in the release
+	limits  rollout.Limits
+	// written is the replicas before an autoscaler changes them, or nil if none does.
+	written  *int32
 	labels   map[string]string // of its new pods
 	warnings []string
 
@@ -54,6 +56,9 @@ type controller interface {
 	sizes() (old, updated int)
 	complete() bool
 }
+
+// scalable is the controller of a kind that an autoscaler can scale.
+type scalable interface{ scale(replicas int32) }
 
 // revision is one template of a workload.
 type revision struct {
@@ -100,9 +105,10 @@ func (w *world) underway(object metav1.Object) bool {
 func (w *world) scale(s *subject, written int32) (*int32, error) {
 	replicas := w.rules.Replicas(s.object, written)
 	if replicas != written {
+		s.written = &written
 		s.warn("its HorizontalPodAutoscaler changes the replicas from %d to %d", written, replicas)
 	}
-	return &replicas, s.checkSize(int64(replicas))
+	return &replicas, s.checkSize(int64(max(replicas, written)))
 }
 
 func (s *subject) checkSize(replicas int64) error {
