@@ -16,6 +16,8 @@ import (
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule/volume"
 	"github.com/flowsched/flowsched/internal/solve"
 	"github.com/flowsched/flowsched/internal/synth"
 	"github.com/flowsched/flowsched/manifest"
@@ -63,8 +65,9 @@ func BenchmarkStages(b *testing.B) {
 			} else {
 				snapshot = must(flowsched.NewSnapshot(must(manifest.Load(manifest.Options{}, manifest.Path(name))).Objects...))
 			}
-			state := must(cluster.Load(b.Context(), (*model.Snapshot)(snapshot), ""))
-			p := must(problem.Compile(b.Context(), state, state.Pending(), problem.Options{}))
+			state := cluster.New("", &volume.Store{})
+			ok(b, state.Load(b.Context(), (*model.Snapshot)(snapshot)))
+			p := must(problem.Compile(b.Context(), state, queue.New(state.Pending()), problem.Options{}))
 			for _, stages := range []struct {
 				name    string
 				options solve.Options

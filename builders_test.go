@@ -286,7 +286,8 @@ func planInAnyOrder(t *testing.T, config flowsched.Config, list ...fixture) *flo
 	objects, random := fixtures(list).objects(), rand.New(rand.NewPCG(1, 2))
 	first := checkedPlan(t, snapshotOf(list...), config)
 	for turn := range 6 {
-		if slices.Reverse(objects); turn > 0 {
+		slices.Reverse(objects)
+		if turn > 0 {
 			random.Shuffle(len(objects), func(i, j int) { objects[i], objects[j] = objects[j], objects[i] })
 		}
 		if diff := cmp.Diff(first, checkedPlan(t, must(flowsched.NewSnapshot(objects...)), config)); diff != "" {

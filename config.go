@@ -6,7 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/internal/engine"
-	"github.com/flowsched/flowsched/internal/pack"
+	"github.com/flowsched/flowsched/internal/place/pack"
 )
 
 // Config says how to plan. The zero value is ready to use.

@@ -3,7 +3,6 @@ package flowsched
 import (
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/volume"
 )
 
 // This file turns the engine's values into the documented types, and back.
@@ -39,11 +38,11 @@ func publicPlan(p *engine.Plan) *Plan {
 	}
 }
 
-func publicPlacement(p engine.Placement) Placement {
-	return Placement{PodRef: PodRef(p.Ref), Node: p.Node, Claims: some(p.Claims, func(b volume.Binding) ClaimBinding { return ClaimBinding(b) })}
+func publicPlacement(p model.Placement) Placement {
+	return Placement{PodRef: PodRef(p.Ref), Node: p.Node, Claims: some(p.Claims, func(b model.ClaimBinding) ClaimBinding { return ClaimBinding(b) })}
 }
 
-func publicEviction(e engine.Eviction) Eviction {
+func publicEviction(e model.Eviction) Eviction {
 	return Eviction{PodRef: PodRef(e.Ref), Node: e.Node, For: PodRef(e.For)}
 }
 
@@ -78,12 +77,12 @@ func publicPending(p engine.Pending) Pending {
 // steps returns what carrying out the plan does.
 func (p *Plan) steps() *engine.Plan {
 	return &engine.Plan{
-		Placements: each(p.Placements, func(p Placement) engine.Placement {
-			claims := some(p.Claims, func(b ClaimBinding) volume.Binding { return volume.Binding(b) })
-			return engine.Placement{Ref: model.Ref(p.PodRef), Node: p.Node, Claims: claims}
+		Placements: each(p.Placements, func(p Placement) model.Placement {
+			claims := some(p.Claims, func(b ClaimBinding) model.ClaimBinding { return model.ClaimBinding(b) })
+			return model.Placement{Ref: model.Ref(p.PodRef), Node: p.Node, Bindings: model.Bindings{Claims: claims}}
 		}),
-		Evictions: each(p.Evictions, func(e Eviction) engine.Eviction {
-			return engine.Eviction{Ref: model.Ref(e.PodRef), Node: e.Node, For: model.Ref(e.For)}
+		Evictions: each(p.Evictions, func(e Eviction) model.Eviction {
+			return model.Eviction{Ref: model.Ref(e.PodRef), Node: e.Node, For: model.Ref(e.For)}
 		}),
 	}
 }

@@ -120,7 +120,8 @@ func (s *server) evict(p *v1.Pod) {
 		if len(s.running("web")) <= desiredHealthy {
 			s.t.Fatalf("%s is evicted past its budget", p.Name)
 		}
-		if b.Status.DisruptionsAllowed--; b.Status.DisruptionsAllowed < 0 { // the controller has not seen a replacement yet
+		b.Status.DisruptionsAllowed--
+		if b.Status.DisruptionsAllowed < 0 { // the controller has not seen a replacement yet
 			s.abandonPlans()
 			return
 		}
@@ -250,7 +251,8 @@ func TestPromisesHoldWhileEventsAreDelayed(t *testing.T) {
 			"deliver": func(*rapid.T) { deliver() },
 			"control": func(t *rapid.T) { s.runControllers(rapid.IntRange(0, 2).Draw(t, "controller")) },
 			"replace": func(*rapid.T) {
-				if s.serial++; len(s.running("web")) < 3 {
+				s.serial++
+				if len(s.running("web")) < 3 {
 					s.put(ready(pod(fmt.Sprint("web-r", s.serial), 1).on("elsewhere")).Pod)
 				}
 			},

@@ -13,7 +13,8 @@ func TestFilterAndCostHooks(t *testing.T) {
 	calls := 0
 	hooks := flowsched.Hooks{
 		Filter: func(pod *v1.Pod, node *v1.Node) error {
-			if calls++; pod.Annotations["licence"] != "" && node.Labels[zone] != "a" {
+			calls++
+			if pod.Annotations["licence"] != "" && node.Labels[zone] != "a" {
 				return errors.New("node(s) were not licensed")
 			}
 			return nil

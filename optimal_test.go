@@ -50,10 +50,12 @@ func (c oneSize) merit(on []int, policy flowsched.Policy) (merit []int64, valid 
 			waiting, late = waiting+1, append(late, 1)
 			continue
 		}
-		if used[node]++; used[node] > c.cpus[node] || !slices.Contains(c.allowed[pod], node) {
+		used[node]++
+		if used[node] > c.cpus[node] || !slices.Contains(c.allowed[pod], node) {
 			return nil, false
 		}
-		if late = append(late, 0); c.preferred[pod] != nil && !slices.Contains(c.preferred[pod], node) {
+		late = append(late, 0)
+		if c.preferred[pod] != nil && !slices.Contains(c.preferred[pod], node) {
 			missed++
 		}
 		if policy == flowsched.Spread { // the node's load once the pod is there

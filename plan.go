@@ -72,29 +72,29 @@ type Reason string
 const (
 	// CannotFit means that no node would take the pod even without this plan's
 	// placements, and that no pending pod could change that.
-	CannotFit Reason = model.CannotFit
+	CannotFit = Reason(model.CannotFit)
 	// NoRoom means that the plan found no room, though the pod or its gang might
 	// fit if other pending pods were placed differently.
-	NoRoom Reason = model.NoRoom
+	NoRoom = Reason(model.NoRoom)
 	// OutOfTime means that the context ended before the pod had its turn.
-	OutOfTime Reason = model.OutOfTime
+	OutOfTime = Reason(model.OutOfTime)
 	// Invalid means that a field of the pod or of its gang is malformed.
-	Invalid Reason = model.Invalid
+	Invalid = Reason(model.Invalid)
 	// Unsupported means that the pod or its gang needs something that cannot be evaluated.
-	Unsupported Reason = model.Unsupported
+	Unsupported = Reason(model.Unsupported)
 	// SchedulingGated means that the pod has scheduling gates.
-	SchedulingGated Reason = model.SchedulingGated
+	SchedulingGated = Reason(model.SchedulingGated)
 	// Terminating means that the pod is being deleted.
-	Terminating Reason = model.Terminating
+	Terminating = Reason(model.Terminating)
 	// WaitingForVolume means that a claim or volume is missing or not yet bound.
-	WaitingForVolume Reason = model.WaitingForVolume
+	WaitingForVolume = Reason(model.WaitingForVolume)
 	// WaitingForGang means that the pod's gang lacks members, or the object that
 	// states its minimum.
-	WaitingForGang Reason = model.WaitingForGang
+	WaitingForGang = Reason(model.WaitingForGang)
 	// GangDoesNotFit means that the pod's gang cannot reach its minimum.
-	GangDoesNotFit Reason = model.GangDoesNotFit
+	GangDoesNotFit = Reason(model.GangDoesNotFit)
 	// NotAdmitted means that the caller's admission hook refused the pod.
-	NotAdmitted Reason = model.NotAdmitted
+	NotAdmitted = Reason(model.NotAdmitted)
 )
 
 // Rejection counts the nodes that one rule turned down.
@@ -110,20 +110,20 @@ type Cause string
 
 // The causes, in the order in which they are tested.
 const (
-	CauseUnschedulable        Cause = model.CauseUnschedulable
-	CauseTaint                Cause = model.CauseTaint
-	CauseNodeAffinity         Cause = model.CauseNodeAffinity
-	CauseNodeFeatures         Cause = model.CauseNodeFeatures
-	CauseFilterHook           Cause = model.CauseFilterHook
-	CauseVolume               Cause = model.CauseVolume
-	CauseHostPort             Cause = model.CauseHostPort
-	CauseResource             Cause = model.CauseResource
-	CauseTopologySpread       Cause = model.CauseTopologySpread
-	CausePodAffinity          Cause = model.CausePodAffinity
-	CausePodAntiAffinity      Cause = model.CausePodAntiAffinity
-	CauseExistingAntiAffinity Cause = model.CauseExistingAntiAffinity
-	CauseGangTopology         Cause = model.CauseGangTopology
-	CauseNominatedPod         Cause = model.CauseNominatedPod
+	CauseUnschedulable        = Cause(model.CauseUnschedulable)
+	CauseTaint                = Cause(model.CauseTaint)
+	CauseNodeAffinity         = Cause(model.CauseNodeAffinity)
+	CauseNodeFeatures         = Cause(model.CauseNodeFeatures)
+	CauseFilterHook           = Cause(model.CauseFilterHook)
+	CauseVolume               = Cause(model.CauseVolume)
+	CauseHostPort             = Cause(model.CauseHostPort)
+	CauseResource             = Cause(model.CauseResource)
+	CauseTopologySpread       = Cause(model.CauseTopologySpread)
+	CausePodAffinity          = Cause(model.CausePodAffinity)
+	CausePodAntiAffinity      = Cause(model.CausePodAntiAffinity)
+	CauseExistingAntiAffinity = Cause(model.CauseExistingAntiAffinity)
+	CauseGangTopology         = Cause(model.CauseGangTopology)
+	CauseNominatedPod         = Cause(model.CauseNominatedPod)
 )
 
 // Shortfall is what one node lacks for a pod.
@@ -144,7 +144,7 @@ type GangResult struct {
 }
 
 // Stats says how the plan was made. The five Placed counts add up to the number
-// of placements: each pod counts for the stage that admitted it.
+// of placements: each is the pods that a stage added, less those that it took out.
 type Stats struct {
 	Nodes   int `json:"nodes"`
 	Classes int `json:"classes"` // sets of interchangeable pending pods

@@ -87,7 +87,8 @@ func TestPreemption(t *testing.T) {
 			config.Preempt = true
 			plan, evicted := planInAnyOrder(t, config, c.cluster), counts{}
 			for _, e := range plan.Evictions {
-				if evicted[appOf(e.Name)]++; !slices.ContainsFunc(plan.Placements, func(p flowsched.Placement) bool { return p.PodRef == e.For }) {
+				evicted[appOf(e.Name)]++
+				if !slices.ContainsFunc(plan.Placements, func(p flowsched.Placement) bool { return p.PodRef == e.For }) {
 					t.Errorf("%v is evicted for %v, which is not placed", e.PodRef, e.For)
 				}
 			}

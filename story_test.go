@@ -2,6 +2,7 @@ package flowsched_test
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -48,6 +49,7 @@ type story struct {
 	*flowsched.Scheduler
 	config flowsched.Config
 	plan   *flowsched.Plan
+	saved  *flowsched.Scheduler
 	told   strings.Builder
 }
 
@@ -66,13 +68,21 @@ func (s *story) play(line string) {
 	case "", "#":
 	case "new":
 		s.restart(strings.Fields(rest))
+	case "reload":
+		objects := s.Snapshot()
+		s.restart(strings.Fields(rest))
+		ok(s, s.Load(objects))
+	case "save":
+		s.saved = s.Fork()
+	case "restore":
+		s.Scheduler = s.saved.Fork()
 	case "plan":
 		s.makePlan()
 	case "round":
 		s.makePlan()
 		ok(s, s.Assume(s.plan))
 	case "assume":
-		s.say("%v", cmp.Or(s.Assume(s.plan), error(errAssumed{})))
+		s.assume()
 	case "forget":
 		s.Forget(flowsched.PodRef{Name: rest})
 	case "forget-eviction":
@@ -84,9 +94,17 @@ func (s *story) play(line string) {
 	}
 }
 
-type errAssumed struct{}
-
-func (errAssumed) Error() string { return "assumed" }
+func (s *story) assume() {
+	before := must(s.Plan(s.Context()))
+	err := s.Assume(s.plan)
+	if !errors.Is(err, flowsched.ErrStale) {
+		ok(s, err)
+		s.say("assumed")
+		return
+	}
+	s.say("%v", err)
+	want(s, "plan after a refused Assume", before, must(s.Plan(s.Context())))
+}
 
 func (s *story) object(line string) metav1.Object {
 	obj, err := testkit.Parse(line)
@@ -108,10 +126,11 @@ func (s *story) restart(settings []string) {
 	s.Scheduler = must(flowsched.New(s.config))
 }
 
-// makePlan also holds the plan to its promises.
+// makePlan also holds the plan to its promises, and to that of the same objects loaded afresh.
 func (s *story) makePlan() {
 	s.plan = must(s.Plan(s.Context()))
 	ok(s, flowsched.CheckPromises(s.Snapshot(), s.plan))
+	want(s, "plan", must(flowsched.Schedule(s.Context(), s.Snapshot(), s.config)), s.plan)
 	for _, e := range s.plan.Evictions {
 		s.say("evict %s from %s for %s", e.Name, e.Node, e.For.Name)
 	}
@@ -128,7 +147,8 @@ func (s *story) makePlan() {
 	}
 	var names []string
 	for i, p := range s.plan.Pending {
-		if names = append(names, p.Name); i+1 == len(s.plan.Pending) || s.plan.Pending[i+1].Message != p.Message {
+		names = append(names, p.Name)
+		if i+1 == len(s.plan.Pending) || s.plan.Pending[i+1].Message != p.Message {
 			s.say("%s: %s: %s", strings.Join(names, " "), p.Reason, p.Message)
 			names = nil
 		}

@@ -82,19 +82,6 @@ func replayPlan(snapshot *Snapshot, plan *Plan) (*verify.Outcome, error) {
 	if snapshot == nil || plan == nil {
 		return nil, errors.New("the snapshot or the plan to verify is nil")
 	}
-	var steps verify.Plan
-	for _, e := range plan.Evictions {
-		steps.Evictions = append(steps.Evictions, verify.Step{Pod: verify.Ref(e.PodRef), Node: e.Node})
-	}
-	for _, p := range plan.Placements {
-		step := verify.Step{Pod: verify.Ref(p.PodRef), Node: p.Node}
-		for _, b := range p.Claims {
-			step.Claims = append(step.Claims, verify.Binding(b))
-		}
-		steps.Placements = append(steps.Placements, step)
-	}
-	for _, p := range plan.Pending {
-		steps.Pending = append(steps.Pending, verify.Ref(p.PodRef))
-	}
-	return verify.Replay((*model.Snapshot)(snapshot), steps)
+	steps, pending := plan.steps(), each(plan.Pending, func(p Pending) model.Ref { return model.Ref(p.PodRef) })
+	return verify.Replay((*model.Snapshot)(snapshot), verify.Plan{Evictions: steps.Evictions, Placements: steps.Placements, Pending: pending})
 }

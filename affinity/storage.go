@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
-	"github.com/flowsched/flowsched/internal/volume/claim"
+	"github.com/flowsched/flowsched/internal/rule/volume/claim"
 	"github.com/flowsched/flowsched/labels"
 	"github.com/flowsched/flowsched/labels/dataset"
 )

@@ -49,7 +49,8 @@ func Decompose(g *Graph, flows []int64) ([]Path, error) {
 	}
 	for u := range sent {
 		var ok bool
-		if d.surplus[u], ok = sent[u].int64(); !ok {
+		d.surplus[u], ok = sent[u].int64()
+		if !ok {
 			return nil, fmt.Errorf("%w: the net flow of node %d does not fit in 64 bits", ErrOverflow, u)
 		}
 	}
@@ -106,7 +107,8 @@ func (d *decomposer) walk(start Node) {
 	for i, v := range nodes {
 		last := len(d.out[v]) - 1
 		l := &d.out[v][last]
-		if arcs[i], l.amount = l.arc, l.amount-amount; l.amount == 0 {
+		arcs[i], l.amount = l.arc, l.amount-amount
+		if l.amount == 0 {
 			d.out[v] = d.out[v][:last]
 		}
 	}

@@ -29,7 +29,8 @@ func (s *Solver) SolveMaxFlow(ctx context.Context, g *Graph) (sol Solution, ship
 	r.arcs, r.lower = append(r.arcs, g.arcs...), append(r.lower, g.lower...)
 	var throughput int64
 	for a := range r.arcs {
-		if r.arcs[a].cost = 0; !g.HasArc(Arc(a)) {
+		r.arcs[a].cost = 0
+		if !g.HasArc(Arc(a)) {
 			r.free(Arc(a))
 		}
 		throughput = addCapped(throughput, max(magnitude(r.arcs[a].capacity), magnitude(at(r.lower, a))))
@@ -48,13 +49,15 @@ func (s *Solver) SolveMaxFlow(ctx context.Context, g *Graph) (sol Solution, ship
 	}
 	back := r.AddArc(sink, source, min(supply, demand, throughput), -1)
 
-	if sol, err = s.Solve(ctx, r); err != nil {
+	sol, err = s.Solve(ctx, r)
+	if err != nil {
 		if cut, ok := errors.AsType[*InfeasibleError](err); ok {
 			cut.Nodes = slices.DeleteFunc(cut.Nodes, func(u Node) bool { return u >= source })
 		}
 		return Solution{}, 0, err
 	}
-	if shipped = sol.Flow(back); shipped > maxExcess {
+	shipped = sol.Flow(back)
+	if shipped > maxExcess {
 		return Solution{}, 0, fmt.Errorf("%w: the maximum flow exceeds 2^62 units", ErrOverflow)
 	}
 
@@ -64,7 +67,8 @@ func (s *Solver) SolveMaxFlow(ctx context.Context, g *Graph) (sol Solution, ship
 	for a := range m {
 		r.arcs[a].cost = g.arcs[a].cost
 	}
-	if sol, err = s.Solve(ctx, r); err != nil {
+	sol, err = s.Solve(ctx, r)
+	if err != nil {
 		return Solution{}, 0, err
 	}
 	sol.nodes, sol.arcs = n, m

@@ -115,13 +115,15 @@ func (n *network) room(h half) int64 { return n.pairs[h>>1].room[h&1] }
 // last half of u with room takes its slot. It leaves the excesses to the caller.
 func (n *network) push(u, v int32, h half, x int64) {
 	p := &n.pairs[h>>1]
-	if p.room[h&1] -= x; p.room[h&1] == 0 {
+	p.room[h&1] -= x
+	if p.room[h&1] == 0 {
 		r := &n.rows[u]
 		r.mid--
 		n.swap(p.slot[h&1], r.mid)
 		n.slots[p.slot[h&1^1]].tag |= oneWay
 	}
-	if p.room[h&1^1] += x; p.room[h&1^1] == x {
+	p.room[h&1^1] += x
+	if p.room[h&1^1] == x {
 		n.open(v, p.slot[h&1^1])
 		n.slots[p.slot[h&1]].tag &^= oneWay
 	}

@@ -71,7 +71,8 @@ func (p *paths) route(start int32, sign int64) error {
 	}
 	for _, u := range p.reached {
 		if d := p.labels[u].distance(); d < far {
-			if p.price[u] -= sign * (far - d); magnitude(p.price[u]) > maxWarmPrice {
+			p.price[u] -= sign * (far - d)
+			if magnitude(p.price[u]) > maxWarmPrice {
 				err = errRange
 			}
 		}

@@ -32,14 +32,16 @@ func (s *simplex) entering() (in int32, scanned int) {
 	price, short := s.price, s.short[:0]
 	for _, c := range s.short {
 		o := s.offers[c.id]
-		if c.key = o.cost + price[o.from] - price[o.to]; c.key < 0 {
+		c.key = o.cost + price[o.from] - price[o.to]
+		if c.key < 0 {
 			short = insertSorted(short, c)
 		}
 	}
 	for scanned < len(s.offers) && (scanned == 0 || len(short) == 0) {
 		lo, hi := s.cursor, min(s.cursor+s.block, len(s.offers))
 		scanned += hi - lo
-		if s.cursor = hi; hi == len(s.offers) {
+		s.cursor = hi
+		if hi == len(s.offers) {
 			s.cursor = 0
 		}
 		for {
@@ -55,7 +57,8 @@ func (s *simplex) entering() (in int32, scanned int) {
 			lo += i + 1
 		}
 	}
-	if s.short = short; len(short) == 0 {
+	s.short = short
+	if len(short) == 0 {
 		return none, scanned
 	}
 	return short[0].id, scanned

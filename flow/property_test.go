@@ -200,7 +200,8 @@ func TestDecomposeAddsUpToTheFlow(t *testing.T) {
 				if flows[a] < 0 {
 					e.From, e.To, x = e.To, e.From, -x
 				}
-				if sum[a] += x; e.From != p.Nodes[i] || e.To != p.Nodes[i+1] {
+				sum[a] += x
+				if e.From != p.Nodes[i] || e.To != p.Nodes[i+1] {
 					t.Fatalf("path %+v breaks at arc %d", p, a)
 				}
 			}

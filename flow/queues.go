@@ -41,7 +41,8 @@ func (q *ring) front() int32 { return q.nodes[q.head] }
 func (q *ring) pop() {
 	q.queued[q.nodes[q.head]] = false
 	q.size--
-	if q.head++; q.head == len(q.nodes) {
+	q.head++
+	if q.head == len(q.nodes) {
 		q.head = 0
 	}
 }

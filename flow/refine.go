@@ -107,7 +107,8 @@ func (s *scaling) cancel(u int32, e slot) (steps int) {
 	cut := int32(none)
 	for w := u; w != e.head; w = f.twigs[w].parent {
 		t := f.twigs[w]
-		if s.push(t.parent, w, t.via, x); s.room(t.via) == 0 {
+		s.push(t.parent, w, t.via, x)
+		if s.room(t.via) == 0 {
 			cut = w
 		}
 	}

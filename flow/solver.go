@@ -71,7 +71,8 @@ func (s *Solver) run(ctx context.Context, g *Graph, tryWarm bool) (Solution, err
 		s.warm.follow(g)
 	} else {
 		var err error
-		if stats.Algorithm, err = s.cold(g); err != nil {
+		stats.Algorithm, err = s.cold(g)
+		if err != nil {
 			return Solution{}, err
 		}
 	}

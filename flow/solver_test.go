@@ -80,7 +80,8 @@ func TestBadEditsAreReported(t *testing.T) {
 		if _, err := new(flow.Solver).Solve(t.Context(), g); !errors.Is(err, flow.ErrInvalid) {
 			t.Errorf("%s: got %v", name, err)
 		}
-		if g.Reset(); g.Err() != nil {
+		g.Reset()
+		if g.Err() != nil {
 			t.Errorf("%s: after Reset, got %v", name, g.Err())
 		}
 	}
@@ -127,7 +128,8 @@ type countdown struct {
 }
 
 func (c *countdown) Err() error {
-	if c.polls--; c.polls < 0 {
+	c.polls--
+	if c.polls < 0 {
 		return context.Canceled
 	}
 	return nil
@@ -144,7 +146,8 @@ func TestCancelAtEveryPoll(t *testing.T) {
 				certify(t, g, sol, err)
 				churn.Replace(20)
 				ctx := &countdown{t.Context(), polls}
-				if sol, err = solve(ctx, g); err == nil {
+				sol, err = solve(ctx, g)
+				if err == nil {
 					if want := sol.Stats().Steps / (1 << 15); int64(polls) <= want {
 						t.Errorf("%v, %s: %d polls in %d steps", algorithm, name, polls, sol.Stats().Steps)
 					}

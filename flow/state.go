@@ -105,7 +105,8 @@ func (s *state) load(g *Graph) error {
 		room := e.capacity - lower
 		if lower != 0 || room < 0 {
 			var err error
-			if room, err = span(a, lower, e.capacity); err != nil {
+			room, err = span(a, lower, e.capacity)
+			if err != nil {
 				return err
 			}
 			if !s.move(e.from, e.to, lower) {

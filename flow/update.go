@@ -39,7 +39,8 @@ func (s *scaling) updatePrices() error {
 	for waiting > 0 {
 		batch := s.buckets.take(level, space[:])
 		if len(batch) == 0 {
-			if level++; level > top {
+			level++
+			if level > top {
 				return errStuck
 			}
 			continue
@@ -59,7 +60,8 @@ func (s *scaling) updatePrices() error {
 	}
 
 	for u := range s.price {
-		if s.price[u] -= int64(min(s.rank[u], level)) << s.shift; s.price[u] < minPrice {
+		s.price[u] -= int64(min(s.rank[u], level)) << s.shift
+		if s.price[u] < minPrice {
 			return errRange
 		}
 		s.current[u] = s.rows[u].first

@@ -120,7 +120,8 @@ func (w *warm) reload(g *Graph) error {
 	n := len(w.price)
 	w.price = extend(w.price, len(g.supply))[:len(g.supply)]
 	for u := range int32(len(g.supply)) {
-		if w.nodes = append(w.nodes, u); int(u) >= n {
+		w.nodes = append(w.nodes, u)
+		if int(u) >= n {
 			w.price[u] = unpriced
 		}
 	}

@@ -143,7 +143,8 @@ func (d *division) enter(sub *SubGroup, pod *v1.Pod) bool {
 // if need be.
 func (d *division) part(sub *SubGroup, values []string) (part *Part, isNew bool) {
 	name := strings.TrimSpace(fmt.Sprintf("sub-group %q %s", sub.Name, strings.Join(values, "/")))
-	if part = d.parts[name]; part != nil {
+	part = d.parts[name]
+	if part != nil {
 		return part, false
 	}
 	part = &Part{Name: name, Required: slices.Clone(sub.Required), Preferred: slices.Clone(sub.Preferred)}

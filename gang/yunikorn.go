@@ -115,7 +115,8 @@ func expectedMembers(members []*v1.Pod, lookup Lookup) map[string]int {
 	present, promised := map[string]int{}, map[string]int{}
 	for _, pod := range members {
 		task := TaskOf(pod)
-		if present[task]++; present[task] > 1 {
+		present[task]++
+		if present[task] > 1 {
 			continue
 		}
 		if owner := controllerOf(pod, lookup); owner.kind == batchJob || owner.kind == replicaSet {

@@ -81,7 +81,8 @@ func TestMergePatchDoesWhatPatchModeDoes(t *testing.T) {
 			t.Fatalf("%s would delete every label", text)
 		}
 		for key, value := range patch.Metadata.Labels {
-			if delete(got, key); value != nil {
+			delete(got, key)
+			if value != nil {
 				got[key] = *value
 			}
 		}

@@ -50,7 +50,8 @@ func (l *loader) overlay(e *entry) {
 	merged := false
 	if e.rejected == nil {
 		var err error
-		if merged, err = l.merge(e); err != nil {
+		merged, err = l.merge(e)
+		if err != nil {
 			l.warn(e, "replaces the live spec, as the two cannot be merged: "+err.Error())
 		}
 	}

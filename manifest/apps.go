@@ -30,7 +30,8 @@ func deploymentOf(controller *metav1.OwnerReference, pod metav1.Object) (string,
 // revisions. It does not replace old pods: that is a rollout.
 func (x *expander) deployment(e *entry, d *appsv1.Deployment) error {
 	sets, err := childrenOf[*appsv1.ReplicaSet](x.owners, e, d.Spec.Selector)
-	if err = cmp.Or(err, notNegative("spec.replicas", *d.Spec.Replicas)); err != nil {
+	err = cmp.Or(err, notNegative("spec.replicas", *d.Spec.Replicas))
+	if err != nil {
 		return err
 	}
 	slices.SortFunc(sets, func(a, b *appsv1.ReplicaSet) int {
@@ -104,7 +105,8 @@ func templateHash(t *v1.PodTemplateSpec, collisions *int32) uint32 {
 // replicas plays a ReplicaSet or a ReplicationController.
 func (x *expander) replicas(e *entry, selector *metav1.LabelSelector, replicas *int32) error {
 	pods, err := childrenOf[*v1.Pod](x.owners, e, selector)
-	if err = cmp.Or(err, notNegative("spec.replicas", *replicas)); err != nil {
+	err = cmp.Or(err, notNegative("spec.replicas", *replicas))
+	if err != nil {
 		return err
 	}
 	o := order{from: e, owner: e.object, template: templateOf(e.object).DeepCopy(), like: precedent(e, pods, "", "")}
@@ -117,7 +119,8 @@ func (x *expander) statefulSet(e *entry, set *appsv1.StatefulSet) error {
 		first = set.Spec.Ordinals.Start
 	}
 	pods, err := childrenOf[*v1.Pod](x.owners, e, set.Spec.Selector)
-	if err = cmp.Or(err, notNegative("spec.replicas", *set.Spec.Replicas), notNegative("spec.ordinals.start", first)); err != nil {
+	err = cmp.Or(err, notNegative("spec.replicas", *set.Spec.Replicas), notNegative("spec.ordinals.start", first))
+	if err != nil {
 		return err
 	}
 	set.Spec.Replicas = new(x.rules.Replicas(set, *set.Spec.Replicas))

@@ -77,7 +77,8 @@ func (x *expander) fulfil(o order) (made int) {
 		}
 		e := x.create(o.from, pod)
 		e.maker = o.from
-		if e.rejected = refusal; refusal == nil {
+		e.rejected = refusal
+		if refusal == nil {
 			e.rejected = x.provide(e, pod, claims, quotas)
 		}
 		if e.rejected == nil {

@@ -74,7 +74,8 @@ func (d *decoder) decodeAll(pieces []piece) []decoded {
 	for range min(runtime.GOMAXPROCS(0), len(pieces)) {
 		workers.Go(func() {
 			for i := next.Add(1) - 1; i < int64(len(pieces)); i = next.Add(1) - 1 {
-				if out[i].err = d.piece(pieces[i], &out[i]); out[i].err != nil {
+				out[i].err = d.piece(pieces[i], &out[i])
+				if out[i].err != nil {
 					next.Store(int64(len(pieces)))
 				}
 			}
@@ -196,7 +197,8 @@ func (d *decoder) identify(e *entry, data []byte, t metav1.TypeMeta) {
 	} else if e.object.GetNamespace() == "" {
 		e.object.SetNamespace(d.namespace)
 	}
-	if e.admitted = served(e.object); !e.admitted {
+	e.admitted = served(e.object)
+	if !e.admitted {
 		e.named, e.text = true, data
 	}
 }

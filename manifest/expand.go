@@ -122,7 +122,8 @@ func (x *expander) order(o order, field string, slots iter.Seq[int]) error {
 		}
 	}
 	for slot := range slots {
-		if x.room -= cost; x.room < 0 {
+		x.room -= cost
+		if x.room < 0 {
 			return fmt.Errorf("%s: %w: the workloads lack more than %d pods and claims", field, ErrLimit, maxExpanded)
 		}
 		o.slots = append(o.slots, slot)

@@ -31,7 +31,8 @@ func (l *loader) applyHooks() {
 		event = "upgrade"
 	}
 	for _, e := range l.hooks {
-		if e.hook = timeOf(e.object, event); e.hook != noHook {
+		e.hook = timeOf(e.object, event)
+		if e.hook != noHook {
 			l.apply(e)
 		} else {
 			l.mention(e, "is left out, as this Helm hook does not run at "+event)
@@ -47,7 +48,8 @@ func timeOf(hook metav1.Object, event string) (when hookTime) {
 		"test", "test-success",
 	}
 	for name := range strings.SplitSeq(strings.ToLower(hook.GetAnnotations()[hookAnnotation]), ",") {
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		switch {
 		case name == "pre-"+event:
 			when = max(when, before)
 		case name == "post-"+event: // of the two times, this one has less room

@@ -84,7 +84,8 @@ type countingReader struct {
 
 func (c *countingReader) Read(p []byte) (int, error) {
 	n, err := c.r.Read(p)
-	if c.count += int64(n); c.count > maxInputBytes {
+	c.count += int64(n)
+	if c.count > maxInputBytes {
 		return n, errInputSize()
 	}
 	return n, err

@@ -60,7 +60,8 @@ func (x *expander) job(e *entry, job *batchv1.Job) error {
 		})
 	}
 	if job.Spec.Scheduling != nil && t.Spec.SchedulingGroup == nil {
-		if t.Spec.SchedulingGroup, err = x.podGroup(e, job, pods, lacking+running); err != nil {
+		t.Spec.SchedulingGroup, err = x.podGroup(e, job, pods, lacking+running)
+		if err != nil {
 			return fmt.Errorf("spec.scheduling: %w", err)
 		}
 	}
@@ -114,7 +115,8 @@ func openIndexes(job *batchv1.Job, pods []*v1.Pod, completions, n int) iter.Seq[
 		index, left := 0, n
 		for _, c := range closed {
 			for ; index < c.first; index++ {
-				if left--; left < 0 || !yield(index) {
+				left--
+				if left < 0 || !yield(index) {
 					return
 				}
 			}
@@ -157,7 +159,8 @@ func (x *expander) volcanoJob(e *entry, u *unstructured.Unstructured) error {
 	var job gang.Job
 	var more custom[volcanoJobSpec]
 	data, err := json.Marshal(u.Object)
-	if err = cmp.Or(err, kjson.UnmarshalCaseSensitivePreserveInts(data, &job), kjson.UnmarshalCaseSensitivePreserveInts(data, &more)); err != nil {
+	err = cmp.Or(err, kjson.UnmarshalCaseSensitivePreserveInts(data, &job), kjson.UnmarshalCaseSensitivePreserveInts(data, &more))
+	if err != nil {
 		return err
 	}
 	if _, err := job.Group(); err != nil {

@@ -79,7 +79,8 @@ type header struct {
 
 func headerOf(data jsontext.Value) (h header) {
 	for name, value := range members(data) {
-		switch setType(&h.TypeMeta, name, value); name {
+		setType(&h.TypeMeta, name, value)
+		switch name {
 		case "kind":
 			h.kinds++
 		case "items":

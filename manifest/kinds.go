@@ -47,7 +47,8 @@ var kinds = func() (all []kind) {
 	auxiliary := []string{"Service", "ReplicationController", "ControllerRevision", "HorizontalPodAutoscaler", "ResourceQuota"}
 	for _, row := range model.Kinds() {
 		k := kind{name: row.Kind, group: row.Group, version: row.Version, global: row.Global, custom: row.Custom(), shape: row.Type.Elem()}
-		if k.auxiliary = slices.Contains(auxiliary, k.name); k.custom {
+		k.auxiliary = slices.Contains(auxiliary, k.name)
+		if k.custom {
 			k.shape = reflect.TypeFor[custom[unchecked]]()
 		}
 		if !slices.ContainsFunc(customKinds, func(c kind) bool { return c.name == k.name && c.group == k.group }) {

@@ -121,7 +121,8 @@ func Load(opts Options, sources ...Source) (*Result, error) {
 	result := &Result{Skipped: l.skipped, Manifests: l.manifests, rules: admit(&l.store)}
 	if opts.Expand {
 		var err error
-		if result.Expanded, err = expand(&l.store, result.rules); err != nil {
+		result.Expanded, err = expand(&l.store, result.rules)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -245,10 +246,12 @@ func (l *loader) read(name string, r io.Reader, size int64) error {
 	err := split(name, in, func(batch []piece) error {
 		for _, d := range l.decodeAll(batch) {
 			objects += len(d.entries) + len(d.skipped)
-			if stray = cmp.Or(stray, d.stray); d.err != nil || stray != nil && objects > 0 {
+			stray = cmp.Or(stray, d.stray)
+			if d.err != nil || stray != nil && objects > 0 {
 				return cmp.Or(stray, d.err)
 			}
-			if l.seen += max(1, len(d.entries)+len(d.skipped)); l.seen > maxObjects {
+			l.seen += max(1, len(d.entries)+len(d.skipped))
+			if l.seen > maxObjects {
 				return fmt.Errorf("%s: %w", name, errObjects())
 			}
 			for _, e := range d.entries {

@@ -210,7 +210,8 @@ func TestFolders(t *testing.T) {
 
 	_, err = manifest.Load(manifest.Options{}, manifest.Path(filepath.Join(dir, "notes")))
 	checkError(t, err, "the folder has no .json")
-	if _, err = manifest.Load(manifest.Options{}, manifest.Path(filepath.Join(dir, "absent"))); !errors.Is(err, os.ErrNotExist) {
+	_, err = manifest.Load(manifest.Options{}, manifest.Path(filepath.Join(dir, "absent")))
+	if !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v, want ErrNotExist", err)
 	}
 }

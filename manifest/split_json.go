@@ -26,7 +26,8 @@ func (j *jsonStream) Read(p []byte) (int, error) {
 	}
 	j.advance(j.given)
 	n := copy(p, j.peek())
-	if j.given += int64(n); n == 0 {
+	j.given += int64(n)
+	if n == 0 {
 		return 0, io.EOF
 	}
 	return n, nil
@@ -64,7 +65,8 @@ func (s *splitter) jsonDocument() error {
 			return err
 		}
 		setType(list, field, value)
-		if rest = append(rest, value...); len(rest) > maxObjectBytes {
+		rest = append(rest, value...)
+		if len(rest) > maxObjectBytes {
 			return s.fail(errObjectSize())
 		}
 	}

@@ -32,7 +32,8 @@ func (s *splitter) yamlList() error {
 	list, rest := &metav1.TypeMeta{}, piece{origin: origin{line: s.line}, yaml: true}
 	for first := true; s.inDocument(); {
 		start := len(rest.text)
-		if rest.text = s.appendLine(rest.text); len(rest.text) > maxObjectBytes {
+		rest.text = s.appendLine(rest.text)
+		if len(rest.text) > maxObjectBytes {
 			return s.fail(errObjectSize())
 		}
 		if string(bytes.TrimRight(rest.text[start:], " \r\n")) != "items:" {

@@ -149,7 +149,8 @@ func (s *store) freeName(k key, prefix string) string {
 		if round := s.serial >> 20; round > 0 {
 			k.name += strconv.Itoa(round)
 		}
-		if s.serial++; s.index[k] == nil {
+		s.serial++
+		if s.index[k] == nil {
 			return k.name
 		}
 	}

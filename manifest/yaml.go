@@ -29,11 +29,13 @@ func (p piece) value() (v value, err error) {
 	if err := vet(p.text); err != nil {
 		return value{}, explainYAML(err, p.line)
 	}
-	if v.data, err = yaml.YAMLToJSONStrict(p.text); err != nil {
+	v.data, err = yaml.YAMLToJSONStrict(p.text)
+	if err != nil {
 		if _, infinite := errors.AsType[*json.UnsupportedValueError](err); infinite {
 			p.text = notFinite.ReplaceAll(p.text, []byte(`$1"$2"`))
 		}
-		if v.data, err = yaml.YAMLToJSON(p.text); err != nil {
+		v.data, err = yaml.YAMLToJSON(p.text)
+		if err != nil {
 			return v, explainYAML(err, p.line)
 		}
 		v.twice = repeatedKeys(p.text)

@@ -115,7 +115,8 @@ func TestProportionsSumExactly(t *testing.T) {
 		scaling, err := d.Scale(all)
 		var total int64
 		for _, s := range scaling.Shares {
-			if total += int64(s.To); s.To < 0 || int64(s.To) != int64(s.From)+s.Granted+s.Leftover {
+			total += int64(s.To)
+			if s.To < 0 || int64(s.To) != int64(s.From)+s.Granted+s.Leftover {
 				t.Fatalf("bad share %+v", s)
 			}
 		}

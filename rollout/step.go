@@ -73,7 +73,8 @@ func (d *Deployment) Next(sets []*Set) (*Step, error) {
 	}
 	step := &Step{Warnings: v.warnings()}
 	if d.DeletionTimestamp != nil {
-		if step.Status, err = v.observe(0); err != nil {
+		step.Status, err = v.observe(0)
+		if err != nil {
 			return nil, err
 		}
 		return step, nil
@@ -124,7 +125,8 @@ func (v *view) addUpdates(step *Step, resizes []Resize) (err error) {
 	for _, set := range v.all() {
 		u := Update{Resize{set.Name, set.Size, set.Size}, set.ResourceVersion, set.Annotations, set.MinReadySeconds}
 		if set == v.newSet {
-			if u.Annotations, err = v.NewSetAnnotations(set, v.old); err != nil {
+			u.Annotations, err = v.NewSetAnnotations(set, v.old)
+			if err != nil {
 				return err
 			}
 			u.MinReadySeconds = v.MinReadySeconds

@@ -132,7 +132,8 @@ func TestStaleStampDoesNotBlockTheRollout(t *testing.T) {
 	if want := set("old", 3, sizedFor(3, 4)).Annotations; step.Create != nil || !cmp.Equal(want, all[0].Annotations) {
 		t.Fatalf("got %+v, want only a fresh stamp", step)
 	}
-	if step, _ = sync(t, d, all); step.Create == nil {
+	step, _ = sync(t, d, all)
+	if step.Create == nil {
 		t.Error("the rollout does not start")
 	}
 }
@@ -182,7 +183,8 @@ func TestStatus(t *testing.T) {
 	if d.Complete(got) {
 		t.Error("an outdated status is complete")
 	}
-	if got, _ = d.Observe(nil); got.ProgressReason != "DeploymentPaused" {
+	got, _ = d.Observe(nil)
+	if got.ProgressReason != "DeploymentPaused" {
 		t.Errorf("got %+v, want paused", got)
 	}
 }

@@ -36,7 +36,8 @@ func (v *view) advance() (create *Set, resizes []Resize, collisions *int32, err 
 
 	newSet := v.newSet
 	if newSet == nil {
-		if create, collisions, err = v.create(want); err != nil {
+		create, collisions, err = v.create(want)
+		if err != nil {
 			return nil, nil, nil, err
 		}
 		newSet = create

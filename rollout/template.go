@@ -87,7 +87,8 @@ func dropEmpty(fields map[string]any) {
 				delete(fields, key)
 			}
 		case map[string]any:
-			if dropEmpty(value); len(value) == 0 && key == "metadata" {
+			dropEmpty(value)
+			if len(value) == 0 && key == "metadata" {
 				delete(fields, key)
 			}
 		}
@@ -116,11 +117,13 @@ func (k Kind) Hash(t *Template, collisions *int32) (uint32, error) {
 func (k Kind) templateJSON(t *Template) (data []byte, err error) {
 	document := machineTemplate{Metadata: *k.unhashed(t), Spec: t.Machine}
 	if t.Pod != nil {
-		if document.Spec, err = json.Marshal(t.Pod); err != nil {
+		document.Spec, err = json.Marshal(t.Pod)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if data, err = json.Marshal(document); err != nil {
+	data, err = json.Marshal(document)
+	if err != nil {
 		return nil, err
 	}
 	return canonical(data)

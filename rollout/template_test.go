@@ -132,7 +132,8 @@ spec:
 	if step, _ := sync(t, d, sets(back)); !step.Idle() {
 		t.Errorf("got %+v after creating the set", step)
 	}
-	if d.UID = "u2"; d.Owns(back) {
+	d.UID = "u2"
+	if d.Owns(back) {
 		t.Error("a namesake owns the set")
 	}
 }

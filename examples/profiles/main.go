@@ -92,7 +92,8 @@ func choose(objects []metav1.Object) (choices []profile.NodeChoice, warnings []s
 			tracker.SetPod(o)
 		}
 	}
-	if choices, err = tracker.ChooseAll(rules); err != nil {
+	choices, err = tracker.ChooseAll(rules)
+	if err != nil {
 		warnings = append(warnings, fmt.Sprintf("%v; such nodes get %s", err, profile.Fallback))
 	}
 	if len(choices) == 0 {

@@ -67,7 +67,8 @@ func parse(args []string, stderr io.Writer) (options, error) {
 		flags.PrintDefaults()
 	}
 	flags.Func("o", "output `format`: table (default), json or html", func(format string) error {
-		if o.format = format; !slices.Contains([]string{"table", "json", "html"}, format) {
+		o.format = format
+		if !slices.Contains([]string{"table", "json", "html"}, format) {
 			return errors.New("want table, json or html")
 		}
 		return nil
@@ -139,7 +140,8 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	default:
 		err = writeTable(out, r, o.all)
 	}
-	if err = errors.Join(err, out.Flush()); err != nil {
+	err = errors.Join(err, out.Flush())
+	if err != nil {
 		return fail(exitFailure, err)
 	}
 	if err := r.shortfall(); err != nil && o.failIfPending {

@@ -171,7 +171,8 @@ func (g *grouper) add(pod flowsched.PodRef, reason flowsched.Reason, causes, nod
 		g.index[key] = found
 	}
 	found.Pods++
-	if key.node = node; !g.nodes[key] {
+	key.node = node
+	if !g.nodes[key] {
 		g.nodes[key] = true
 		found.Nodes++
 	}

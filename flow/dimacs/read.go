@@ -85,7 +85,8 @@ type parser struct {
 }
 
 func (p *parser) parse(line []byte) error {
-	if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == 'c' {
+	line = bytes.TrimSpace(line)
+	if len(line) == 0 || line[0] == 'c' {
 		return nil
 	}
 	p.fields = p.fields[:0]

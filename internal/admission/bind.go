@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/volume/claim"
+	"github.com/flowsched/flowsched/internal/rule/volume/claim"
 )
 
 // accessModes is the most that a volume can have.

@@ -13,7 +13,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/volume/claim"
+	"github.com/flowsched/flowsched/internal/rule/volume/claim"
 )
 
 // Quotas keeps account of a cluster's ResourceQuotas. It is not safe for concurrent use.
@@ -141,7 +141,8 @@ func usageOf(object metav1.Object) v1.ResourceList {
 	case *v1.Pod:
 		options := resourcehelper.PodResourcesOptions{UseStatusResources: true}
 		for name, amount := range resourcehelper.PodRequests(o, options) {
-			if usage[v1.DefaultResourceRequestsPrefix+name] = amount; !isExtended(name) {
+			usage[v1.DefaultResourceRequestsPrefix+name] = amount
+			if !isExtended(name) {
 				usage[name] = amount
 			}
 		}

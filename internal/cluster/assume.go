@@ -56,12 +56,15 @@ func (p *Pod) assumption() assumption {
 	return assumption{seen: p.Object}
 }
 
-// Assume counts a pending pod as bound to a node, and the writes as made.
-func (s *State) Assume(pod *Pod, node string, writes []model.Write) {
+// Assume counts a pending pod as bound to a node, and its bindings as written.
+func (s *State) Assume(pod *Pod, node string, bindings *model.Bindings) {
 	a := pod.assumption()
-	a.node, a.writes = node, writes
+	a.node = node
+	for i := range pod.Rules.All() {
+		a.writes = append(a.writes, s.Rules[i].Writes(pod.Object, node, bindings)...)
+	}
 	s.believe(pod, a)
-	for _, w := range writes {
+	for _, w := range a.writes {
 		s.expect(w.Target(), func(all []ownedWrite) []ownedWrite { return append(all, ownedWrite{w, pod.Ref()}) })
 	}
 }

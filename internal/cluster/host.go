@@ -113,7 +113,8 @@ func (s *State) vacate(pod *Pod) {
 				*sum = addClamped(*sum, other.Shape.Amount(r.Name))
 			}
 		}
-		if u.pods--; u.pods == 0 {
+		u.pods--
+		if u.pods == 0 {
 			delete(s.used, r.Name)
 		}
 	}

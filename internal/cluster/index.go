@@ -38,60 +38,42 @@ type boundIndex struct {
 	terms    cow.Map[string, *Term]
 	anchored cow.Multimap[match.Label, *Term]
 	reading  cow.Multimap[string, *Term] // by label key
-	// namespaceTerms counts the terms that read the labels of namespaces.
-	namespaceTerms int
 }
 
 func (x *boundIndex) fork() boundIndex {
 	return boundIndex{
 		x.indexed, x.byLabel.Fork(), x.bySpace.Fork(), x.byTerm.Fork(), x.byPort.Fork(),
-		x.byClass.Fork(), x.terms.Fork(), x.anchored.Fork(), x.reading.Fork(), x.namespaceTerms,
+		x.byClass.Fork(), x.terms.Fork(), x.anchored.Fork(), x.reading.Fork(),
 	}
-}
-
-// Anchors returns labels of which any pod that s picks has exactly one.
-func Anchors(s *affinity.PodSelector) []match.Label {
-	if s.None {
-		return nil
-	}
-	return match.Anchors(s.Labels)
 }
 
 func (x *boundIndex) add(pod *Pod) {
-	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), true)
-	x.fileShape(pod, true)
+	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), 1)
+	x.fileShape(pod, 1)
 	for _, t := range pod.Shape.Terms {
 		if x.terms.Get(t.Key) == nil {
-			x.fileTerm(t, true)
+			x.fileTerm(t, 1)
 		}
 	}
 }
 
 func (x *boundIndex) remove(pod *Pod) {
-	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), false)
-	x.fileShape(pod, false)
+	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), -1)
+	x.fileShape(pod, -1)
 	for _, t := range pod.Shape.Terms {
 		if len(x.byTerm.Members(t.Key)) == 0 {
-			x.fileTerm(x.terms.Get(t.Key), false)
+			x.fileTerm(x.terms.Get(t.Key), -1)
 		}
 	}
 }
 
-func file[K, M comparable](m *cow.Multimap[K, M], key K, member M, present bool) {
-	if present {
-		m.Add(key, member)
-	} else {
-		m.Remove(key, member)
-	}
-}
-
 // fileLabels files a pod under the labels that some keys gave.
-func (x *boundIndex) fileLabels(pod *Pod, keys *KeySet, found []match.Label, present bool) {
+func (x *boundIndex) fileLabels(pod *Pod, keys *KeySet, found []match.Label, sign int) {
 	if keys.has[""] {
-		file(&x.bySpace, pod.Namespace, pod, present)
+		x.bySpace.File(pod.Namespace, pod, sign)
 	}
 	for _, label := range found {
-		file(&x.byLabel, spacedLabel{pod.Namespace, label}, pod, present)
+		x.byLabel.File(spacedLabel{pod.Namespace, label}, pod, sign)
 	}
 }
 
@@ -133,30 +115,25 @@ func (k *KeySet) Project(found []match.Label, set map[string]string) []match.Lab
 	return found
 }
 
-func (x *boundIndex) fileShape(pod *Pod, present bool) {
+func (x *boundIndex) fileShape(pod *Pod, sign int) {
 	for _, t := range pod.Shape.Terms {
-		file(&x.byTerm, t.Key, pod, present)
+		x.byTerm.File(t.Key, pod, sign)
 	}
 	for _, port := range pod.Shape.Ports {
-		file(&x.byPort, portKey{port.Protocol, port.Number}, pod, present)
+		x.byPort.File(portKey{port.Protocol, port.Number}, pod, sign)
 	}
 	if pod.Shape.Class != affinity.Sheep {
-		file(&x.byClass, pod.Shape.Class, pod, present)
+		x.byClass.File(pod.Shape.Class, pod, sign)
 	}
 }
 
-func (x *boundIndex) fileTerm(t *Term, present bool) {
-	store(&x.terms, t.Key, t, present)
-	if t.ReadsNamespaceLabels() && present {
-		x.namespaceTerms++
-	} else if t.ReadsNamespaceLabels() {
-		x.namespaceTerms--
-	}
-	for _, anchor := range Anchors(&t.Pods) {
-		file(&x.anchored, anchor, t, present)
+func (x *boundIndex) fileTerm(t *Term, sign int) {
+	store(&x.terms, t.Key, t, sign)
+	for _, anchor := range match.Anchors(t.Pods.Labels) {
+		x.anchored.File(anchor, t, sign)
 	}
 	for _, r := range t.Pods.Labels {
-		file(&x.reading, r.Key, t, present)
+		x.reading.File(r.Key, t, sign)
 	}
 }
 
@@ -193,7 +170,7 @@ func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelecto
 		}
 	}).consume(func(from, to int) error {
 		for i := from; i < to; i++ {
-			x.fileLabels(pods[i], missing, found[i], true)
+			x.fileLabels(pods[i], missing, found[i], 1)
 		}
 		return nil
 	})
@@ -255,7 +232,7 @@ func (s *State) namespacesOf(selector *affinity.PodSelector) []string {
 	names := slices.Clone(selector.Namespaces)
 	if selector.NamespaceLabels != nil {
 		for name := range s.bound.bySpace.Keys() {
-			if selector.NamespaceLabels.Matches(s.NamespaceLabels(name)) {
+			if (&affinity.PodSelector{NamespaceLabels: selector.NamespaceLabels}).Matches(name, s.Namespace(name), nil) {
 				names = append(names, name)
 			}
 		}
@@ -309,8 +286,17 @@ func (s *State) OfClass(class affinity.TaskClass) map[*Pod]struct{} {
 	return s.bound.byClass.Members(class)
 }
 
-// HasNamespaceTerms reports whether a term of any bound pod reads the labels of namespaces.
-func (s *State) HasNamespaceTerms() bool { return s.bound.namespaceTerms > 0 }
-
-// NamespacesInUse yields the namespaces of the bound pods, once a selector of namespaces is indexed.
-func (s *State) NamespacesInUse() iter.Seq[string] { return s.bound.bySpace.Keys() }
+// NamespacesWith yields the namespaces in which some bound pod has matching labels, once a
+// selector of namespaces is indexed.
+func (s *State) NamespacesWith(selector labels.Selector) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for name := range s.bound.bySpace.Keys() {
+			for range s.Matching(&affinity.PodSelector{Namespaces: []string{name}, Labels: selector}) {
+				if !yield(name) {
+					return
+				}
+				break
+			}
+		}
+	}
+}

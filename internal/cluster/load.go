@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,10 +16,9 @@ import (
 // loadBatch is how many objects are loaded between looks at the context.
 const loadBatch = 1024
 
-// Load returns the state that upserting every object of the snapshot would give. It
-// refuses objects that cannot be told apart, as the result would depend on their order.
-func Load(ctx context.Context, snapshot *model.Snapshot, schedulerName string) (*State, error) {
-	s := New(schedulerName)
+// Load gives an empty state what upserting every object of the snapshot would. It refuses
+// objects that cannot be told apart, as the result would depend on their order.
+func (s *State) Load(ctx context.Context, snapshot *model.Snapshot) error {
 	pods := make([]*Pod, len(snapshot.Pods))
 	reading := s.readPods(ctx, snapshot.Pods, pods)
 	var err error
@@ -32,10 +32,7 @@ func Load(ctx context.Context, snapshot *model.Snapshot, schedulerName string) (
 	if err == nil {
 		err = s.indexFor(ctx, pods)
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return s, err
+	return cmp.Or(ctx.Err(), err)
 }
 
 func (s *State) loadList(ctx context.Context, snapshot *model.Snapshot, list *model.List) error {
@@ -81,7 +78,8 @@ func (s *State) addPods(pods []*Pod, from, to int) error {
 		if pod == nil {
 			return errUnnamed("Pods", i)
 		}
-		if s.pods.Set(pod.id, pod); s.pods.Len() != i+1 {
+		s.pods.Set(pod.id, pod)
+		if s.pods.Len() != i+1 {
 			return errRepeated("Pods", i, pod.String())
 		}
 		s.add(pod)
@@ -109,7 +107,7 @@ func (s *State) indexFor(ctx context.Context, pods []*Pod) error {
 	return s.bound.index(ctx, selectors, func() []*Pod { return pods })
 }
 
-// PendingIn identifies, in queue order, the pending pods among objects that could not be
+// PendingIn identifies the pending pods among objects that could not be
 // loaded in time.
 func PendingIn(objects []*v1.Pod, schedulerName string) (pods []*Pod) {
 	for _, obj := range objects {
@@ -117,6 +115,5 @@ func PendingIn(objects []*v1.Pod, schedulerName string) (pods []*Pod) {
 			pods = append(pods, Identify(obj))
 		}
 	}
-	Sort(pods)
 	return pods
 }

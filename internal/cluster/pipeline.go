@@ -45,7 +45,8 @@ func (p *pipeline) bounds(batch int) (from, to int) {
 func (p *pipeline) consume(use func(from, to int) error) error {
 	defer p.workers.Wait()
 	for batch, ready := range p.ready {
-		if <-ready; p.ctx.Err() != nil {
+		<-ready
+		if p.ctx.Err() != nil {
 			return p.ctx.Err()
 		}
 		if err := use(p.bounds(batch)); err != nil {

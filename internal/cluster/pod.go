@@ -8,7 +8,7 @@ import (
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/volume"
+	"github.com/flowsched/flowsched/internal/rule"
 )
 
 // Phase is where a pod stands with the scheduler.
@@ -33,14 +33,15 @@ type Pod struct {
 	// Labelling is equal for pending pods with the same namespace and labels.
 	Labelling Fingerprint
 
-	id       Fingerprint
-	created  int64 // Unix seconds
-	nanos    int32
-	Priority int32
-	host     int32
+	id           Fingerprint
+	Created      int64 // Unix seconds
+	CreatedNanos int32
+	Priority     int32
+	host         int32
 
-	Phase                                      Phase
-	Terminating, Gated, Nominated, UsesVolumes bool
+	Phase                         Phase
+	Rules                         rule.Set // that concern it
+	Terminating, Gated, Nominated bool
 
 	assumed *assumption
 }
@@ -61,7 +62,7 @@ func PhaseOf(pod *v1.Pod, schedulerName string) Phase {
 // Identify returns a pod with only its name and its place in the queue.
 func Identify(obj *v1.Pod) *Pod {
 	created := obj.CreationTimestamp.Time
-	pod := &Pod{Key: model.NewKey(obj.Namespace, obj.Name), UID: obj.UID, Object: obj, created: created.Unix(), nanos: int32(created.Nanosecond())}
+	pod := &Pod{Key: model.NewKey(obj.Namespace, obj.Name), UID: obj.UID, Object: obj, Created: created.Unix(), CreatedNanos: int32(created.Nanosecond())}
 	if obj.Spec.Priority != nil {
 		pod.Priority = *obj.Spec.Priority
 	}
@@ -80,11 +81,16 @@ func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
 		pod.Shape, pod.Err = shapes.pending(obj)
 		pod.Labelling = s.seeds.ofLabels(pod.Namespace, obj.Labels)
 		pod.Gated, pod.Nominated = len(obj.Spec.SchedulingGates) > 0, obj.Status.NominatedNodeName != ""
-		if pod.UsesVolumes = volume.Uses(obj); pod.Err != nil && pod.Nominated {
+		if pod.Err != nil && pod.Nominated {
 			pod.Shape = shapes.bound(obj) // it still reserves its room
 		}
 	case Bound:
-		pod.Shape, pod.UsesVolumes = shapes.bound(obj), volume.Uses(obj)
+		pod.Shape = shapes.bound(obj)
+	}
+	for i, store := range s.Rules {
+		if store.Concerns(obj) {
+			pod.Rules |= 1 << i
+		}
 	}
 	if key, ok := gang.KeyOf(obj); ok {
 		pod.Gang = new(key)
@@ -157,15 +163,16 @@ func (s *State) add(pod *Pod) {
 	}
 	switch pod.Phase {
 	case Pending:
-		if s.pending.pods = append(s.pending.pods, pod); pod.Nominated {
+		s.pending.pods = append(s.pending.pods, pod)
+		if pod.Nominated {
 			s.nominees.Set(pod, struct{}{})
 		}
 	case Bound:
 		pod.host = s.host(pod.Object.Spec.NodeName)
 		s.occupy(pod)
 		s.bound.add(pod)
-		if pod.UsesVolumes {
-			s.Volumes.AddPod(pod.Object)
+		for i := range pod.Rules.All() {
+			s.Rules[i].Reside(pod.Object, 1)
 		}
 	}
 }
@@ -181,8 +188,8 @@ func (s *State) remove(pod *Pod) {
 	case Bound:
 		s.vacate(pod)
 		s.bound.remove(pod)
-		if pod.UsesVolumes {
-			s.Volumes.RemovePod(pod.Object)
+		for i := range pod.Rules.All() {
+			s.Rules[i].Reside(pod.Object, -1)
 		}
 	}
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/flowsched/flowsched/labels"
 )
 
-func (s *State) indexService(service *v1.Service, present bool) {
+func (s *State) indexService(service *v1.Service, sign int) {
 	key := model.KeyOf(service)
-	if !present {
+	if sign < 0 {
 		s.services.Remove(key.Namespace, key.Name)
 	} else if len(service.Spec.Selector) > 0 {
 		s.services.Add(key.Name, &match.Entry[*v1.Service]{Namespace: key.Namespace, Selector: match.Equal(service.Spec.Selector), Value: service})

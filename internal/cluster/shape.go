@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -88,23 +89,16 @@ func newShape(key string, c *affinity.Constraints) *Shape {
 
 func nodeKey(c *affinity.Constraints) string {
 	b := make([]byte, 0, 256)
-	field := func(tag byte, values ...string) {
-		b = append(b, tag)
-		for _, v := range values {
-			b = append(append(strconv.AppendInt(b, int64(len(v)), 10), ':'), v...)
-		}
-	}
 	for _, s := range c.NodeAffinity {
-		field('a', s.String())
+		b = model.AppendText(b, "a", s.String())
 	}
 	for _, p := range c.PreferredNodes {
-		field('p', affinity.NodeSelector{p.Term}.String(), strconv.Itoa(int(p.Weight)))
+		b = model.AppendText(b, "p", affinity.NodeSelector{p.Term}.String(), strconv.Itoa(int(p.Weight)))
 	}
 	for _, t := range c.Tolerations {
-		field('t', t.Key, string(t.Operator), t.Value, string(t.Effect))
+		b = model.AppendText(b, "t", t.Key, string(t.Operator), t.Value, string(t.Effect))
 	}
-	field('f', c.Features...)
-	return string(b)
+	return string(model.AppendText(b, c.Features...))
 }
 
 // shapeCache saves translating each replica. The zero value is ready to use.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/flowsched/flowsched/internal/model"
@@ -15,14 +16,10 @@ func (s *State) Snapshot() *model.Snapshot {
 	for _, host := range s.Table().Hosts {
 		snapshot.Nodes = append(snapshot.Nodes, s.hosts[host].node)
 	}
-	pods := make([]*Pod, 0, s.pods.Len())
 	for _, pod := range s.pods.All() {
-		pods = append(pods, pod)
-	}
-	slices.SortFunc(pods, func(a, b *Pod) int { return a.Compare(b.Key) })
-	for _, pod := range pods {
 		snapshot.Pods = append(snapshot.Pods, pod.Object)
 	}
+	slices.SortFunc(snapshot.Pods, func(a, b *v1.Pod) int { return model.KeyOf(a).Compare(model.KeyOf(b)) })
 	for _, list := range model.Lists() {
 		objects := maps.Collect(s.Objects.In(list))
 		for _, key := range slices.SortedFunc(maps.Keys(objects), model.Key.Compare) {

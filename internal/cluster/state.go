@@ -4,9 +4,7 @@
 package cluster
 
 import (
-	"fmt"
 	"hash/maphash"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -18,7 +16,7 @@ import (
 	"github.com/flowsched/flowsched/internal/disruption"
 	"github.com/flowsched/flowsched/internal/match"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/volume"
+	"github.com/flowsched/flowsched/internal/rule"
 )
 
 // Fingerprint stands for a pod's key, or its labels. It is worked out while the pod is
@@ -54,30 +52,29 @@ type State struct {
 
 	seeds    seeds
 	pods     cow.Map[Fingerprint, *Pod]
-	pending  queue
+	pending  pendingList
 	nominees cow.Map[*Pod, struct{}]
 	members  cow.Multimap[gang.Key, *Pod]
 	shapes   shapeCache
 	bound    boundIndex
 
-	// Volumes holds the storage objects.
-	Volumes volume.Store
+	// Rules are the stores of the rules with state.
+	Rules []rule.Store
 
 	// Objects holds all but the pods and nodes.
-	Objects    model.Store
-	expected   cow.Map[objectKey, *expectation]
-	budgets    *disruption.Budgets
-	services   match.Index[*v1.Service]
-	namespaces cow.Map[string, map[string]string]
-	groups     cow.Map[groupKey, *gang.Group]
+	Objects  model.Store
+	expected cow.Map[objectKey, *expectation]
+	budgets  *disruption.Budgets
+	services match.Index[*v1.Service]
+	groups   cow.Map[groupKey, *gang.Group]
 	// groupPriorities is set once any group has stated a priority. Until then, members need not be looked up.
 	groupPriorities bool
 }
 
 // New returns an empty cluster. Only the unbound pods that name the scheduler count
 // as pending; with an empty name they all do.
-func New(schedulerName string) *State {
-	return &State{schedulerName: schedulerName, budgets: &disruption.Budgets{}, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}}
+func New(schedulerName string, rules ...rule.Store) *State {
+	return &State{schedulerName: schedulerName, Rules: rules, budgets: &disruption.Budgets{}, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}}
 }
 
 // Fork returns an independent copy.
@@ -95,8 +92,6 @@ func (s *State) Fork() *State {
 		nominees:      s.nominees.Fork(),
 		members:       s.members.Fork(),
 		bound:         s.bound.fork(),
-		Volumes:       s.Volumes.Fork(),
-		namespaces:    s.namespaces.Fork(),
 		groups:        s.groups.Fork(),
 		Objects:       s.Objects.Fork(),
 		expected:      s.expected.Fork(),
@@ -104,6 +99,9 @@ func (s *State) Fork() *State {
 		services:      s.services.Fork(),
 	}
 	f.groupPriorities = s.groupPriorities
+	for _, store := range s.Rules {
+		f.Rules = append(f.Rules, store.Fork())
+	}
 	for i := range f.hosts {
 		f.hosts[i].pods = slices.Clip(f.hosts[i].pods) // only s may append in place
 	}
@@ -113,14 +111,8 @@ func (s *State) Fork() *State {
 	return f
 }
 
-// Upsert adds an object of a type that snapshots hold, or replaces the one of its name.
-func (s *State) Upsert(obj metav1.Object) error {
-	if obj.GetName() == "" {
-		return fmt.Errorf("%T in namespace %q: metadata.name is empty", obj, obj.GetNamespace())
-	}
-	s.upsert(obj)
-	return nil
-}
+// Upsert adds a named object of a type that snapshots hold, or replaces the one of its name.
+func (s *State) Upsert(obj metav1.Object) { s.upsert(obj) }
 
 // upsert reports whether the object replaced another.
 func (s *State) upsert(obj metav1.Object) (replaced bool) {
@@ -133,9 +125,9 @@ func (s *State) upsert(obj metav1.Object) (replaced bool) {
 	obj = s.withWrites(obj)
 	old := s.Objects.Put(model.ListOf(obj), obj)
 	if old != nil {
-		s.index(old, false)
+		s.index(old, -1)
 	}
-	s.index(obj, true)
+	s.index(obj, 1)
 	s.reprioritize(obj)
 	return old != nil
 }
@@ -150,54 +142,47 @@ func (s *State) Delete(obj metav1.Object) {
 	default:
 		if old := s.Objects.Remove(model.ListOf(obj), obj); old != nil {
 			s.expected.Delete(keyOf(old))
-			s.index(old, false)
+			s.index(old, -1)
 			s.reprioritize(old)
 		}
 	}
 }
 
 // index enters an object in what is derived from its kind, or takes it out.
-func (s *State) index(obj metav1.Object, present bool) {
+func (s *State) index(obj metav1.Object, sign int) {
 	switch o := obj.(type) {
-	case *v1.Namespace:
-		set := map[string]string{}
-		maps.Copy(set, o.Labels)
-		set[v1.LabelMetadataName] = o.Name
-		store(&s.namespaces, o.Name, set, present)
 	case *gang.Group:
-		store(&s.groups, groupKey{o.Key(), o.FromJob()}, o, present)
+		store(&s.groups, groupKey{o.Key(), o.FromJob()}, o, sign)
 	case *v1.Service:
-		s.indexService(o, present)
+		s.indexService(o, sign)
 	case *policyv1.PodDisruptionBudget:
-		if present {
+		if sign > 0 {
 			s.budgets.Add(o)
 		} else {
 			s.budgets.Remove(o)
 		}
-	default:
-		if present {
-			s.Volumes.Upsert(obj)
-		} else {
-			s.Volumes.Delete(obj)
-		}
+	}
+	for _, store := range s.Rules {
+		store.Index(obj, sign)
 	}
 }
 
-func store[K comparable, V any](m *cow.Map[K, V], key K, value V, present bool) {
-	if present {
+func store[K comparable, V any](m *cow.Map[K, V], key K, value V, sign int) {
+	if sign > 0 {
 		m.Set(key, value)
 	} else {
 		m.Delete(key)
 	}
 }
 
-// NamespaceLabels returns the labels of a namespace, known or not.
-func (s *State) NamespaceLabels(name string) map[string]string {
-	if set := s.namespaces.Get(name); set != nil {
-		return set
+// Namespace returns the labels of a Namespace object, or nil if there is none.
+func (s *State) Namespace(name string) map[string]string {
+	ns := model.Get[*v1.Namespace](&s.Objects, "", name)
+	switch {
+	case ns == nil:
+		return nil
+	case ns.Labels == nil:
+		return map[string]string{}
 	}
-	return map[string]string{v1.LabelMetadataName: name}
+	return ns.Labels
 }
-
-// KnowsNamespace reports whether there is a Namespace object of that name.
-func (s *State) KnowsNamespace(name string) bool { return s.namespaces.Get(name) != nil }

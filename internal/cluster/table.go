@@ -9,6 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -139,39 +141,50 @@ func (t *Table) PerNode() *Topology { return t.perNode() }
 
 // NodeRules is the verdict of a shape's node-level rules. Its sets are read-only.
 type NodeRules struct {
-	Allowed     labels.Bitset // passes them all
-	Cordoned    labels.Bitset
-	Untolerated []affinity.TaintedNodes // that exclude
-	SoftTaints  []labels.Bitset         // one set for each untolerated PreferNoSchedule taint
-	Selected    labels.Bitset           // by node selector and required node affinity
-	Lacking     labels.Bitset           // a declared feature
-	Preferred   []labels.Bitset         // by preference
+	Masks      []rule.Mask     // in the order in which kube-scheduler tests them
+	Allowed    labels.Bitset   // by them all
+	Selected   labels.Bitset   // by node selector and required node affinity
+	Tolerated  labels.Bitset   // without a taint that excludes
+	SoftTaints []labels.Bitset // one set for each untolerated PreferNoSchedule taint
+	Preferred  []labels.Bitset // by preference
 }
 
-// Rules evaluates the node-level rules of a shape.
-func (t *Table) Rules(s *Shape) *NodeRules {
+// NodeRules evaluates the node-level rules of a shape.
+func (t *Table) NodeRules(s *Shape) *NodeRules {
 	return t.rules.get(s.NodeKey, func() *NodeRules {
-		r := &NodeRules{Cordoned: t.Index.Cordoned(s.Tolerations), Lacking: t.Index.Lacking(s.Features), Selected: labels.FullBitset(len(t.Nodes))}
-		for _, selector := range s.NodeAffinity {
-			r.Selected.And(t.Index.Select(selector))
+		all := labels.FullBitset(len(t.Nodes))
+		r := &NodeRules{Allowed: all.Clone(), Selected: all.Clone(), Tolerated: all.Clone()}
+		exclude := func(cause model.Cause, detail string, nodes labels.Bitset) {
+			r.Allowed.AndNot(nodes)
+			r.Masks = append(r.Masks, rule.Mask{Objection: model.Objection{Cause: cause, Detail: detail}, Nodes: t.Without(nodes)})
 		}
-		r.Allowed = r.Selected.Clone()
-		r.Allowed.AndNot(r.Cordoned)
-		r.Allowed.AndNot(r.Lacking)
+		exclude(model.CauseUnschedulable, "", t.Index.Cordoned(s.Tolerations))
 		for _, tainted := range t.Index.Untolerated(s.Tolerations) {
-			switch tainted.Taint.Effect {
+			switch taint := tainted.Taint; taint.Effect {
 			case v1.TaintEffectPreferNoSchedule:
 				r.SoftTaints = append(r.SoftTaints, tainted.Nodes)
 			case v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute:
-				r.Untolerated = append(r.Untolerated, tainted)
-				r.Allowed.AndNot(tainted.Nodes)
+				r.Tolerated.AndNot(tainted.Nodes)
+				exclude(model.CauseTaint, "{"+taint.Key+": "+taint.Value+"}", tainted.Nodes)
 			}
 		}
+		for _, selector := range s.NodeAffinity {
+			r.Selected.And(t.Index.Select(selector))
+		}
+		exclude(model.CauseNodeAffinity, "", t.Without(r.Selected))
+		exclude(model.CauseNodeFeatures, "", t.Index.Lacking(s.Features))
 		for _, p := range s.PreferredNodes {
 			r.Preferred = append(r.Preferred, t.Index.Select(affinity.NodeSelector{p.Term}))
 		}
 		return r
 	})
+}
+
+// Without returns all the nodes but some.
+func (t *Table) Without(nodes labels.Bitset) labels.Bitset {
+	rest := labels.FullBitset(len(t.Nodes))
+	rest.AndNot(nodes)
+	return rest
 }
 
 // Remember returns a read-only set of nodes, evaluating it only if its key is new.

@@ -54,7 +54,8 @@ func queueOrder(a, b *v1.Pod) int {
 
 func (u *Upstream) cycle(state *framework.CycleState, pod *v1.Pod) (node string, err error) {
 	info := &framework.QueuedPodInfo{PodSignature: u.profile.SignPod(u.ctx, pod)}
-	if info.PodInfo, err = framework.NewPodInfo(pod); err != nil {
+	info.PodInfo, err = framework.NewPodInfo(pod)
+	if err != nil {
 		return "", err
 	}
 	u.queue.cycle++

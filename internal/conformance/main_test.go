@@ -18,8 +18,8 @@ import (
 
 	"github.com/flowsched/flowsched/internal/conformance"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/rule/volume/claim"
 	"github.com/flowsched/flowsched/internal/testkit"
-	"github.com/flowsched/flowsched/internal/volume/claim"
 )
 
 func TestMain(m *testing.M) {
@@ -47,7 +47,8 @@ func check(t *testing.T, property func(*rapid.T, *testCase)) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := &testCase{upstream: upstream, snapshot: testkit.Draw(t, clusters)}
 		withoutDifferences(c.snapshot)
-		if c.stored, err = conformance.Admit(c.snapshot); err != nil {
+		c.stored, err = conformance.Admit(c.snapshot)
+		if err != nil {
 			t.Fatal(err)
 		}
 		c.original, c.admitted = byUID(c.snapshot.Pods), byUID(c.stored.Pods)

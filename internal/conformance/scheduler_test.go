@@ -13,6 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/internal/engine"
+	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/verify"
 )
 
@@ -30,14 +32,17 @@ func (c *testCase) checkScheduler(ctx context.Context) error {
 	if err := c.checkFits(); err != nil {
 		return err
 	}
-	policies := []flowsched.Policy{flowsched.Spread, flowsched.Pack}
+	policies := []pack.Style{pack.Spread, pack.Pack}
 	var checked []verify.Plan
-	for _, config := range []flowsched.Config{{Policy: policies[0]}, {Policy: policies[1]}, {Policy: policies[len(c.snapshot.Pods)%2], Preempt: true}} {
-		plan, err := flowsched.Schedule(ctx, (*flowsched.Snapshot)(c.snapshot), config)
+	for _, config := range []engine.Config{{Policy: policies[0]}, {Policy: policies[1]}, {Policy: policies[len(c.snapshot.Pods)%2], Preempt: true}} {
+		plan, err := engine.Schedule(ctx, c.snapshot, config)
 		if err != nil {
 			return err
 		}
-		steps := stepsOf(plan)
+		steps := verify.Plan{Evictions: plan.Evictions, Placements: plan.Placements}
+		for _, p := range plan.Pending {
+			steps.Pending = append(steps.Pending, p.Ref)
+		}
 		if slices.ContainsFunc(checked, func(old verify.Plan) bool { return reflect.DeepEqual(old, steps) }) {
 			continue
 		}
@@ -80,14 +85,14 @@ func (c *testCase) checkFits() error {
 func (c *testCase) checkPlan(plan verify.Plan) error {
 	var evicted []types.UID
 	for _, e := range plan.Evictions {
-		evicted = append(evicted, e.Pod.UID)
+		evicted = append(evicted, e.UID)
 	}
 	if err := c.load(evicted); err != nil {
 		return err
 	}
 	for _, p := range plan.Placements {
-		if err := c.upstream.Place(c.admitted[p.Pod.UID], p.Node); err != nil {
-			return fmt.Errorf("kube-scheduler rejects %s on %s: %w", p.Pod.Name, p.Node, err)
+		if err := c.upstream.Place(c.admitted[p.UID], p.Node); err != nil {
+			return fmt.Errorf("kube-scheduler rejects %s on %s: %w", p.Name, p.Node, err)
 		}
 	}
 	o, err := verify.Replay(c.snapshot, plan)
@@ -98,21 +103,4 @@ func (c *testCase) checkPlan(plan verify.Plan) error {
 		return fmt.Errorf("violations: %v", found)
 	}
 	return nil
-}
-
-func stepsOf(plan *flowsched.Plan) (steps verify.Plan) {
-	for _, e := range plan.Evictions {
-		steps.Evictions = append(steps.Evictions, verify.Step{Pod: verify.Ref(e.PodRef), Node: e.Node})
-	}
-	for _, p := range plan.Placements {
-		step := verify.Step{Pod: verify.Ref(p.PodRef), Node: p.Node}
-		for _, b := range p.Claims {
-			step.Claims = append(step.Claims, verify.Binding(b))
-		}
-		steps.Placements = append(steps.Placements, step)
-	}
-	for _, p := range plan.Pending {
-		steps.Pending = append(steps.Pending, verify.Ref(p.PodRef))
-	}
-	return steps
 }

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/verify"
 )
 
@@ -27,21 +28,21 @@ func TestVerifierAgreesWithUpstream(t *testing.T) {
 					t.Fatalf("after %v: the verifier rejects what kube-scheduler accepts: %+v", plan.Placements, v)
 				}
 			}
-			var moves []verify.Step
+			var moves []model.Placement
 			for _, pod := range waiting {
 				nodes := outcome.Feasible(c.original[pod.UID])
 				if diff := c.diffFeasible(pod, nodes, waiting); diff != "" {
 					t.Fatalf("after %v: nodes for %s (-upstream +verifier):\n%s", plan.Placements, pod.Name, diff)
 				}
 				for _, node := range nodes {
-					moves = append(moves, verify.Step{Pod: verify.Ref{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, Node: node})
+					moves = append(moves, model.Placement{Ref: model.Ref{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, Node: node})
 				}
 			}
 			if len(moves) == 0 {
 				return
 			}
 			move := rapid.SampledFrom(moves).Draw(t, "move")
-			i := slices.Index(waiting, c.admitted[move.Pod.UID])
+			i := slices.Index(waiting, c.admitted[move.Ref.UID])
 			if err := c.upstream.Place(waiting[i], move.Node); err != nil {
 				t.Fatal(err)
 			}

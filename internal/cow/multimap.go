@@ -56,3 +56,12 @@ func (m *Multimap[K, M]) edit(key K) map[M]struct{} {
 	}
 	return set.entries
 }
+
+// File is Add for a sign of 1, and Remove for -1.
+func (m *Multimap[K, M]) File(key K, member M, sign int) {
+	if sign > 0 {
+		m.Add(key, member)
+	} else {
+		m.Remove(key, member)
+	}
+}

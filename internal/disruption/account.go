@@ -5,6 +5,7 @@ package disruption
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -59,6 +60,16 @@ func (a *Account) Allowance(pod *v1.Pod) int32 {
 		return allowed(t.budget.Value) - a.spent[model.KeyOf(t.budget.Value)]
 	}
 	return Unlimited
+}
+
+// Allows reports whether all the pods may be evicted together.
+func (a *Account) Allows(pods []*v1.Pod) bool {
+	drawn := map[*budget]int32{}
+	return !slices.ContainsFunc(pods, func(pod *v1.Pod) bool {
+		b := a.termsOf(pod).budget
+		drawn[b]++
+		return a.Allowance(pod) < drawn[b]
+	})
 }
 
 // Charge counts an eviction of the pod, or with -1 takes one back.

@@ -2,16 +2,14 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/improve/preempt"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/preempt"
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
@@ -33,11 +31,7 @@ func (e *Engine) Assume(plan *Plan) error {
 		e.state.AssumeEviction(pod)
 	}
 	for _, placement := range plan.Placements {
-		pod, writes := find(e.state, placement.Ref), make([]model.Write, len(placement.Claims))
-		for i, binding := range placement.Claims {
-			writes[i] = binding.Write(pod.Namespace, placement.Node)
-		}
-		e.state.Assume(pod, placement.Node, writes)
+		e.state.Assume(find(e.state, placement.Ref), placement.Node, &placement.Bindings)
 	}
 	return nil
 }
@@ -59,7 +53,7 @@ func (e *Engine) victimsOf(plan *Plan) (victims []*cluster.Pod, err error) {
 }
 
 // recheck makes the evictions, and then binds the placements in order, on a ledger.
-func (e *Engine) recheck(placements []Placement, victims []*cluster.Pod) error {
+func (e *Engine) recheck(placements []model.Placement, victims []*cluster.Pod) error {
 	pods := make(map[model.Key]*cluster.Pod, len(placements))
 	for _, placement := range placements {
 		pod := find(e.state, placement.Ref)
@@ -68,34 +62,28 @@ func (e *Engine) recheck(placements []Placement, victims []*cluster.Pod) error {
 		}
 		pods[pod.Key] = pod
 	}
-	options := e.singly()
-	options.NoGangs, options.Evictions, options.IgnoreBudgets = false, len(victims) > 0, e.config.IgnoreBudgets
-	p, _ := problem.Compile(context.Background(), e.state, withNominees(e.state, pods), options)
-	l := ledger.New(p)
+	options := e.options()
+	options.Evictions = len(victims) > 0
+	l, compiled := e.ledgerFor(pods, options)
 	if len(victims) > 0 {
 		if err := preempt.Recheck(l, victims); err != nil {
 			return fmt.Errorf("%w: %w", err, ErrStale)
 		}
 	}
-	return bind(l, placements)
+	return bind(l, compiled, placements)
 }
 
-// Forget takes back an assumed placement, after a failed bind, so that the pod is
-// pending again. It does nothing to any other pod.
-func (e *Engine) Forget(ref model.Ref) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if pod := find(e.state, ref); pod != nil {
-		e.state.Forget(pod)
-	}
-}
+// Forget takes back an assumed placement.
+func (e *Engine) Forget(ref model.Ref) { e.withPod(ref, (*cluster.State).Forget) }
 
 // ForgetEviction takes back an assumed eviction that did not happen.
-func (e *Engine) ForgetEviction(ref model.Ref) {
+func (e *Engine) ForgetEviction(ref model.Ref) { e.withPod(ref, (*cluster.State).ForgetEviction) }
+
+func (e *Engine) withPod(ref model.Ref, change func(*cluster.State, *cluster.Pod)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if pod := find(e.state, ref); pod != nil {
-		e.state.ForgetEviction(pod)
+		change(e.state, pod)
 	}
 }
 
@@ -106,18 +94,14 @@ func find(state *cluster.State, ref model.Ref) *cluster.Pod {
 	return nil
 }
 
-func stale(placement Placement, why string) error {
+func stale(placement model.Placement, why string) error {
 	return fmt.Errorf("pod %v on node %q: %s: %w", placement.Ref, placement.Node, why, ErrStale)
 }
 
 // bind places the pods in order, and checks that their claims are settled as planned and that
 // their gangs reach their minimums.
-func bind(l *ledger.Ledger, placements []Placement) error {
+func bind(l *ledger.Ledger, pods map[model.Key]*problem.Pod, placements []model.Placement) error {
 	p := l.Problem
-	pods := make(map[model.Key]*problem.Pod, len(p.Pods))
-	for i := range p.Pods {
-		pods[p.Pods[i].Key] = &p.Pods[i]
-	}
 	members := map[*problem.Gang][]gang.Member{}
 	for _, placement := range placements {
 		pod, node := pods[placement.Key()], p.Find(placement.Node)
@@ -130,8 +114,8 @@ func bind(l *ledger.Ledger, placements []Placement) error {
 			return stale(placement, "the pod no longer fits")
 		}
 		rank := l.Next(pod.Class)
-		l.Place(pod.Class, node, ledger.Greedy)
-		if !slices.Equal(claimsOf(l, rank, pod.Pod), placement.Claims) {
+		l.Place(pod.Class, node)
+		if !placement.Equal(new(l.Bindings(pod.Pod, rank))) {
 			return stale(placement, "its claims would be bound otherwise")
 		}
 		if g := pod.Class.Gang; g != nil {
@@ -139,7 +123,7 @@ func bind(l *ledger.Ledger, placements []Placement) error {
 		}
 	}
 	for _, g := range p.Gangs {
-		if len(members[g]) > 0 && (!g.Admits(members[g]) || preempt.Unsettled(l, g)) {
+		if len(members[g]) > 0 && (!g.Admits(members[g]) || preempt.Undermined(l, g)) {
 			return fmt.Errorf("%v would be left below its minimum of %d: %w", g.Key, g.Minimum, ErrStale)
 		}
 	}

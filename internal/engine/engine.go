@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -16,8 +18,10 @@ import (
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/pack"
+	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule/volume"
 	"github.com/flowsched/flowsched/internal/solve"
 )
 
@@ -45,7 +49,7 @@ func Schedule(ctx context.Context, snapshot *model.Snapshot, config Config) (*Pl
 	e := New(config)
 	if err := e.Load(ctx, snapshot); err != nil {
 		if errors.Is(err, ctx.Err()) {
-			return unstarted(cluster.PendingIn(snapshot.Pods, config.SchedulerName), err), err
+			return unstarted(queue.New(cluster.PendingIn(snapshot.Pods, config.SchedulerName)), err), err
 		}
 		return nil, err
 	}
@@ -65,8 +69,11 @@ type Engine struct {
 
 // New returns a scheduler for an empty cluster.
 func New(config Config) *Engine {
-	return &Engine{config: config, state: cluster.New(config.SchedulerName)}
+	return &Engine{config: config, state: config.newState()}
 }
+
+// newState returns an empty cluster. This is the list of the rules with state.
+func (c *Config) newState() *cluster.State { return cluster.New(c.SchedulerName, &volume.Store{}) }
 
 // Load replaces all that the scheduler knows, assumed placements included, with a
 // snapshot. On an error nothing changes.
@@ -74,8 +81,8 @@ func (e *Engine) Load(ctx context.Context, snapshot *model.Snapshot) error {
 	if snapshot == nil {
 		return errors.New("the snapshot is nil")
 	}
-	state, err := cluster.Load(ctx, snapshot, e.config.SchedulerName)
-	if err != nil {
+	state := e.config.newState()
+	if err := state.Load(ctx, snapshot); err != nil {
 		return err
 	}
 	e.mu.Lock()
@@ -85,25 +92,22 @@ func (e *Engine) Load(ctx context.Context, snapshot *model.Snapshot) error {
 }
 
 // Upsert adds an object, or replaces the one of its kind and name.
-func (e *Engine) Upsert(obj metav1.Object) error {
-	obj, err := model.Read(obj)
-	if obj == nil {
-		return err
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.state.Upsert(obj)
-}
+func (e *Engine) Upsert(obj metav1.Object) error { return e.event(obj, (*cluster.State).Upsert) }
 
 // Delete removes the object of that kind and name.
-func (e *Engine) Delete(obj metav1.Object) error {
+func (e *Engine) Delete(obj metav1.Object) error { return e.event(obj, (*cluster.State).Delete) }
+
+func (e *Engine) event(obj metav1.Object, apply func(*cluster.State, metav1.Object)) error {
 	obj, err := model.Read(obj)
 	if obj == nil {
 		return err
 	}
+	if obj.GetName() == "" {
+		return fmt.Errorf("%T in namespace %q: metadata.name is empty", obj, obj.GetNamespace())
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.state.Delete(obj)
+	apply(e.state, obj)
 	return nil
 }
 
@@ -121,21 +125,30 @@ func (e *Engine) Snapshot() *model.Snapshot {
 	return e.state.Snapshot()
 }
 
-// Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Engine.Assume].
+// Plan plans the pending pods. It changes nothing.
 func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
-	hooks, scratch := e.config.Hooks, cmp.Or(e.scratch.Swap(nil), &problem.Scratch{})
-	defer e.scratch.Store(scratch)
-	p, err := e.compile(ctx, (*cluster.State).Pending, problem.Options{
-		Key: hooks.Key, Filter: hooks.Filter, Cost: hooks.Cost, Evictions: e.config.Preempt, IgnoreBudgets: e.config.IgnoreBudgets, Scratch: scratch,
-	})
-	if err != nil {
-		pods := make([]*cluster.Pod, len(p.Pods))
-		for rank := range pods {
-			pods[rank] = p.Pods[rank].Pod
-		}
-		return unstarted(pods, err), err
+	options := e.options()
+	options.Cost, options.Evictions, options.Scratch = e.config.Hooks.Cost, e.config.Preempt, cmp.Or(e.scratch.Swap(nil), &problem.Scratch{})
+	defer e.scratch.Store(options.Scratch)
+
+	e.mu.Lock()
+	state, order := e.state, queue.New(e.state.Pending())
+	if e.config.Hooks.Admit != nil {
+		state = state.Fork() // which is read again as the verdicts change
 	}
-	return report(ctx, solve.Solve(ctx, p, solve.Options{Policy: e.config.Policy, Admit: hooks.Admit}))
+	p, err := problem.Compile(ctx, state, order, options)
+	e.mu.Unlock()
+
+	var outcome *solve.Outcome
+	if err == nil && e.config.Hooks.Admit != nil {
+		outcome, err = e.solveAdmitted(ctx, state, p, options)
+	} else if err == nil {
+		outcome = solve.Solve(ctx, p, solve.Options{Policy: e.config.Policy})
+	}
+	if err != nil {
+		return unstarted(order, err), err
+	}
+	return report(ctx, outcome)
 }
 
 // Fits returns the names of the nodes that would take a pod now, whatever its gang.
@@ -143,49 +156,38 @@ func (e *Engine) Fits(pod *v1.Pod) ([]string, error) {
 	if pod == nil {
 		return nil, errors.New("the pod is nil")
 	}
-	var subject *cluster.Pod
-	p, _ := e.compile(context.Background(), func(state *cluster.State) []*cluster.Pod {
-		subject = state.Read(pod)
-		return withNominees(state, map[model.Key]*cluster.Pod{subject.Key: subject})
-	}, e.singly())
-	l, names := ledger.New(p), []string{}
-	for _, pending := range p.Pods {
-		if pending.Pod != subject {
-			continue
-		}
-		if pending.Hold != nil {
-			return nil, fmt.Errorf("pod %v: %s: %s", subject.Key, pending.Hold.Reason, pending.Hold.Message)
-		}
-		for node := range p.Nodes {
-			if l.Fits(pending.Class, int32(node)) {
-				names = append(names, p.Nodes[node].Name)
-			}
+	options := e.options()
+	options.NoGangs = true
+	e.mu.Lock()
+	subject := e.state.Read(pod)
+	l, pods := e.ledgerFor(map[model.Key]*cluster.Pod{subject.Key: subject}, options)
+	e.mu.Unlock()
+	if hold := pods[subject.Key].Hold; hold != nil {
+		return nil, fmt.Errorf("pod %v: %s: %s", subject.Key, hold.Reason, hold.Message)
+	}
+	names := []string{}
+	for node := range l.Nodes {
+		if l.Fits(pods[subject.Key].Class, int32(node)) {
+			names = append(names, l.Nodes[node].Name)
 		}
 	}
 	return names, nil
 }
 
-// withNominees queues the pods, and the other pending pods that reserve room.
-func withNominees(state *cluster.State, pods map[model.Key]*cluster.Pod) (all []*cluster.Pod) {
-	for _, pod := range pods {
-		all = append(all, pod)
-	}
-	for _, pod := range state.Nominees() {
-		if pods[pod.Key] == nil {
-			all = append(all, pod)
-		}
-	}
-	cluster.Sort(all)
-	return all
+// options are those for checking placements, and not for choosing them.
+func (e *Engine) options() problem.Options {
+	return problem.Options{Key: e.config.Hooks.Key, Filter: e.config.Hooks.Filter, Verdicts: problem.Verdicts{}, IgnoreBudgets: e.config.IgnoreBudgets}
 }
 
-func (e *Engine) compile(ctx context.Context, pods func(*cluster.State) []*cluster.Pod, options problem.Options) (*problem.Problem, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return problem.Compile(ctx, e.state, pods(e.state), options)
-}
-
-// singly is for checking placements and not choosing them.
-func (e *Engine) singly() problem.Options {
-	return problem.Options{Key: e.config.Hooks.Key, Filter: e.config.Hooks.Filter, NoGangs: true}
+// ledgerFor returns an empty ledger for some pods, and for the other pending pods for which room
+// is kept. The caller holds the lock.
+func (e *Engine) ledgerFor(pods map[model.Key]*cluster.Pod, options problem.Options) (*ledger.Ledger, map[model.Key]*problem.Pod) {
+	nominees := slices.DeleteFunc(e.state.Nominees(), func(pod *cluster.Pod) bool { return pods[pod.Key] != nil })
+	order := queue.New(slices.AppendSeq(nominees, maps.Values(pods)))
+	p, _ := problem.Compile(context.Background(), e.state, order, options) // only a context can make it fail
+	compiled := make(map[model.Key]*problem.Pod, len(p.Pods))
+	for i := range p.Pods {
+		compiled[p.Pods[i].Key] = &p.Pods[i]
+	}
+	return ledger.New(p), compiled
 }

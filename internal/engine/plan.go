@@ -3,24 +3,16 @@ package engine
 import (
 	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/volume"
 )
 
 // Plan is the public Plan before it is written out. The root documents the fields.
 type Plan struct {
-	Placements []Placement
+	Placements []model.Placement
 	Pending    []Pending
-	Evictions  []Eviction
+	Evictions  []model.Eviction
 	Gangs      []GangResult
 	Warnings   []string
 	Stats      Stats
-}
-
-// Placement puts a pod on a node.
-type Placement struct {
-	model.Ref
-	Node   string
-	Claims []volume.Binding
 }
 
 // Pending is a pod without a node. Pods that wait for the same reason share a Why.
@@ -31,15 +23,8 @@ type Pending struct {
 
 // Why says why some pods are pending.
 type Why struct {
-	Reason string
+	Reason model.Reason
 	explain.Explanation
-}
-
-// Eviction removes a running pod.
-type Eviction struct {
-	model.Ref
-	Node string
-	For  model.Ref
 }
 
 // GangResult converts to the public GangResult.

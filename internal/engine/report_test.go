@@ -13,6 +13,7 @@ import (
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/solve"
 )
 
@@ -20,11 +21,12 @@ func TestANetworkThatCannotBeSolvedIsAnError(t *testing.T) {
 	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}
 	node.Status.Allocatable = v1.ResourceList{v1.ResourcePods: resource.MustParse("1")}
 	pods := []*v1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}}
-	state, err := cluster.Load(t.Context(), &model.Snapshot{Nodes: []*v1.Node{node}, Pods: pods}, "")
+	state := cluster.New("")
+	err := state.Load(t.Context(), &model.Snapshot{Nodes: []*v1.Node{node}, Pods: pods})
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := problem.Compile(t.Context(), state, state.Pending(), problem.Options{})
+	p, err := problem.Compile(t.Context(), state, queue.New(state.Pending()), problem.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

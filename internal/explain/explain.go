@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,9 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flowsched/flowsched/internal/cluster"
-	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -33,8 +33,8 @@ type Explanation struct {
 
 // Rejection counts the nodes that one rule turned down.
 type Rejection struct {
-	Cause, Detail string
-	Nodes         int
+	model.Objection
+	Nodes int
 }
 
 // missingLabel is the detail of a rule that failed for want of its topology key.
@@ -42,29 +42,32 @@ const missingLabel = "missing required label"
 
 // Class explains a class against the ledger as it is now, over a set of nodes or, if
 // that is nil, over all.
-func Class(l *ledger.Ledger, c *problem.Class, within labels.Bitset) *Explanation {
-	e := &Explanation{Rejections: make([]Rejection, 0, len(c.Nodes.Base.Untolerated)+len(c.Asks)+2), lacking: make([]int, len(l.Resources))}
+func Class(l *room.Index, c *problem.Class, within labels.Bitset) *Explanation {
+	e := &Explanation{Rejections: make([]Rejection, 0, len(c.Nodes.Base.Masks)+len(c.Asks)), lacking: make([]int, len(l.Resources))}
 	nodes := labels.FullBitset(len(l.Nodes))
 	if within != nil {
 		nodes.And(within)
 	}
 	total := nodes.Count()
-	e.byNodeRules(c.Nodes, nodes)
+	left := total
+	for _, m := range slices.Concat(c.Nodes.Base.Masks, c.Nodes.Masks) {
+		nodes.And(m.Nodes)
+		before := left
+		left = nodes.Count()
+		e.reject(m.Cause, m.Detail, before-left)
+	}
 	e.byPods(l, c, nodes)
 	message, separator := strconv.AppendInt(append(make([]byte, 0, 1024), "0/"...), int64(total), 10), ": "
 	message = append(message, " nodes are available"...)
 	for _, r := range e.Rejections {
 		message = append(strconv.AppendInt(append(message, separator...), int64(r.Nodes), 10), ' ')
-		for _, part := range r.phrase() {
-			message = append(message, part...)
-		}
-		separator = ", "
+		message, separator = r.appendPhrase(message), ", "
 	}
 	e.Message = string(append(append(message, '.'), awaited(l, c)+e.taintedDomain(l, c)...))
 	return e
 }
 
-func (e *Explanation) reject(cause, detail string, nodes int) {
+func (e *Explanation) reject(cause model.Cause, detail string, nodes int) {
 	for i := range e.Rejections {
 		if r := &e.Rejections[i]; r.Cause == cause && r.Detail == detail {
 			r.Nodes += nodes
@@ -72,32 +75,12 @@ func (e *Explanation) reject(cause, detail string, nodes int) {
 		}
 	}
 	if nodes > 0 {
-		e.Rejections = append(e.Rejections, Rejection{cause, detail, nodes})
-	}
-}
-
-// byNodeRules counts the nodes that fail a node rule, and takes them out of the set.
-func (e *Explanation) byNodeRules(set *problem.NodeSet, nodes labels.Bitset) {
-	left := nodes.Count()
-	apply := func(cause, detail string, narrow func(labels.Bitset), by labels.Bitset) {
-		narrow(by)
-		before := left
-		left = nodes.Count()
-		e.reject(cause, detail, before-left)
-	}
-	apply(model.CauseUnschedulable, "", nodes.AndNot, set.Base.Cordoned)
-	for _, t := range set.Base.Untolerated {
-		apply(model.CauseTaint, "{"+t.Taint.Key+": "+t.Taint.Value+"}", nodes.AndNot, t.Nodes)
-	}
-	apply(model.CauseNodeAffinity, "", nodes.And, set.Base.Selected)
-	apply(model.CauseNodeFeatures, "", nodes.AndNot, set.Base.Lacking)
-	for _, m := range set.Masks {
-		apply(m.Cause, m.Detail, nodes.And, m.Nodes)
+		e.Rejections = append(e.Rejections, Rejection{model.Objection{Cause: cause, Detail: detail}, nodes})
 	}
 }
 
 // byPods counts the nodes where other pods are in the way.
-func (e *Explanation) byPods(l *ledger.Ledger, c *problem.Class, nodes labels.Bitset) {
+func (e *Explanation) byPods(l *room.Index, c *problem.Class, nodes labels.Bitset) {
 	ports := 0
 	for ports < len(c.Rules) && c.Rules[ports].Cause == model.CauseHostPort {
 		ports++
@@ -110,7 +93,8 @@ func (e *Explanation) byPods(l *ledger.Ledger, c *problem.Class, nodes labels.Bi
 		case r.Domain[node] < 0:
 			e.reject(r.Cause, missingLabel, 1)
 		default:
-			if e.reject(r.Cause, "", 1); e.Blocker == nil && r.Kind == problem.Apart {
+			e.reject(r.Cause, "", 1)
+			if e.Blocker == nil && r.Kind == problem.Apart {
 				e.Blocker = blocker(l, r, node)
 			}
 		}
@@ -127,43 +111,32 @@ func (e *Explanation) byPods(l *ledger.Ledger, c *problem.Class, nodes labels.Bi
 	}
 	e.byResources(l, c, nodes)
 	for i := range nodes.All() {
-		if objection := l.VolumeObjection(c, int32(i)); objection != "" {
-			e.reject(model.CauseVolume, objection, 1)
+		if objection := l.Objection(c, int32(i)); objection.Cause != "" {
+			e.reject(objection.Cause, objection.Detail, 1)
 		} else if !byRule(c.Rules[ports:], int32(i)) && l.Crowds(c, int32(i)) {
 			e.reject(model.CauseNominatedPod, "", 1)
 		}
 	}
 }
 
-// shortage is an ask that some nodes cannot meet.
-type shortage struct {
-	problem.Ask
-	perUnit float64
-}
-
-// share returns how much of the ask is missing where so much is free.
-func (s *shortage) share(free int64) float64 { return float64(max(s.Amount, free)-free) * s.perUnit }
-
-// nearestOf returns the node that lacks the smallest share of a request, or -1.
-func nearestOf(l *ledger.Ledger, nodes labels.Bitset, shortages []shortage) int32 {
+// nearestOf returns the node that lacks the smallest share of the asks, or -1.
+func nearestOf(l *room.Index, nodes labels.Bitset, asks []problem.Ask) int32 {
 	nearest, least := int32(-1), math.Inf(1)
-	for block, word := range nodes {
-		if word == 0 {
-			continue
+	var query room.Query
+	query.Ask(l.Sieve(), nil)
+	bounds := slices.Clone(asks)
+	for node := range query.Among(nodes, 0) {
+		gap, free := 0.0, l.Room(node)
+		for _, ask := range asks {
+			gap += float64(max(ask.Amount-free[ask.Resource], 0)) / float64(ask.Amount)
 		}
-		bound, spans := 0.0, l.Spans(block)
-		for i := range shortages {
-			bound += shortages[i].share(spans[shortages[i].Resource].Most)
-		}
-		for ; word != 0 && bound < least; word &= word - 1 {
-			node := int32(block*64 + bits.TrailingZeros64(word))
-			gap, room := 0.0, l.Room(node)
-			for i := range shortages {
-				gap += shortages[i].share(room[shortages[i].Resource])
+		if gap < least {
+			// A nearer node lacks less than that of each ask.
+			nearest, least = node, gap
+			for i, ask := range asks {
+				bounds[i].Amount = int64(max(float64(ask.Amount)*(1-gap), problem.MinFree))
 			}
-			if gap < least {
-				nearest, least = node, gap
-			}
+			query.Ask(l.Sieve(), bounds)
 		}
 	}
 	return nearest
@@ -171,18 +144,20 @@ func nearestOf(l *ledger.Ledger, nodes labels.Bitset, shortages []shortage) int3
 
 // byResources counts the nodes that lack each resource, takes them out of the set, and
 // notes the nearest of them.
-func (e *Explanation) byResources(l *ledger.Ledger, c *problem.Class, nodes labels.Bitset) {
-	shortages := make([]shortage, 0, len(c.Asks))
+func (e *Explanation) byResources(l *room.Index, c *problem.Class, nodes labels.Bitset) {
+	shortages := make([]problem.Ask, 0, len(c.Asks))
 	short, lacking := labels.NewBitset(len(l.Nodes)), labels.NewBitset(len(l.Nodes))
 	for _, ask := range c.Asks {
 		l.Lacking(ask, nodes, lacking)
-		if e.lacking[ask.Resource] = lacking.Count(); e.lacking[ask.Resource] > 0 {
+		e.lacking[ask.Resource] = lacking.Count()
+		if e.lacking[ask.Resource] > 0 {
 			e.reject(model.CauseResource, string(l.Resources[ask.Resource]), e.lacking[ask.Resource])
 			short.Or(lacking)
-			shortages = append(shortages, shortage{ask, 1 / float64(ask.Amount)})
+			shortages = append(shortages, ask)
 		}
 	}
 	nodes.AndNot(short)
+	l.Scanned()
 	nearest := nearestOf(l, short, shortages)
 	if nearest < 0 {
 		return
@@ -206,9 +181,9 @@ func quantity(name v1.ResourceName, amount int64) *resource.Quantity {
 }
 
 // blocker returns the first, in queue order, of the pods that break an Apart rule on a node.
-func blocker(l *ledger.Ledger, r *problem.Rule, node int32) (first *cluster.Pod) {
+func blocker(l *room.Index, r *problem.Rule, node int32) (first *cluster.Pod) {
 	consider := func(pod *cluster.Pod, on int32) {
-		if r.Domain[on] == r.Domain[node] && (first == nil || cluster.Compare(pod, first) < 0) && !l.Evicted(pod) {
+		if r.Domain[on] == r.Domain[node] && (first == nil || queue.Compare(pod, first) < 0) && !l.Evicted(pod) {
 			first = pod
 		}
 	}
@@ -218,14 +193,14 @@ func blocker(l *ledger.Ledger, r *problem.Rule, node int32) (first *cluster.Pod)
 	}
 	for _, c := range counter.Adders {
 		for _, rank := range c.Pods[:l.Placed(c)] {
-			consider(l.Pods[rank].Pod, l.Seat(rank).Node)
+			consider(l.Pods[rank].Pod, l.Node(rank))
 		}
 	}
 	return first
 }
 
 // awaited adds a sentence when required affinity matches no pod at all.
-func awaited(l *ledger.Ledger, c *problem.Class) string {
+func awaited(l *room.Index, c *problem.Class) string {
 	for i := range c.Rules {
 		r := &c.Rules[i]
 		if r.Kind != problem.Near || l.Tally(r.Counter).Sum > 0 || l.Founds(r) {
@@ -242,21 +217,17 @@ func awaited(l *ledger.Ledger, c *problem.Class) string {
 
 // taintedDomain adds a sentence when a spread is held back by a domain that the class cannot
 // enter, as it does not tolerate the taints of any node there.
-func (e *Explanation) taintedDomain(l *ledger.Ledger, c *problem.Class) string {
+func (e *Explanation) taintedDomain(l *room.Index, c *problem.Class) string {
 	skewed := func(r Rejection) bool { return r.Cause == model.CauseTopologySpread && r.Detail == "" }
-	if len(c.Nodes.Base.Untolerated) == 0 || !slices.ContainsFunc(e.Rejections, skewed) {
+	if !slices.ContainsFunc(e.Rejections, skewed) {
 		return ""
-	}
-	tolerated := labels.FullBitset(len(l.Nodes))
-	for _, t := range c.Nodes.Base.Untolerated {
-		tolerated.AndNot(t.Nodes)
 	}
 	for _, r := range c.Rules {
 		if r.Kind != problem.Even || r.FromZero {
 			continue
 		}
 		counter, tally, emptiest := l.Counters[r.Counter], l.Tally(r.Counter), int32(math.MaxInt32)
-		for node := range tolerated.All() {
+		for node := range c.Nodes.Base.Tolerated.All() {
 			if domain := counter.DomainOf(int32(node)); domain >= 0 {
 				emptiest = min(emptiest, tally.Get(domain))
 			}
@@ -268,45 +239,31 @@ func (e *Explanation) taintedDomain(l *ledger.Ledger, c *problem.Class) string {
 	return ""
 }
 
-// phrase returns, in pieces, the words that follow the count of nodes.
-func (r Rejection) phrase() [5]string {
-	switch {
-	case r.Cause == model.CauseTaint:
-		return [5]string{"node(s) had untolerated taint ", r.Detail}
-	case r.Cause == model.CauseFilterHook || r.Cause == model.CauseVolume:
-		return [5]string{r.Detail}
-	case r.Cause == model.CauseResource && r.Detail == string(v1.ResourcePods):
-		return [5]string{"Too many pods"}
-	case r.Cause == model.CauseResource:
-		return [5]string{"Insufficient ", r.Detail}
-	case r.Detail != "":
-		return [5]string{"node(s) ", verb(r.Cause), " (", r.Detail, ")"}
-	}
-	return [5]string{"node(s) ", verb(r.Cause)}
+// phrases are the words that follow a count of nodes. A hook or a rule with state has none here,
+// and its detail is all that is said.
+var phrases = map[model.Cause]string{
+	model.CauseUnschedulable:        "node(s) were unschedulable",
+	model.CauseTaint:                "node(s) had untolerated taint ",
+	model.CauseNodeAffinity:         "node(s) didn't match Pod's node affinity/selector",
+	model.CauseNodeFeatures:         "node(s) didn't match Pod's required features",
+	model.CauseHostPort:             "node(s) didn't have free ports for the requested pod ports",
+	model.CauseResource:             "Insufficient ",
+	model.CauseTopologySpread:       "node(s) didn't match pod topology spread constraints",
+	model.CausePodAffinity:          "node(s) didn't match pod affinity rules",
+	model.CausePodAntiAffinity:      "node(s) didn't match pod anti-affinity rules",
+	model.CauseExistingAntiAffinity: "node(s) didn't satisfy existing pods anti-affinity rules",
+	model.CauseGangTopology:         "node(s) were outside the gang's topology domain",
+	model.CauseNominatedPod:         "node(s) had their room reserved for nominated pods",
 }
 
-func verb(cause string) string {
-	switch cause {
-	case model.CauseUnschedulable:
-		return "were unschedulable"
-	case model.CauseNodeAffinity:
-		return "didn't match Pod's node affinity/selector"
-	case model.CauseNodeFeatures:
-		return "didn't match Pod's required features"
-	case model.CauseHostPort:
-		return "didn't have free ports for the requested pod ports"
-	case model.CauseTopologySpread:
-		return "didn't match pod topology spread constraints"
-	case model.CausePodAffinity:
-		return "didn't match pod affinity rules"
-	case model.CausePodAntiAffinity:
-		return "didn't match pod anti-affinity rules"
-	case model.CauseExistingAntiAffinity:
-		return "didn't satisfy existing pods anti-affinity rules"
-	case model.CauseGangTopology:
-		return "were outside the gang's topology domain"
+func (r Rejection) appendPhrase(b []byte) []byte {
+	switch {
+	case r.Cause == model.CauseResource && r.Detail == string(v1.ResourcePods):
+		return append(b, "Too many pods"...)
+	case r.Detail == missingLabel:
+		return append(b, phrases[r.Cause]+" ("+missingLabel+")"...)
 	}
-	return "had their room reserved for nominated pods"
+	return append(append(b, phrases[r.Cause]...), r.Detail...)
 }
 
 // scarcest returns the ask that the most nodes could not meet, if any could not.

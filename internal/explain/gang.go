@@ -9,23 +9,23 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flowsched/flowsched/internal/joint"
-	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/place/joint"
+	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/labels"
 )
 
 // Gang explains a gang that fell short, while the ledger holds the attempt.
-func Gang(l *ledger.Ledger, g *problem.Gang, a joint.Attempt) *Explanation {
+func Gang(l *room.Index, g *problem.Gang, a joint.Attempt) *Explanation {
 	return shortfall(l, g.Key.String(), g.Counted, a)
 }
 
 // Part does the same for a part of a gang that has started without it.
-func Part(l *ledger.Ledger, g *problem.Gang, part *problem.Part, a joint.Attempt) *Explanation {
+func Part(l *room.Index, g *problem.Gang, part *problem.Part, a joint.Attempt) *Explanation {
 	return shortfall(l, g.Key.String()+": "+part.Name, part.Counted, a)
 }
 
-func shortfall(l *ledger.Ledger, subject string, counted int, a joint.Attempt) *Explanation {
+func shortfall(l *room.Index, subject string, counted int, a joint.Attempt) *Explanation {
 	message := fmt.Sprintf("%s: %d of the %d required fit", subject, counted+int(a.Placed), counted+int(a.Placed+a.Short))
 	if counted > 0 {
 		message += fmt.Sprintf(", counting %d already started", counted)
@@ -46,7 +46,7 @@ func shortfall(l *ledger.Ledger, subject string, counted int, a joint.Attempt) *
 
 // lacking returns how much more of a resource would seat the missing members, of which the
 // first has the ask. Each may make use of what one node has left over, the largest first.
-func lacking(l *ledger.Ledger, a joint.Attempt, ask problem.Ask) (total int64) {
+func lacking(l *room.Index, a joint.Attempt, ask problem.Ask) (total int64) {
 	c := a.Missing[0].Class
 	nodes, full := c.Nodes.Allowed.Clone(), labels.NewBitset(len(l.Nodes))
 	if a.Nodes != nil {
@@ -79,7 +79,7 @@ func Cramped(g *problem.Gang, tie problem.Tie) *Explanation {
 }
 
 // Reserve explains a gang whose minResources are not free.
-func Reserve(l *ledger.Ledger, g *problem.Gang, missing problem.Ask) *Explanation {
+func Reserve(l *problem.Problem, g *problem.Gang, missing problem.Ask) *Explanation {
 	return &Explanation{Message: fmt.Sprintf("%v: the cluster is short of %s for its minResources.", g.Key, amount(l.Resources[missing.Resource], missing.Amount))}
 }
 

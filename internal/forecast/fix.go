@@ -33,7 +33,7 @@ func (s *stage) findFixes(ctx context.Context, first *play, forecasts []*Forecas
 		if f.Outcome == Complete || f.Outside {
 			continue
 		}
-		room := slices.Contains([]string{model.CannotFit, model.NoRoom, model.GangDoesNotFit, model.WaitingForGang}, f.Blocked.Reason)
+		room := slices.Contains([]model.Reason{model.CannotFit, model.NoRoom, model.GangDoesNotFit, model.WaitingForGang}, f.Blocked.Reason)
 		if room && f.Kind != kindDaemonSet {
 			lackRoom = append(lackRoom, i)
 		}

@@ -59,8 +59,8 @@ type Forecast struct {
 // Step is the public RolloutStep.
 type Step struct {
 	Old, New, Available, Pending int
-	Removed, Placed, Others      []engine.Placement
-	Evicted                      []engine.Eviction
+	Removed, Placed, Others      []model.Placement
+	Evicted                      []model.Eviction
 }
 
 // Skew converts to the public Skew.

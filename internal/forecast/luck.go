@@ -10,7 +10,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/flowsched/flowsched/internal/engine"
-	"github.com/flowsched/flowsched/internal/pack"
+	"github.com/flowsched/flowsched/internal/place/pack"
 )
 
 // luck is what a real cluster leaves to chance: when each workload is applied, which pod

@@ -79,7 +79,7 @@ func (p *play) fitsWithoutLower(pod *v1.Pod, node string) bool {
 }
 
 // evict deletes a preempted pod. Its controller makes another, which competes for room.
-func (p *play) evict(eviction engine.Eviction) {
+func (p *play) evict(eviction model.Eviction) {
 	if by := p.replicas[eviction.For.Key()]; by != nil && by.run != nil {
 		step := by.run.openStep()
 		step.Evicted = append(step.Evicted, eviction)

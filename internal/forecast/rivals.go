@@ -44,7 +44,7 @@ func (s *stage) findRivals(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reasons := map[model.Key]string{}
+	reasons := map[model.Key]model.Reason{}
 	for _, pending := range plan.Pending {
 		reasons[pending.Key()] = pending.Reason
 	}

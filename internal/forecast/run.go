@@ -159,16 +159,16 @@ func (r *run) create(rev *revision, identify func(*v1.Pod) []*v1.PersistentVolum
 	return true
 }
 
-func (r *run) refuse(name, reason string, err error) {
+func (r *run) refuse(name string, reason model.Reason, err error) {
 	r.refusal = pendingFor(model.Ref{Namespace: r.key.Namespace, Name: name}, reason, "the pods cannot be created: "+err.Error())
 	r.refusedAt = r.play.freed
 }
 
-func pendingFor(ref model.Ref, reason, message string) *engine.Pending {
+func pendingFor(ref model.Ref, reason model.Reason, message string) *engine.Pending {
 	return &engine.Pending{Ref: ref, Why: why(reason, message)}
 }
 
-func why(reason, message string) *engine.Why {
+func why(reason model.Reason, message string) *engine.Why {
 	return &engine.Why{Reason: reason, Explanation: explain.Explanation{Message: message}}
 }
 
@@ -176,7 +176,7 @@ func why(reason, message string) *engine.Why {
 func (r *run) remove(member *replica) {
 	p := r.play
 	step := r.openStep()
-	step.Removed = append(step.Removed, engine.Placement{Ref: member.ref(), Node: member.node})
+	step.Removed = append(step.Removed, model.Placement{Ref: member.ref(), Node: member.node})
 	r.tally(member, -1)
 	member.leaving = true
 	r.tally(member, 1)

@@ -172,7 +172,7 @@ func (p *play) plan(ctx context.Context, offered []*replica) {
 // bind carries out a plan in the engine. Assume would check every placement again, at
 // nearly the price of the plan, so it is kept for plans that do more than bind pods.
 func (p *play) bind(plan *engine.Plan) {
-	if len(plan.Evictions) > 0 || slices.ContainsFunc(plan.Placements, func(placement engine.Placement) bool { return len(placement.Claims) > 0 }) {
+	if len(plan.Evictions) > 0 || slices.ContainsFunc(plan.Placements, func(placement model.Placement) bool { return len(placement.Claims) > 0 }) {
 		p.fail(p.engine.Assume(plan))
 		return
 	}
@@ -183,7 +183,7 @@ func (p *play) bind(plan *engine.Plan) {
 	}
 }
 
-func (p *play) place(placement engine.Placement) {
+func (p *play) place(placement model.Placement) {
 	r := p.replicas[placement.Key()]
 	r.run.tally(r, -1)
 	r.node, r.why = placement.Node, nil
@@ -204,7 +204,7 @@ func (p *play) place(placement engine.Placement) {
 // stepThatFreed returns the step of this round that removed a pod from a node, or else any.
 func (p *play) stepThatFreed(node string) (found *Step) {
 	for _, r := range p.runs {
-		if r.step != nil && slices.ContainsFunc(r.step.Removed, func(removed engine.Placement) bool { return removed.Node == node }) {
+		if r.step != nil && slices.ContainsFunc(r.step.Removed, func(removed model.Placement) bool { return removed.Node == node }) {
 			return r.step
 		}
 		found = cmp.Or(found, r.step)

@@ -12,7 +12,7 @@ import (
 	"github.com/flowsched/flowsched/internal/admission"
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/volume/claim"
+	"github.com/flowsched/flowsched/internal/rule/volume/claim"
 	"github.com/flowsched/flowsched/internal/workload"
 )
 
@@ -109,7 +109,7 @@ func (p *play) sharesUnboundClaim(r *replica) bool {
 
 // settleClaims plays the provisioner for the snapshot's claims that waited for a pod.
 // Until then the engine keeps every pod of such a claim on the first one's node.
-func (p *play) settleClaims(r *replica, placement engine.Placement) {
+func (p *play) settleClaims(r *replica, placement model.Placement) {
 	for _, binding := range placement.Claims {
 		key := model.NewKey(r.pod.Namespace, binding.Claim)
 		if _, made := p.newClaims[key]; made || p.claims[key] == nil {

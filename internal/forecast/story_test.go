@@ -130,7 +130,7 @@ func summary(forecasts []*forecast.Forecast) (lines []string) {
 			line += " by chance"
 		}
 		if f.Blocked != nil {
-			line += " " + f.Blocked.Reason
+			line += " " + string(f.Blocked.Reason)
 		}
 		parts := []string{line}
 		for _, fix := range f.Fixes {

@@ -4,7 +4,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
 )
 
 // Fits reports whether a pod of the class may be bound to the node now.
@@ -15,7 +17,7 @@ func (l *Ledger) Fits(c *problem.Class, node int32) bool {
 // FitsLocally is Fits for a node whose group is known to suit the class.
 func (l *Ledger) FitsLocally(c *problem.Class, node int32) bool {
 	return l.HasRoom(c, node) && (len(c.Local) == 0 || l.Broken(c.Local, node) == nil) &&
-		(c.Need == nil || l.book.Allows(c.Need, node)) && (l.Reserved == nil || !l.Crowds(c, node))
+		(!c.Stateful() || l.needsMet(c, node)) && (l.Nominees == nil || !l.Crowds(c, node))
 }
 
 // HasRoom reports whether the node has the resources for a pod of the class.
@@ -28,10 +30,6 @@ func (l *Ledger) HasRoom(c *problem.Class, node int32) bool {
 	}
 	return true
 }
-
-// RulesDecide reports whether a pod of the class fits every allowed node that has room
-// and on which its rules hold. Then only the room of the pods that it does not count matters.
-func (l *Ledger) RulesDecide(c *problem.Class) bool { return c.Need == nil && l.Reserved == nil }
 
 // Vacant reports whether the node has room for a pod of the class and nothing repels
 // it. Further placements never make a node vacant.
@@ -98,42 +96,37 @@ func (l *Ledger) Founds(r *problem.Rule) bool {
 	return len(r.Founding) > 0 && !slices.ContainsFunc(r.Founding, func(id int32) bool { return l.tallies[id].Sum > 0 })
 }
 
-// VolumeObjection returns why other pods' volumes keep the class off the node, if they do.
-func (l *Ledger) VolumeObjection(c *problem.Class, node int32) string {
-	if c.Need == nil {
-		return ""
+// Objection returns why a rule with state keeps the class off the node, if one does.
+func (l *Ledger) Objection(c *problem.Class, node int32) model.Objection {
+	for _, need := range c.Needs {
+		if detail := l.states[need.Rule].Check(need.Need, node); detail != "" {
+			return model.Objection{Cause: need.Traits().Cause, Detail: detail}
+		}
 	}
-	return l.book.Check(c.Need, node)
+	return model.Objection{}
 }
 
-// Crowds reports whether a pod of the class would not fit beside the unplaced pods,
-// of its priority or more, that are nominated to the node.
+// needsMet reports whether there is no objection, and is quicker where there is one.
+func (l *Ledger) needsMet(c *problem.Class, node int32) bool {
+	nodes := l.Candidates(c)
+	return (nodes == nil || nodes.Has(int(node))) && l.Objection(c, node).Cause == ""
+}
+
+// Crowds reports whether a pod of the class would not fit beside the unplaced pods that are
+// nominated to the node, and that it must defer to.
 func (l *Ledger) Crowds(c *problem.Class, node int32) bool {
-	if l.Reserved == nil || len(l.Reserved[node]) == 0 {
-		return false
-	}
-	each := func(do func(*problem.Class)) {
-		for _, nominee := range l.Reserved[node] {
-			if nominee != c && nominee.Priority >= c.Priority && l.placed[nominee.ID] == 0 {
-				do(nominee)
+	return len(l.NomineesOn(node)) > 0 && l.Probe(func() bool {
+		room := slices.Clone(l.Room(node))
+		for _, nominee := range l.Nominees[node] {
+			if nominee == c || l.placed[nominee.ID] > 0 || !queue.Defers(c.First, nominee.First) {
+				continue
 			}
+			for _, ask := range nominee.Asks {
+				room[ask.Resource] = max(room[ask.Resource], 0) - ask.Amount // which cannot overflow
+			}
+			l.write(entry{kind: nominatedPod, sign: 1, seat: seat{node: node}, class: nominee})
 		}
-	}
-	room := slices.Clone(l.Room(node))
-	each(func(nominee *problem.Class) {
-		for _, ask := range nominee.Asks {
-			room[ask.Resource] = max(room[ask.Resource], 0) - ask.Amount
-		}
-		l.reserve(nominee, 1)
+		return slices.ContainsFunc(c.Asks, func(ask problem.Ask) bool { return room[ask.Resource] < ask.Amount }) ||
+			l.Broken(c.Rules, node) != nil || l.Objection(c, node).Cause != ""
 	})
-	crowds := slices.ContainsFunc(c.Asks, func(ask problem.Ask) bool { return room[ask.Resource] < ask.Amount }) ||
-		l.Broken(c.Rules, node) != nil || l.VolumeObjection(c, node) != ""
-	each(func(nominee *problem.Class) { l.reserve(nominee, -1) })
-	return crowds
-}
-
-func (l *Ledger) reserve(c *problem.Class, pods int32) {
-	l.count(c.Adds, c.Nominated, pods)
-	l.count(c.WhileNominated, c.Nominated, pods)
-	l.book.Reserve(c.Nominee, c.Nominated, int(pods))
 }

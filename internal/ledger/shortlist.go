@@ -5,12 +5,13 @@ import (
 	"github.com/flowsched/flowsched/labels"
 )
 
-// A shortlist has at most one node in so many, or else minShortlist nodes.
+// A shortlist has at most one node in so many, or else minShortlist nodes. Looking at each
+// node of a longer one is no quicker than the picker's indexes: see BenchmarkAwkward/apart_by_host.
 const nodesPerListed, minShortlist = 8, 16
 
 // Shortlist returns the only nodes that further pods of the class may fit, if those are
 // known to be few, and otherwise nil. They are the nodes of the pods that it must join,
-// those without the pods that it must avoid, or those with volumes left for it.
+// those without the pods that it must avoid, or those where what it needs has not run out.
 func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 	few := max(len(l.Nodes)/nodesPerListed, minShortlist)
 	for i := range c.Local {
@@ -20,24 +21,27 @@ func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 			return r.NodesIn(l.tallies[r.Counter].Occupied()...)
 		case r.Kind == problem.Apart && pods > 0 && 2*pods >= c.Nodes.Size:
 			nodes := c.Nodes.Allowed.Clone()
-			if nodes.AndNot(l.occupiedBy(r.Counter)); nodes.Count() <= few {
+			nodes.AndNot(l.occupiedBy(r.Counter))
+			if nodes.Count() <= few {
 				return nodes
 			}
 		}
 	}
-	if nodes := l.Supplied(c); nodes != nil && nodes.Count() <= few {
+	if nodes := l.Candidates(c); nodes != nil && nodes.Count() <= few {
 		return nodes.Clone()
 	}
 	return nil
 }
 
-// Supplied returns a set of nodes outside which the volumes that the class needs have run
-// out, or nil. It holds while no pod with an unbound claim is lifted.
-func (l *Ledger) Supplied(c *problem.Class) labels.Bitset {
-	if c.Need == nil {
-		return nil
+// Candidates returns a set of nodes outside which something that the class needs has run out, or
+// nil. It holds while no pod with a sequential need is lifted.
+func (l *Ledger) Candidates(c *problem.Class) labels.Bitset {
+	for _, need := range c.Needs {
+		if nodes := l.states[need.Rule].Candidates(need.Need); nodes != nil {
+			return nodes
+		}
 	}
-	return l.book.Supplied(c.Need)
+	return nil
 }
 
 // occupiedBy returns the nodes where a counter by node is above zero, and keeps that up to date.

@@ -1,34 +1,52 @@
 package model
 
+// Reason says in one word why a pod is pending.
+type Reason string
+
 // The reasons for a pod to be pending. The root package documents them.
 const (
-	CannotFit        = "CannotFit"
-	NoRoom           = "NoRoom"
-	OutOfTime        = "OutOfTime"
-	Invalid          = "Invalid"
-	Unsupported      = "Unsupported"
-	SchedulingGated  = "SchedulingGated"
-	Terminating      = "Terminating"
-	WaitingForVolume = "WaitingForVolume"
-	WaitingForGang   = "WaitingForGang"
-	GangDoesNotFit   = "GangDoesNotFit"
-	NotAdmitted      = "NotAdmitted"
+	CannotFit        Reason = "CannotFit"
+	NoRoom           Reason = "NoRoom"
+	OutOfTime        Reason = "OutOfTime"
+	Invalid          Reason = "Invalid"
+	Unsupported      Reason = "Unsupported"
+	SchedulingGated  Reason = "SchedulingGated"
+	Terminating      Reason = "Terminating"
+	WaitingForVolume Reason = "WaitingForVolume"
+	WaitingForGang   Reason = "WaitingForGang"
+	GangDoesNotFit   Reason = "GangDoesNotFit"
+	NotAdmitted      Reason = "NotAdmitted"
 )
+
+// Cause is a rule that keeps a pod off a node.
+type Cause string
 
 // The causes for a node to reject a pod.
 const (
-	CauseUnschedulable        = "NodeUnschedulable"
-	CauseTaint                = "Taint"
-	CauseNodeAffinity         = "NodeAffinity"
-	CauseNodeFeatures         = "NodeFeatures"
-	CauseFilterHook           = "FilterHook"
-	CauseVolume               = "Volume"
-	CauseHostPort             = "HostPort"
-	CauseResource             = "Resource"
-	CauseTopologySpread       = "TopologySpread"
-	CausePodAffinity          = "PodAffinity"
-	CausePodAntiAffinity      = "PodAntiAffinity"
-	CauseExistingAntiAffinity = "ExistingAntiAffinity"
-	CauseGangTopology         = "GangTopology"
-	CauseNominatedPod         = "NominatedPod"
+	CauseUnschedulable        Cause = "NodeUnschedulable"
+	CauseTaint                Cause = "Taint"
+	CauseNodeAffinity         Cause = "NodeAffinity"
+	CauseNodeFeatures         Cause = "NodeFeatures"
+	CauseFilterHook           Cause = "FilterHook"
+	CauseVolume               Cause = "Volume"
+	CauseHostPort             Cause = "HostPort"
+	CauseResource             Cause = "Resource"
+	CauseTopologySpread       Cause = "TopologySpread"
+	CausePodAffinity          Cause = "PodAffinity"
+	CausePodAntiAffinity      Cause = "PodAntiAffinity"
+	CauseExistingAntiAffinity Cause = "ExistingAntiAffinity"
+	CauseGangTopology         Cause = "GangTopology"
+	CauseNominatedPod         Cause = "NominatedPod"
 )
+
+// Hold keeps a pod pending whatever room there is.
+type Hold struct {
+	Reason  Reason
+	Message string
+}
+
+// Objection is a cause, with the resource, taint or message that it is about. The zero value is none.
+type Objection struct {
+	Cause  Cause
+	Detail string
+}

@@ -48,3 +48,17 @@ func (r Ref) String() string { return r.Namespace + "/" + r.Name }
 // SameUID reports whether two objects of one name may be the same one. An empty UID is
 // unknown, and matches any.
 func SameUID(a, b types.UID) bool { return a == b || a == "" || b == "" }
+
+// Placement puts a pod on a node.
+type Placement struct {
+	Ref
+	Node string
+	Bindings
+}
+
+// Eviction removes a running pod.
+type Eviction struct {
+	Ref
+	Node string
+	For  Ref
+}

@@ -43,7 +43,8 @@ func (s *Store) Put(l *List, obj metav1.Object) (old metav1.Object) {
 // there is none or if that has another UID: then the delete is a late one.
 func (s *Store) Remove(l *List, obj metav1.Object) (old metav1.Object) {
 	key := l.KeyOf(obj)
-	if old = s.list(l).Get(key); old == nil || !SameUID(old.GetUID(), obj.GetUID()) {
+	old = s.list(l).Get(key)
+	if old == nil || !SameUID(old.GetUID(), obj.GetUID()) {
 		return nil
 	}
 	s.list(l).Delete(key)
@@ -72,15 +73,4 @@ func Get[T metav1.Object](s *Store, namespace, name string) T {
 // Getter returns [Get] as a function of the namespace and name.
 func Getter[T metav1.Object](s *Store) func(namespace, name string) T {
 	return func(namespace, name string) T { return Get[T](s, namespace, name) }
-}
-
-// All yields the objects of a type, in no particular order.
-func All[T metav1.Object](s *Store) iter.Seq[T] {
-	return func(yield func(T) bool) {
-		for _, obj := range s.In(table().byType[reflect.TypeFor[T]()]) {
-			if typed, _ := obj.(T); !yield(typed) {
-				return
-			}
-		}
-	}
 }

@@ -1,6 +1,10 @@
 package model
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Write is a change that binding a pod makes to another object, such as setting a volume aside
 // for a claim. Once its placement is assumed, the object counts as changed until an event shows
@@ -12,4 +16,18 @@ type Write interface {
 	Settled(metav1.Object) bool
 	// Apply returns a copy of the object with the change.
 	Apply(metav1.Object) metav1.Object
+}
+
+// Bindings is what the rules with state give a placed pod, each list in a fixed order.
+type Bindings struct {
+	Claims []ClaimBinding
+}
+
+// Equal reports whether both give the same.
+func (b *Bindings) Equal(other *Bindings) bool { return slices.Equal(b.Claims, other.Claims) }
+
+// ClaimBinding settles an unbound claim in a pod's namespace.
+type ClaimBinding struct {
+	Claim  string
+	Volume string // empty: provision one for the pod's node
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/volume"
+	"github.com/flowsched/flowsched/internal/queue"
 )
 
 // Options are the caller's additions to a problem. The root package documents the hooks.
@@ -19,6 +19,10 @@ type Options struct {
 	Key    func(*v1.Pod) string
 	Filter func(*v1.Pod, *v1.Node) error
 	Cost   func(*v1.Pod, *v1.Node) int32
+	// Verdicts keeps what those say from one problem to the next. They need it.
+	Verdicts Verdicts
+	// Holds are the caller's own, by rank. It may be nil.
+	Holds []*model.Hold
 
 	Evictions     bool // fill in Problem.Running
 	IgnoreBudgets bool
@@ -33,14 +37,12 @@ type compiler struct {
 	ctx   context.Context
 	state *cluster.State
 
-	shapes   []*shape               // by rank; nil for a pod that has no class
-	needs    map[int32]*volume.Need // by rank
-	members  []member               // by rank; nil if no pod is in a gang
+	shapes   []*shape // by rank; nil for a pod that has no class
+	needs    []*needs // by rank; nil for a pod that no rule with state concerns
+	members  []member // by rank; nil if no pod is in a gang
 	matcher  matcher
 	sources  []source // by class
 	nodeSets map[nodeSetKey]*NodeSet
-	verdicts map[string]*verdict // of the hooks, by key
-	setIDs   map[*uint64]int
 
 	counters   map[string]int32
 	topologies map[string]*cluster.Topology
@@ -49,33 +51,26 @@ type compiler struct {
 
 // source is what a class was made from.
 type source struct {
-	first *cluster.Pod
 	match *picked
-	need  *volume.Need
+	needs *needs
 	hook  string
 }
 
-// Compile makes the problem of placing pods, given in queue order. The result does not
-// read the state again. If the context ends, only the problem's pods are set.
-func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, options Options) (*Problem, error) {
+// Compile makes the problem of placing the pods of a queue. The result does not read the state again.
+func Compile(ctx context.Context, state *cluster.State, order *queue.Order, options Options) (*Problem, error) {
 	c := &compiler{
-		Problem: &Problem{Table: state.Table(), Pods: make([]Pod, len(pods))},
-		Options: options, ctx: ctx, state: state,
-		shapes: make([]*shape, len(pods)), needs: map[int32]*volume.Need{},
-		nodeSets: map[nodeSetKey]*NodeSet{}, verdicts: map[string]*verdict{}, setIDs: map[*uint64]int{},
+		Problem: &Problem{Table: state.Table(), Queue: order, Pods: make([]Pod, len(order.Pods))},
+		Options: options, ctx: ctx, state: state, shapes: make([]*shape, len(order.Pods)), needs: make([]*needs, len(order.Pods)),
+		nodeSets: map[nodeSetKey]*NodeSet{},
 		counters: map[string]int32{}, topologies: map[string]*cluster.Topology{}, scopes: map[string]scope{},
 	}
-	for rank, pod := range pods {
-		c.Pods[rank].Pod = pod
-	}
-	c.Volumes = state.Volumes.NewRules(c.Nodes, c.Index)
-	c.Volumes.Remember = c.Remember
 	for _, step := range []func(){
-		c.screenPods, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources,
+		c.holdPods, c.askRules, c.findShapes, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources,
 		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,
 	} {
-		if step(); ctx.Err() != nil {
-			return &Problem{Pods: c.Pods}, ctx.Err()
+		step()
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
 		}
 	}
 	return c.Problem, nil
@@ -84,43 +79,26 @@ func Compile(ctx context.Context, state *cluster.State, pods []*cluster.Pod, opt
 // interrupted looks at the context on every 256th turn of a loop.
 func (c *compiler) interrupted(turn int) bool { return turn%256 == 0 && c.ctx.Err() != nil }
 
-// screenPods holds the pods that cannot be placed as they are, and resolves the
-// shapes and volumes of the rest.
-func (c *compiler) screenPods() {
-	for rank := range c.Pods {
-		pod := &c.Pods[rank]
-		if pod.Hold = holdOf(pod.Pod); pod.UsesVolumes && (pod.Hold == nil || pod.Nominated) {
-			c.Volumes.Expect(pod.Object)
-		}
-	}
-	shapes := shapeTable{compiler: c, spreads: c.state.KnowsReplicas(), byKey: map[string]*shape{}, bySource: map[shapeSource]*shape{}}
-	for rank := range c.Pods {
-		pod := &c.Pods[rank]
-		if c.interrupted(rank) {
-			return
-		}
-		if pod.Hold == nil && pod.UsesVolumes {
-			need, err := c.Volumes.Need(pod.Object, pod.Shape.Constraints)
-			if c.needs[int32(rank)] = need; err != nil {
-				pod.Hold = &Hold{model.WaitingForVolume, err.Error()}
-			}
-		}
-		if pod.Hold == nil || pod.Nominated {
-			c.shapes[rank] = shapes.of(pod.Pod)
+// holdPods holds the pods that cannot be placed as they are.
+func (c *compiler) holdPods() {
+	for rank, pod := range c.Queue.Pods {
+		c.Pods[rank] = Pod{Pod: pod, Hold: holdOf(pod)}
+		if c.Holds != nil && c.Holds[rank] != nil {
+			c.Pods[rank].Hold = c.Holds[rank]
 		}
 	}
 }
 
-func holdOf(pod *cluster.Pod) *Hold {
+func holdOf(pod *cluster.Pod) *model.Hold {
 	switch {
 	case pod.Terminating:
-		return &Hold{model.Terminating, "the pod is being deleted"}
+		return &model.Hold{Reason: model.Terminating, Message: "the pod is being deleted"}
 	case pod.Gated:
-		return &Hold{model.SchedulingGated, "the pod has scheduling gates"}
+		return &model.Hold{Reason: model.SchedulingGated, Message: "the pod has scheduling gates"}
 	case pod.Err != nil:
-		return &Hold{model.Invalid, pod.Err.Error()}
+		return &model.Hold{Reason: model.Invalid, Message: pod.Err.Error()}
 	case pod.Shape.Unsupported != "":
-		return &Hold{model.Unsupported, pod.Shape.Unsupported}
+		return &model.Hold{Reason: model.Unsupported, Message: pod.Shape.Unsupported}
 	}
 	return nil
 }
@@ -138,12 +116,12 @@ func (c *compiler) indexSelectors() {
 type classKey struct {
 	shape    *shape
 	match    *picked
-	need     *volume.Need
+	needs    *needs
 	gang     *Gang
 	task     string
 	part     *Part
 	hook     string
-	priority int32
+	tier     int32
 	alone    int32 // a nominated pod's rank, plus one
 	preempts bool
 }
@@ -165,10 +143,7 @@ func (c *compiler) classify() {
 		if pod.Hold != nil && nominated < 0 {
 			continue
 		}
-		key := classKey{shape: c.shapes[rank], match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), priority: pod.Priority}
-		if pod.UsesVolumes {
-			key.need = c.needs[rank]
-		}
+		key := classKey{shape: c.shapes[rank], match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), tier: c.Queue.Tiers[rank], needs: c.needs[rank]}
 		if c.members != nil {
 			key.gang, key.task, key.part = c.members[rank].gang, c.members[rank].task, c.members[rank].part
 		}
@@ -180,7 +155,8 @@ func (c *compiler) classify() {
 			key.preempts = (policy == nil || *policy != v1.PreemptNever) && (key.gang == nil || !key.gang.NeverPreempts)
 		}
 		if key != last {
-			if class, last = classes[key], key; class == nil {
+			class, last = classes[key], key
+			if class == nil {
 				class = c.addClass(key, pod.Pod, nominated)
 				classes[key] = class
 			}
@@ -189,40 +165,38 @@ func (c *compiler) classify() {
 			pod.Class = class
 		}
 	}
-	c.Enrol()
+	c.enrol()
 }
 
 func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *Class {
 	class := &Class{
-		ID: int32(len(c.Classes)), Shape: key.shape.Shape, Priority: key.priority, Preempts: key.preempts,
+		ID: int32(len(c.Classes)), Shape: key.shape.Shape, First: first, Tier: key.tier, Preempts: key.preempts,
 		Gang: key.gang, Task: key.task, Part: key.part, Nominated: nominated,
 	}
-	if key.need != nil && key.need.Dynamic {
-		class.Need = key.need
+	for _, need := range key.needs.all() {
+		if traits := need.Traits(); traits.Stateful {
+			class.Needs, class.Sequential = append(class.Needs, need), class.Sequential || traits.Sequential
+		}
 	}
 	if key.gang != nil {
 		key.gang.Classes = append(key.gang.Classes, class)
 	}
 	if nominated >= 0 {
-		if c.Reserved == nil {
-			c.Reserved = make([][]*Class, len(c.Nodes))
+		if c.Nominees == nil {
+			c.Nominees = make([][]*Class, len(c.Nodes))
 		}
-		class.Nominee = first.Object
-		c.Reserved[nominated] = append(c.Reserved[nominated], class)
+		c.Nominees[nominated] = append(c.Nominees[nominated], class)
 	}
-	c.Classes, c.sources = append(c.Classes, class), append(c.sources, source{first, key.match, key.need, key.hook})
+	c.Classes, c.sources = append(c.Classes, class), append(c.sources, source{key.match, key.needs, key.hook})
 	return class
 }
 
-// Enrol lists in each class those of its pods that have no hold. It is for making a
-// problem, and for changing holds while no ledger is in use.
-func (p *Problem) Enrol() {
-	for _, class := range p.Classes {
-		class.Pods = nil
-	}
+// enrol lists in each class those of its pods that have no hold.
+func (p *Problem) enrol() {
 	join := func(rank int32) {
 		if pod := &p.Pods[rank]; pod.Hold == nil {
-			if pod.Index, pod.Due = int32(len(pod.Class.Pods)), rank; pod.Index > 0 {
+			pod.Index, pod.Due = int32(len(pod.Class.Pods)), rank
+			if pod.Index > 0 {
 				pod.Due = max(rank, p.Pods[pod.Class.Pods[pod.Index-1]].Due)
 			}
 			pod.Class.Pods = append(pod.Class.Pods, rank)
@@ -287,9 +261,11 @@ func (c *compiler) measureResources() {
 // settleMobility works out how each class's placements bear on the binding order.
 func (c *compiler) settleMobility() {
 	for _, class := range c.Classes {
+		class.split()
 		class.Liftable = class.Gang == nil
 		limit := func(t *cluster.Topology) {
-			if class.Mobility = max(class.Mobility, WithinGroup); t.PerNode {
+			class.Mobility = max(class.Mobility, WithinGroup)
+			if t.PerNode {
 				class.Mobility = Fixed
 			}
 		}
@@ -316,7 +292,7 @@ func (c *compiler) settleMobility() {
 				limit(tie.Topology)
 			}
 		}
-		if class.Nominated >= 0 || class.Need != nil && class.Need.Ordered {
+		if class.Nominated >= 0 || class.Sequential {
 			class.Mobility, class.Ordered, class.Liftable = Fixed, true, false
 		}
 	}

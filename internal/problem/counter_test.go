@@ -25,7 +25,8 @@ func TestTallyMatchesAnArray(t *testing.T) {
 			}
 			before := tally
 			tally = tally.Clone()
-			if tally.Add(domain, delta); before.Get(domain) != want[domain] {
+			tally.Add(domain, delta)
+			if before.Get(domain) != want[domain] {
 				t.Fatalf("adding to a clone changed the original")
 			}
 			want[domain], sum = want[domain]+delta, sum+delta

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -15,6 +14,7 @@ import (
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/queue"
 )
 
 // Gang is a gang with members to place.
@@ -59,7 +59,8 @@ func (c *compiler) findGangs() {
 		}
 		if at < 0 || *key != *c.Pods[gangs[at][0]].Gang {
 			var known bool
-			if at, known = index[*key]; !known {
+			at, known = index[*key]
+			if !known {
 				at, index[*key], gangs = len(gangs), len(gangs), append(gangs, nil)
 			}
 		}
@@ -78,16 +79,16 @@ func (c *compiler) findGangs() {
 		resolved, err := c.state.Gang(key)
 		switch {
 		case errors.Is(err, gang.ErrWaiting):
-			c.holdAll(ranks, &Hold{model.WaitingForGang, err.Error()})
+			c.holdAll(ranks, &model.Hold{Reason: model.WaitingForGang, Message: err.Error()})
 		case errors.Is(err, errors.ErrUnsupported):
-			c.holdAll(ranks, &Hold{model.Unsupported, err.Error()})
+			c.holdAll(ranks, &model.Hold{Reason: model.Unsupported, Message: err.Error()})
 		case err != nil:
-			c.holdAll(ranks, &Hold{model.Invalid, err.Error()})
+			c.holdAll(ranks, &model.Hold{Reason: model.Invalid, Message: err.Error()})
 		case resolved != nil:
 			c.addGang(resolved, ranks)
 		}
 	}
-	slices.SortFunc(c.Gangs, func(a, b *Gang) int { return cmp.Or(cmp.Compare(a.Turn, b.Turn), compareGangs(a, b)) })
+	slices.SortFunc(c.Gangs, func(a, b *Gang) int { return cmp.Or(cmp.Compare(a.Turn, b.Turn), queue.CompareGangs(a.Gang, b.Gang)) })
 }
 
 // warnOfUnknownClass does not hold the gang, since Volcano and KAI would not.
@@ -101,20 +102,7 @@ func (c *compiler) warnOfUnknownClass(key gang.Key, lookup gang.Lookup) {
 	}
 }
 
-// compareGangs is gang order, but that a gang left half bound is completed first.
-func compareGangs(a, b *Gang) int {
-	if a.Priority == b.Priority && a.halfBound() != b.halfBound() {
-		if a.halfBound() {
-			return -1
-		}
-		return 1
-	}
-	return gang.Compare(a.Gang, b.Gang)
-}
-
-func (g *Gang) halfBound() bool { return g.Counted > 0 && g.Need > 0 }
-
-func (c *compiler) holdAll(ranks []int32, hold *Hold) {
+func (c *compiler) holdAll(ranks []int32, hold *model.Hold) {
 	for _, rank := range ranks {
 		if c.Pods[rank].Hold == nil {
 			c.Pods[rank].Hold = hold
@@ -150,16 +138,13 @@ func (c *compiler) addGang(resolved *gang.Gang, ranks []int32) {
 		if held != nil {
 			message += fmt.Sprintf("; %v is held: %s", held.Key, held.Hold.Message)
 		}
-		c.holdAll(ranks, &Hold{model.WaitingForGang, message})
+		c.holdAll(ranks, &model.Hold{Reason: model.WaitingForGang, Message: message})
 		for _, rank := range ranks {
 			c.members[rank] = member{}
 		}
 		return
 	}
-	g.Turn = int32(sort.Search(len(c.Pods), func(rank int) bool {
-		pod := c.Pods[rank]
-		return pod.Priority < g.Priority || pod.Priority == g.Priority && (g.halfBound() || !pod.Object.CreationTimestamp.Time.Before(g.Created))
-	}))
+	g.Turn = c.Queue.Turn(resolved)
 	c.Gangs = append(c.Gangs, g)
 }
 

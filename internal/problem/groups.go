@@ -79,7 +79,8 @@ func (p *Problem) Group(classes []*Class) *Groups {
 	}
 	count := func(id int32) {
 		if c := p.Counters[id]; !c.PerNode {
-			if cut(c.Only); !sorted[c.Topology] {
+			cut(c.Only)
+			if !sorted[c.Topology] {
 				sorted[c.Topology] = true
 				sortBy(parts, c.Domain)
 			}

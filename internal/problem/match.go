@@ -9,6 +9,7 @@ import (
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/match"
+	"github.com/flowsched/flowsched/internal/model"
 )
 
 // matcher finds the selectors that pick a pending pod, among those of the pending
@@ -37,6 +38,7 @@ type selector struct {
 	terms []*term // that have this selector
 	// tallies are the counters of pods that match it, and perhaps others too.
 	tallies []conjunction
+	missing []string // the Namespaces without which it cannot be told whether it picks some pending pods
 }
 
 type conjunction struct {
@@ -51,7 +53,10 @@ type term struct {
 }
 
 // picked is the set of selectors that pick a pod, in the order of their texts.
-type picked struct{ selectors []*selector }
+type picked struct {
+	selectors []*selector
+	undecided bool // whether a bound pod's anti-affinity picks it too, for want of its Namespace
+}
 
 func (m *picked) has(s *selector) bool { return slices.Contains(m.selectors, s) }
 
@@ -80,7 +85,7 @@ func (m *matcher) term(t *cluster.Term) *term {
 func (m *matcher) addShape(shape *cluster.Shape) {
 	anchor := func(s *selector, isNew bool) {
 		if isNew {
-			for _, label := range cluster.Anchors(s.PodSelector) {
+			for _, label := range match.Anchors(s.Labels) {
 				m.anchored[label] = append(m.anchored[label], s)
 			}
 		}
@@ -97,7 +102,7 @@ func (m *matcher) addShape(shape *cluster.Shape) {
 // watch readies the matcher once every pending shape is in.
 func (m *matcher) watch(state *cluster.State) {
 	m.state, m.byLabelling = state, map[cluster.Fingerprint]*picked{}
-	m.byLabels, m.byResult = map[string]*picked{}, map[string]*picked{"": {}}
+	m.byLabels, m.byResult = map[string]*picked{}, map[string]*picked{"\x00": {}}
 	for key := range state.TermKeys() {
 		m.keys.Add(key)
 	}
@@ -111,16 +116,16 @@ func (m *matcher) watch(state *cluster.State) {
 
 func (m *matcher) match(pod *cluster.Pod) *picked {
 	if m.idle {
-		return m.byResult[""]
+		return m.byResult["\x00"]
 	}
 	if result := m.byLabelling[pod.Labelling]; result != nil {
 		return result
 	}
 	m.seen = m.keys.Project(m.seen[:0], pod.Object.Labels)
 	slices.SortFunc(m.seen, func(a, b match.Label) int { return strings.Compare(a.Key, b.Key) })
-	m.text = appendText(m.text[:0], pod.Namespace)
+	m.text = model.AppendText(m.text[:0], pod.Namespace)
 	for _, label := range m.seen {
-		m.text = appendText(appendText(m.text, label.Key), label.Value)
+		m.text = model.AppendText(model.AppendText(m.text, label.Key), label.Value)
 	}
 	result := m.byLabels[string(m.text)]
 	if result == nil {
@@ -133,20 +138,24 @@ func (m *matcher) match(pod *cluster.Pod) *picked {
 
 func (m *matcher) search(pod *cluster.Pod, anchors []match.Label) *picked {
 	var found []*selector
-	var namespaceLabels map[string]string
-	picks := func(s *affinity.PodSelector) bool {
-		if s.NamespaceLabels != nil && namespaceLabels == nil {
-			namespaceLabels = m.state.NamespaceLabels(pod.Namespace)
-		}
-		return s.Matches(pod.Namespace, namespaceLabels, pod.Object.Labels)
+	namespace, ids := m.state.Namespace(pod.Namespace), []byte{0}
+	picks := func(s *affinity.PodSelector) bool { return s.Matches(pod.Namespace, namespace, pod.Object.Labels) }
+	mayPick := func(s *affinity.PodSelector) bool {
+		return namespace == nil && undecided(s, pod.Namespace) && s.Labels.Matches(pod.Object.Labels)
 	}
 	for _, anchor := range anchors {
 		for _, s := range m.anchored[anchor] {
+			if mayPick(s.PodSelector) {
+				s.missing = append(s.missing, pod.Namespace)
+			}
 			if picks(s.PodSelector) {
 				found = append(found, s)
 			}
 		}
 		for t := range m.state.TermsAt(anchor) {
+			if t.Kind == cluster.RequiredAntiAffinity && mayPick(&t.Pods) {
+				ids[0] = 1
+			}
 			if picks(&t.Pods) {
 				found = append(found, m.term(t).selector)
 			}
@@ -154,17 +163,11 @@ func (m *matcher) search(pod *cluster.Pod, anchors []match.Label) *picked {
 	}
 	slices.SortFunc(found, func(a, b *selector) int { return cmp.Compare(a.text, b.text) })
 	found = slices.Compact(found)
-	var ids []byte
 	for _, s := range found {
 		ids = binary.AppendUvarint(ids, uint64(s.id))
 	}
 	if m.byResult[string(ids)] == nil {
-		m.byResult[string(ids)] = &picked{found}
+		m.byResult[string(ids)] = &picked{found, ids[0] == 1}
 	}
 	return m.byResult[string(ids)]
-}
-
-// appendText appends s so that different sequences of strings never read the same.
-func appendText(b []byte, s string) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
-	"github.com/flowsched/flowsched/internal/match"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -27,101 +26,48 @@ func undecided(s *affinity.PodSelector, namespace string) (byLabel bool) {
 	return byLabel
 }
 
-// strangers are the pods in namespaces whose objects, and so whose labels, are missing.
-type strangers struct {
-	namespaces []string // sorted
-	pending    map[string]map[match.Label][]*cluster.Pod
-}
-
 // holdUndecided holds the pods for which a required namespaceSelector, their own or a bound
 // pod's, cannot be evaluated. A preference that cannot be gives a warning.
 func (c *compiler) holdUndecided() {
-	var found *strangers
-	own, theirs := map[*shape]*Hold{}, map[cluster.Fingerprint]*Hold{}
-	for rank := range c.Pods {
-		pod, s := &c.Pods[rank], c.shapes[rank]
-		if pod.Hold != nil || c.interrupted(rank) {
-			continue
+	// Matching a pod notes the selectors that might pick it.
+	for rank := 0; rank < len(c.Pods) && !c.interrupted(rank); rank++ {
+		if pod := &c.Pods[rank]; !c.matcher.idle && c.matcher.match(pod.Pod).undecided && pod.Hold == nil {
+			pod.Hold = undecidedHold("the namespaceSelector of a running pod's anti-affinity", pod.Namespace)
 		}
-		if _, seen := own[s]; !seen && len(s.Terms) > 0 {
-			own[s] = c.undecidedTerm(pod.Pod, s.Shape, &found)
-		}
-		if pod.Hold = own[s]; pod.Hold != nil || !c.state.HasNamespaceTerms() || c.state.KnowsNamespace(pod.Namespace) {
-			continue
-		}
-		if _, seen := theirs[pod.Labelling]; !seen {
-			theirs[pod.Labelling] = c.undecidedRepeller(pod.Pod)
-		}
-		pod.Hold = theirs[pod.Labelling]
 	}
-}
-
-func (c *compiler) undecidedTerm(pod *cluster.Pod, s *cluster.Shape, found **strangers) *Hold {
-	for _, t := range s.Terms {
-		if !t.ReadsNamespaceLabels() {
-			continue
-		}
-		if *found == nil {
-			*found = c.findStrangers()
-		}
-		for _, namespace := range (*found).namespaces {
-			if !undecided(&t.Pods, namespace) || !c.picksIn(&t.Pods, namespace, *found) {
-				continue
+	holds := map[*shape]*model.Hold{}
+	for rank, s := range c.shapes {
+		if pod := &c.Pods[rank]; pod.Hold == nil && len(s.Terms) > 0 {
+			if _, seen := holds[s]; !seen {
+				holds[s] = c.undecidedTerm(pod.Pod)
 			}
-			message := fmt.Sprintf("its namespaceSelector cannot be evaluated, as the Namespace %q is missing", namespace)
-			if t.Kind != cluster.Preferred {
-				return &Hold{model.Unsupported, message}
-			}
-			c.Warnings = append(c.Warnings, "pod "+pod.String()+" and its replicas: in a preference, "+message)
-			break
+			pod.Hold = holds[s]
 		}
 	}
-	return nil
 }
 
-func (c *compiler) findStrangers() *strangers {
-	s := &strangers{pending: map[string]map[match.Label][]*cluster.Pod{}}
-	for namespace := range c.state.NamespacesInUse() {
-		if !c.state.KnowsNamespace(namespace) {
-			s.namespaces = append(s.namespaces, namespace)
-		}
-	}
-	seen := map[cluster.Fingerprint]bool{}
-	for _, pod := range c.Pods {
-		if seen[pod.Labelling] || c.state.KnowsNamespace(pod.Namespace) {
-			continue
-		}
-		if seen[pod.Labelling] = true; s.pending[pod.Namespace] == nil {
-			s.pending[pod.Namespace], s.namespaces = map[match.Label][]*cluster.Pod{}, append(s.namespaces, pod.Namespace)
-		}
-		for label := range match.AnchorsOf(pod.Object.Labels) {
-			s.pending[pod.Namespace][label] = append(s.pending[pod.Namespace][label], pod.Pod)
-		}
-	}
-	slices.Sort(s.namespaces)
-	s.namespaces = slices.Compact(s.namespaces)
-	return s
+func undecidedHold(subject, namespace string) *model.Hold {
+	return &model.Hold{Reason: model.Unsupported, Message: fmt.Sprintf("%s cannot be evaluated, as the Namespace %q is missing", subject, namespace)}
 }
 
-// picksIn reports whether a selector's labels match any pod of a namespace.
-func (c *compiler) picksIn(s *affinity.PodSelector, namespace string, among *strangers) bool {
-	for range c.state.Matching(&affinity.PodSelector{Namespaces: []string{namespace}, Labels: s.Labels}) {
-		return true
-	}
-	return slices.ContainsFunc(match.Anchors(s.Labels), func(anchor match.Label) bool {
-		return slices.ContainsFunc(among.pending[namespace][anchor], func(pod *cluster.Pod) bool { return s.Labels.Matches(pod.Object.Labels) })
-	})
-}
-
-// undecidedRepeller looks for a bound pod's anti-affinity that may or may not pick a pod whose
-// Namespace is missing.
-func (c *compiler) undecidedRepeller(pod *cluster.Pod) *Hold {
-	for anchor := range match.AnchorsOf(pod.Object.Labels) {
-		for t := range c.state.TermsAt(anchor) {
-			if t.Kind == cluster.RequiredAntiAffinity && undecided(&t.Pods, pod.Namespace) && t.Pods.Labels.Matches(pod.Object.Labels) {
-				return &Hold{model.Unsupported, fmt.Sprintf("the namespaceSelector of a running pod's anti-affinity cannot be evaluated, as the Namespace %q is missing", pod.Namespace)}
+func (c *compiler) undecidedTerm(pod *cluster.Pod) *model.Hold {
+	for _, t := range pod.Shape.Terms {
+		missing := c.matcher.terms[t.Key].selector.missing
+		if t.ReadsNamespaceLabels() {
+			for namespace := range c.state.NamespacesWith(t.Pods.Labels) {
+				if c.state.Namespace(namespace) == nil && undecided(&t.Pods, namespace) {
+					missing = append(missing, namespace)
+				}
 			}
 		}
+		if len(missing) == 0 {
+			continue
+		}
+		hold := undecidedHold("its namespaceSelector", slices.Min(missing))
+		if t.Kind != cluster.Preferred {
+			return hold
+		}
+		c.Warnings = append(c.Warnings, "pod "+pod.String()+" and its replicas: in a preference, "+hold.Message)
 	}
 	return nil
 }

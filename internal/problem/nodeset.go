@@ -2,11 +2,13 @@ package problem
 
 import (
 	"encoding/binary"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -23,9 +25,12 @@ type nodeSetKey struct{ rules, hook, more string }
 
 // verdict is what the caller's hooks say of each node.
 type verdict struct {
-	masks []Mask
+	masks []rule.Mask
 	extra []int64
 }
+
+// Verdicts holds the verdicts by the key of the pods that they are about.
+type Verdicts map[string]*verdict
 
 // restrictNodes gives each class its nodes, sharing a set wherever the rules are the same.
 func (c *compiler) restrictNodes() {
@@ -47,44 +52,31 @@ func (c *compiler) beyondNodeRules(class *Class, source *source) string {
 	var b []byte
 	for _, s := range class.Shape.Spread {
 		if !s.Required && !class.Shape.DefaultSpread {
-			b = appendText(append(b, 's'), s.TopologyKey)
+			b = model.AppendText(append(b, 's'), s.TopologyKey)
 		}
 	}
-	if source.need != nil {
-		for _, m := range source.need.Allowed {
-			b = appendText(binary.AppendUvarint(append(b, 'm'), c.setID(m.Nodes)), m.Reason)
+	for _, need := range source.needs.all() {
+		for _, m := range need.Traits().Masks {
+			b = fmt.Appendf(b, "m%p%q", m.Nodes, m.Detail) // equal sets share their memory
 		}
-		for _, p := range source.need.Preferred {
-			b = binary.AppendVarint(binary.AppendUvarint(append(b, 'p'), c.setID(p.Nodes)), int64(p.Weight))
+		for _, p := range need.Traits().Preferred {
+			b = fmt.Appendf(b, "p%p %d", p.Nodes, p.Weight)
 		}
 	}
 	return string(b)
 }
 
-// setID numbers bitsets by identity.
-func (c *compiler) setID(set labels.Bitset) uint64 {
-	if len(set) == 0 {
-		return 0
-	}
-	if c.setIDs[&set[0]] == 0 {
-		c.setIDs[&set[0]] = len(c.setIDs) + 1
-	}
-	return uint64(c.setIDs[&set[0]])
-}
-
 func (c *compiler) newNodeSet(class *Class, source *source) *NodeSet {
-	set := &NodeSet{Base: c.Rules(class.Shape)}
-	if v := c.askHooks(source); v != nil {
+	set := &NodeSet{Base: c.NodeRules(class.Shape)}
+	if v := c.askHooks(class, source); v != nil {
 		set.Masks, set.Extra = slices.Clone(v.masks), v.extra
 	}
 	for i, nodes := range set.Base.Preferred {
 		set.Charges = append(set.Charges, Charge{Nodes: nodes, Cost: int64(class.Shape.PreferredNodes[i].Weight)})
 	}
-	if source.need != nil {
-		for _, m := range source.need.Allowed {
-			set.Masks = append(set.Masks, Mask{model.CauseVolume, m.Reason, m.Nodes})
-		}
-		for _, p := range source.need.Preferred {
+	for _, need := range source.needs.all() {
+		set.Masks = append(set.Masks, need.Traits().Masks...)
+		for _, p := range need.Traits().Preferred {
 			set.Charges = append(set.Charges, Charge{Nodes: p.Nodes, Cost: int64(p.Weight)})
 		}
 	}
@@ -103,7 +95,8 @@ func (c *compiler) newNodeSet(class *Class, source *source) *NodeSet {
 			set.Charges = append(set.Charges, Charge{c.topology(s.TopologyKey).Nodes, false, 2 * missedCost})
 		}
 	}
-	if set.Allowed = set.Base.Allowed; len(set.Masks) > 0 {
+	set.Allowed = set.Base.Allowed
+	if len(set.Masks) > 0 {
 		set.Allowed = set.Allowed.Clone()
 		for _, m := range set.Masks {
 			set.Allowed.And(m.Nodes)
@@ -121,21 +114,21 @@ func (c *compiler) hookKey(pod *cluster.Pod) string {
 	case c.Key != nil:
 		return c.Key(pod.Object)
 	}
-	b := appendText(appendText(nil, pod.Shape.Key), pod.Namespace)
+	b := model.AppendText(model.AppendText(nil, pod.Shape.Key), pod.Namespace)
 	for _, set := range []map[string]string{pod.Object.Labels, pod.Object.Annotations} {
 		b = binary.AppendUvarint(b, uint64(len(set)))
 		for _, key := range slices.Sorted(maps.Keys(set)) {
-			b = appendText(appendText(b, key), set[key])
+			b = model.AppendText(model.AppendText(b, key), set[key])
 		}
 	}
 	return string(b)
 }
 
-func (c *compiler) askHooks(source *source) *verdict {
-	if c.Filter == nil && c.Cost == nil || c.verdicts[source.hook] != nil {
-		return c.verdicts[source.hook]
+func (c *compiler) askHooks(class *Class, source *source) *verdict {
+	if c.Filter == nil && c.Cost == nil || c.Verdicts[source.hook] != nil {
+		return c.Verdicts[source.hook]
 	}
-	v, pod := &verdict{}, source.first.Object
+	v, pod := &verdict{}, class.First.Object
 	if c.Filter != nil {
 		refused := map[string]labels.Bitset{}
 		for n, node := range c.Nodes {
@@ -147,9 +140,7 @@ func (c *compiler) askHooks(source *source) *verdict {
 			}
 		}
 		for _, message := range slices.Sorted(maps.Keys(refused)) {
-			rest := labels.FullBitset(len(c.Nodes))
-			rest.AndNot(refused[message])
-			v.masks = append(v.masks, Mask{model.CauseFilterHook, message, rest})
+			v.masks = append(v.masks, rule.Mask{Objection: model.Objection{Cause: model.CauseFilterHook, Detail: message}, Nodes: c.Without(refused[message])})
 		}
 	}
 	if c.Cost != nil {
@@ -158,7 +149,7 @@ func (c *compiler) askHooks(source *source) *verdict {
 			v.extra[n] = int64(maxHookPoint+min(max(c.Cost(pod, node), -maxHookPoint), maxHookPoint)) * hookPoint
 		}
 	}
-	c.verdicts[source.hook] = v
+	c.Verdicts[source.hook] = v
 	return v
 }
 

@@ -36,7 +36,7 @@ func (c *compiler) holdStuckParts(g *gang.Gang, rankOf map[*v1.Pod]int32) {
 			continue
 		}
 		message := fmt.Sprintf("%v: %s can place %d of the %d members it needs", g.Key, part.Name, part.Counted+len(ranks), part.Minimum)
-		c.holdAll(ranks, &Hold{model.WaitingForGang, message})
+		c.holdAll(ranks, &model.Hold{Reason: model.WaitingForGang, Message: message})
 		for _, rank := range ranks {
 			delete(rankOf, c.Pods[rank].Object)
 		}
@@ -129,15 +129,17 @@ func (c *compiler) tieParts(g *Gang, running []*cluster.Pod) {
 func (c *compiler) findTwins(g *Gang) {
 	type likeness struct {
 		source
-		shape    *cluster.Shape
-		task     string
-		priority int32
-		nominee  *v1.Pod
+		shape   *cluster.Shape
+		task    string
+		tier    int32
+		nominee *cluster.Pod
 	}
 	first := map[likeness]*Class{}
 	for _, class := range g.Classes {
-		key := likeness{c.sources[class.ID], class.Shape, class.Task, class.Priority, class.Nominee}
-		key.first = nil
+		key := likeness{c.sources[class.ID], class.Shape, class.Task, class.Tier, nil}
+		if class.Nominated >= 0 {
+			key.nominee = class.First
+		}
 		if first[key] == nil {
 			first[key] = class
 		}

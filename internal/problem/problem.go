@@ -9,7 +9,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/internal/cluster"
-	"github.com/flowsched/flowsched/internal/volume"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -39,9 +41,11 @@ type Problem struct {
 	Classes  []*Class // in order of their first pods
 	Counters []*Counter
 	Gangs    []*Gang // in gang order
-	Volumes  *volume.Rules
-	// Reserved lists, by node, the nominated pods' classes. It is nil if there are none.
-	Reserved [][]*Class
+	Queue    *queue.Order
+	// Rules are those with state. One that concerns none of the pods is nil.
+	Rules []rule.Rule
+	// Nominees lists, by node, the nominated pods' classes. It is nil if there are none.
+	Nominees [][]*Class
 	// Running is set only when pods may be evicted.
 	Running *Running
 
@@ -50,12 +54,21 @@ type Problem struct {
 	scratch *Scratch
 }
 
-// Provisions returns those bindings of a pod's claims that are the same wherever it goes.
-func (p *Problem) Provisions(pod *cluster.Pod) []volume.Binding {
-	if !pod.UsesVolumes {
+// NomineesOn returns the classes of the pods that are nominated to a node.
+func (p *Problem) NomineesOn(node int32) []*Class {
+	if p.Nominees == nil {
 		return nil
 	}
-	return p.Volumes.Provisions(pod.Object)
+	return p.Nominees[node]
+}
+
+// Amounts returns what a shape takes, by resource.
+func (p *Problem) Amounts(s *cluster.Shape) []int64 {
+	amounts := make([]int64, len(p.Resources))
+	for r, name := range p.Resources {
+		amounts[r] = s.Amount(name)
+	}
+	return amounts
 }
 
 // Pod is a pending pod. Unless it has a hold, it is among the pods of its class.
@@ -63,14 +76,23 @@ type Pod struct {
 	*cluster.Pod
 	Class *Class
 	Index int32 // in Class.Pods
-	// Due is its rank, or in a gang the latest among it and the members before it in
-	// its class, so that it never falls along a class.
+	// Due is the rank by which it should be placed. That is its own, but a member of a gang
+	// also waits for those before it in its class, whose ranks may be later.
 	Due  int32
-	Hold *Hold
+	Hold *model.Hold
 }
 
-// Hold keeps a pod pending whatever room there is.
-type Hold struct{ Reason, Message string }
+// Footprint is what a pod means to the others while it is on a node.
+type Footprint struct {
+	Request []int64 // by resource
+	Adds    []int32 // the counters that count it
+}
+
+// Need is what a class asks of a rule with state.
+type Need struct {
+	rule.Need
+	Rule int // in Problem.Rules
+}
 
 // Class is a set of pods that no rule tells apart.
 type Class struct {
@@ -78,21 +100,22 @@ type Class struct {
 	ID       int32
 	Mobility Mobility
 	Nodes    *NodeSet
-	Asks     []Ask   // the resources that it takes
-	Request  []int64 // the same by resource, with zeros
+	Asks     []Ask // the resources that it takes
+	Footprint
 
-	Pods     []int32 // by rank; in a gang, in member order
+	Pods     []int32      // by rank; in a gang, in member order
+	First    *cluster.Pod // which stands for them all
 	Shape    *cluster.Shape
-	Priority int32
+	Tier     int32
 	Preempts bool
-	Need     *volume.Need // nil unless its volumes depend on other pods
+	Needs    []Need // the stateful ones
 
 	Rules []Rule // in the order of their causes
+	softs []Soft
 	// Wide and Local split the rules, and WideSoft and LocalSoft the preferences
 	// about pods, into those that are alike across a group of nodes and the rest.
 	Wide, Local         []Rule
 	WideSoft, LocalSoft []Soft
-	Adds                []int32 // the counters that count its pods
 
 	Gang *Gang
 	Task string
@@ -100,14 +123,16 @@ type Class struct {
 	// Twin is, in a gang with parts, the first class that differs from this one only in its part.
 	Twin *Class
 
-	Nominated int32   // node, or -1
-	Nominee   *v1.Pod // its one pod, which reserves that node even while it is held
+	// Nominated is the node, or -1, on which room is kept for its one pod, even while that is held.
+	Nominated int32
 	// WhileNominated lists counters that count the reservation, but not the pod once bound.
 	WhileNominated []int32
 
 	// Ordered reports that whether it may bind, or whether others may, depends on
 	// what was bound before.
 	Ordered bool
+	// Sequential reports that what a rule with state gives it depends on that order too.
+	Sequential bool
 	// Liftable reports that no other class's placements rest on its own.
 	Liftable bool
 }
@@ -130,8 +155,11 @@ const (
 
 // Plain reports that only node rules and resources decide where the class goes.
 func (c *Class) Plain() bool {
-	return len(c.Rules)+len(c.WideSoft)+len(c.LocalSoft) == 0 && c.Need == nil
+	return len(c.Rules)+len(c.WideSoft)+len(c.LocalSoft) == 0 && !c.Stateful()
 }
+
+// Stateful reports whether a rule with state has to be asked about each node.
+func (c *Class) Stateful() bool { return len(c.Needs) > 0 }
 
 // Reads reports whether a hard rule of the class tests any of the counters.
 func (c *Class) Reads(counters []int32) bool {
@@ -148,15 +176,9 @@ type NodeSet struct {
 	Allowed labels.Bitset
 	Size    int // of Allowed
 	Base    *cluster.NodeRules
-	Masks   []Mask // beyond Base
+	Masks   []rule.Mask // beyond Base
 	Charges []Charge
 	Extra   []int64 // the caller's cost by node, or nil
-}
-
-// Mask admits only its nodes.
-type Mask struct {
-	Cause, Detail string
-	Nodes         labels.Bitset
 }
 
 // Charge is a cost for being on, or else for being off, a set of nodes.
@@ -184,7 +206,7 @@ type Rule struct {
 	*cluster.Topology
 	Kind    RuleKind
 	Counter int32
-	Cause   string
+	Cause   model.Cause
 	Self    bool // the class adds to the counter
 
 	// Slack is how far above the emptiest domain this one may be (Even).

@@ -60,12 +60,12 @@ func (c *compiler) counter(key string, t *cluster.Topology, s scope, bound iter.
 func (c *compiler) matching(all []*selector, t *cluster.Topology) int32 {
 	key := []byte("matching")
 	for _, s := range all {
-		key = appendText(key, s.text)
+		key = model.AppendText(key, s.text)
 	}
 	id, isNew := c.counter(string(key), t, scope{}, func(yield func(*cluster.Pod) bool) {
 		for pod := range c.state.Matching(all[0].PodSelector) {
 			misses := func(s *selector) bool {
-				return !s.Matches(pod.Namespace, c.state.NamespaceLabels(pod.Namespace), pod.Object.Labels)
+				return !s.Matches(pod.Namespace, c.state.Namespace(pod.Namespace), pod.Object.Labels)
 			}
 			if !slices.ContainsFunc(all[1:], misses) && !yield(pod) {
 				return
@@ -135,7 +135,7 @@ func (c *compiler) othersRules(class *Class) {
 }
 
 // feel makes the class answer to a term through a counter.
-func (c *compiler) feel(class *Class, t *cluster.Term, counter int32, cause string) {
+func (c *compiler) feel(class *Class, t *cluster.Term, counter int32, cause model.Cause) {
 	if t.Kind == cluster.RequiredAntiAffinity {
 		c.require(class, Rule{Kind: Apart, Counter: counter, Cause: cause})
 	} else if t.Weight != 0 {
@@ -160,29 +160,17 @@ func (c *compiler) joinCounters(class *Class) {
 		}
 	}
 	var heaviest int64
-	for s := range class.softs() {
+	for _, s := range class.softs {
 		heaviest = max(heaviest, s.Weight)
 	}
-	for s := range class.softs() {
-		s.Weight = s.Weight * missedCost / heaviest
-	}
-}
-
-func (c *Class) softs() iter.Seq[*Soft] {
-	return func(yield func(*Soft) bool) {
-		for _, list := range [][]Soft{c.WideSoft, c.LocalSoft} {
-			for i := range list {
-				if !yield(&list[i]) {
-					return
-				}
-			}
-		}
+	for i, s := range class.softs {
+		class.softs[i].Weight = s.Weight * missedCost / heaviest
 	}
 }
 
 func (c *compiler) require(class *Class, r Rule) {
 	counter := c.Counters[r.Counter]
-	r.Topology, r.Self = counter.Topology, slices.Contains(class.Adds, r.Counter)
+	r.Topology = counter.Topology
 	counter.Ordering = counter.Ordering || r.Kind != Apart
 	if last := len(counter.Readers) - 1; last < 0 || counter.Readers[last] != class {
 		counter.Readers = append(counter.Readers, class)
@@ -192,34 +180,37 @@ func (c *compiler) require(class *Class, r Rule) {
 	} else {
 		class.Rules = append(class.Rules, r)
 	}
-	if r.PerNode {
-		class.Local = append(class.Local, r)
-	} else {
-		class.Wide = append(class.Wide, r)
-	}
 }
 
 func (c *compiler) prefer(class *Class, s Soft) {
-	s.Topology, s.Self = c.Counters[s.Counter].Topology, slices.Contains(class.Adds, s.Counter)
-	if s.PerNode {
-		class.LocalSoft = append(class.LocalSoft, s)
-	} else {
-		class.WideSoft = append(class.WideSoft, s)
-	}
+	s.Topology = c.Counters[s.Counter].Topology
+	class.softs = append(class.softs, s)
 }
 
 // join makes a counter count the pods of a class.
 func (c *compiler) join(class *Class, counter int32) {
-	if slices.Contains(class.Adds, counter) {
-		return
+	if !slices.Contains(class.Adds, counter) {
+		class.Adds, c.Counters[counter].Adders = append(class.Adds, counter), append(c.Counters[counter].Adders, class)
 	}
-	class.Adds, c.Counters[counter].Adders = append(class.Adds, counter), append(c.Counters[counter].Adders, class)
-	for _, list := range [][]Rule{class.Rules, class.Wide, class.Local} {
-		for i := range list {
-			list[i].Self = list[i].Self || list[i].Counter == counter
+}
+
+// split sorts a class's finished rules and preferences into the wide and the local.
+func (c *Class) split() {
+	for i := range c.Rules {
+		r := &c.Rules[i]
+		r.Self = slices.Contains(c.Adds, r.Counter)
+		if r.PerNode {
+			c.Local = append(c.Local, *r)
+		} else {
+			c.Wide = append(c.Wide, *r)
 		}
 	}
-	for s := range class.softs() {
-		s.Self = s.Self || s.Counter == counter
+	for _, s := range c.softs {
+		s.Self = slices.Contains(c.Adds, s.Counter)
+		if s.PerNode {
+			c.LocalSoft = append(c.LocalSoft, s)
+		} else {
+			c.WideSoft = append(c.WideSoft, s)
+		}
 	}
 }

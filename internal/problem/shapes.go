@@ -25,6 +25,15 @@ type shapeSource struct {
 	controller [3]string
 }
 
+func (c *compiler) findShapes() {
+	t := shapeTable{compiler: c, spreads: c.state.KnowsReplicas(), byKey: map[string]*shape{}, bySource: map[shapeSource]*shape{}}
+	for rank := 0; rank < len(c.Pods) && !c.interrupted(rank); rank++ {
+		if pod := &c.Pods[rank]; pod.Hold == nil || pod.Nominated {
+			c.shapes[rank] = t.of(pod.Pod)
+		}
+	}
+}
+
 func (t *shapeTable) of(pod *cluster.Pod) *shape {
 	source, spreads := shapeSource{stated: pod.Shape}, t.spreads && len(pod.Shape.Spread) == 0
 	if spreads {

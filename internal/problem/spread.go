@@ -5,6 +5,7 @@ import (
 
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -17,21 +18,21 @@ type scope struct {
 // spreading returns the counter of a spread constraint, and its number of domains.
 func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int32) {
 	t, picked := c.topology(s.TopologyKey), c.matcher.byText[s.Pods.String()]
-	key := appendText(nil, s.TopologyKey)
+	key := model.AppendText(nil, s.TopologyKey)
 	for _, other := range class.Shape.Spread {
 		if other.Required == s.Required && !class.Shape.DefaultSpread {
-			key = appendText(key, other.TopologyKey)
+			key = model.AppendText(key, other.TopologyKey)
 		}
 	}
 	narrowed := s.HonorNodeAffinity && len(class.Shape.NodeAffinity) > 0
 	if narrowed {
 		key = append(key, 'a')
 		for _, selector := range class.Shape.NodeAffinity {
-			key = appendText(key, selector.String())
+			key = model.AppendText(key, selector.String())
 		}
 	}
 	if s.HonorTaints {
-		key = appendText(append(key, 't'), class.Shape.NodeKey)
+		key = model.AppendText(append(key, 't'), class.Shape.NodeKey)
 	}
 	over, ok := c.scopes[string(key)]
 	if !ok {
@@ -40,11 +41,11 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 	}
 	// An empty selector counts no bound pod, but kube-scheduler lets it count the
 	// nominated pods of its namespace.
-	namespace, empty := c.sources[class.ID].first.Namespace, s.Self && s.Pods.None
+	namespace, empty := class.First.Namespace, s.Self && s.Pods.None
 	if empty {
-		key = appendText(append(key, 'e'), namespace)
+		key = model.AppendText(append(key, 'e'), namespace)
 	}
-	id, isNew := c.counter("spreading"+string(appendText(key, picked.text)), t, over, func(yield func(*cluster.Pod) bool) {
+	id, isNew := c.counter("spreading"+string(model.AppendText(key, picked.text)), t, over, func(yield func(*cluster.Pod) bool) {
 		for pod := range c.state.Matching(picked.PodSelector) {
 			if !pod.Terminating && !yield(pod) {
 				return
@@ -55,8 +56,8 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 		picked.tallies = append(picked.tallies, conjunction{id, nil})
 	}
 	if isNew && empty {
-		for _, nominee := range slices.Concat(c.Reserved...) {
-			if c.sources[nominee.ID].first.Namespace == namespace {
+		for _, nominee := range slices.Concat(c.Nominees...) {
+			if nominee.First.Namespace == namespace {
 				nominee.WhileNominated = append(nominee.WhileNominated, id)
 			}
 		}
@@ -75,9 +76,7 @@ func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topolog
 		over.nodes.And(class.Nodes.Base.Selected)
 	}
 	if s.HonorTaints {
-		for _, tainted := range class.Nodes.Base.Untolerated {
-			over.nodes.AndNot(tainted.Nodes)
-		}
+		over.nodes.And(class.Nodes.Base.Tolerated)
 	}
 	if slices.Equal(over.nodes, t.Nodes) {
 		return scope{domains: int32(t.Domains)}

@@ -121,7 +121,7 @@ func (p *Problem) Ties(classes []*Class) (ties []Tie) {
 				add(class, reading{r.Counter, true})
 			}
 		}
-		for s := range class.softs() {
+		for _, s := range class.softs {
 			if s.Attracts {
 				add(class, reading{s.Counter, false})
 			}
@@ -134,12 +134,6 @@ func (p *Problem) Ties(classes []*Class) (ties []Tie) {
 // sortTies puts required ties first, and wider before narrower.
 func sortTies(ties []Tie) {
 	slices.SortStableFunc(ties, func(a, b Tie) int {
-		if a.Required != b.Required {
-			if a.Required {
-				return -1
-			}
-			return 1
-		}
-		return cmp.Compare(a.Domains, b.Domains)
+		return cmp.Or(model.TrueFirst(a.Required, b.Required), cmp.Compare(a.Domains, b.Domains))
 	})
 }

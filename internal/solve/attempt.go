@@ -1,75 +1,25 @@
 package solve
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"sort"
 
 	"github.com/flowsched/flowsched/internal/explain"
-	"github.com/flowsched/flowsched/internal/joint"
-	"github.com/flowsched/flowsched/internal/ledger"
-	"github.com/flowsched/flowsched/internal/pack"
-	"github.com/flowsched/flowsched/internal/preempt"
+	"github.com/flowsched/flowsched/internal/improve/preempt"
+	"github.com/flowsched/flowsched/internal/improve/repair"
+	"github.com/flowsched/flowsched/internal/place/joint"
+	"github.com/flowsched/flowsched/internal/place/pack"
+	"github.com/flowsched/flowsched/internal/place/room"
+	"github.com/flowsched/flowsched/internal/place/route"
 	"github.com/flowsched/flowsched/internal/problem"
-	"github.com/flowsched/flowsched/internal/repair"
-	"github.com/flowsched/flowsched/internal/route"
 )
-
-// batch is what the attempts at one set of classes share.
-type batch struct {
-	Options
-	classes  []*problem.Class // by falling priority, then from large to small
-	groups   *problem.Groups
-	mix      *pack.Mix
-	barriers []barrier // in queue order
-	// exact is set if packing and repair have nothing to add: the pods are independent and
-	// of one size, for which the flow is optimal, or they are all alike.
-	exact bool
-}
-
-// barrier is a gang, a part that it could do without, or a nominated pod. Once placed it
-// cannot give way to an earlier pod, so the pods before it in the queue must have had their turn.
-type barrier struct {
-	turn    int32
-	gang    *problem.Gang
-	part    *problem.Part // of the gang
-	nominee *problem.Class
-}
-
-func newBatch(l *ledger.Ledger, classes []*problem.Class, options Options) *batch {
-	b := &batch{Options: options, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
-	slices.SortFunc(b.classes, b.order)
-	for _, c := range classes {
-		if c.Nominated >= 0 && c.Gang == nil {
-			turn := sort.Search(len(l.Pods), func(rank int) bool { return l.Pods[rank].Priority <= c.Priority })
-			b.barriers = append(b.barriers, barrier{turn: int32(turn), nominee: c})
-		}
-	}
-	slices.SortFunc(b.barriers, func(x, y barrier) int { return cmp.Compare(x.nominee.ID, y.nominee.ID) })
-	for _, g := range l.Gangs {
-		if slices.ContainsFunc(g.Classes, func(c *problem.Class) bool { return len(c.Pods) > 0 }) {
-			b.barriers = append(b.barriers, gangBarriers(g)...)
-		}
-	}
-	slices.SortStableFunc(b.barriers, func(x, y barrier) int { return cmp.Compare(x.turn, y.turn) })
-	oneSize := !slices.ContainsFunc(classes, func(c *problem.Class) bool { return !c.Plain() || !slices.Equal(c.Request, classes[0].Request) })
-	b.exact = len(b.barriers) == 0 && !b.NoFlow && (oneSize || len(classes) == 1 && !repair.Helps(classes[0]))
-	return b
-}
-
-func (b *batch) order(x, y *problem.Class) int {
-	return cmp.Or(cmp.Compare(y.Priority, x.Priority), b.mix.Larger(x, y))
-}
 
 // attempt is one way to plan a batch.
 //
-// Under a policy it is hopeful: barriers go first, so that no flexible pod strands
-// them, and then all other pods are routed at once. When packing tightly it keeps to
-// queue order.
+// Under a policy the commitments go first, so that no flexible pod strands them, and then all
+// other pods are routed at once. When packing tightly it keeps to queue order.
 type attempt struct {
 	*batch
-	repair.Bench
+	repair.Draft
 	style   pack.Style
 	router  *route.Router
 	evictor *preempt.Evictor // nil unless pods may be evicted
@@ -77,23 +27,22 @@ type attempt struct {
 	onShortage func() // is called when a pod finds no room
 	rearranged bool   // by repair, which ignores the policy and the preferences
 	fault      error  // of the router
+	credit     Credit
 
 	listed  []bool           // by class: it is in the batch
 	served  int32            // the rank up to which pods have had their turn
 	joining []*problem.Class // of the gangs started since
 	started map[*problem.Gang]bool
-	refused map[*problem.Gang]*explain.Explanation
-	// parts has those that have had a turn of their own, with why if they did not start.
-	parts map[*problem.Part]*explain.Explanation
+	refused Refusals // where a part that has started has nil
 }
 
-func (b *batch) attempt(ctx context.Context, l *ledger.Ledger, style pack.Style) *attempt {
+func (b *batch) attempt(ctx context.Context, x *room.Index, style pack.Style) *attempt {
 	a := &attempt{
-		batch: b, style: style, onShortage: func() {}, listed: make([]bool, len(l.Classes)),
-		Bench:   repair.Bench{Ctx: ctx, Ledger: l, Groups: b.groups, Mix: b.mix, Want: make([]int32, len(l.Classes))},
-		router:  &route.Router{Ledger: l, Groups: b.groups, Mix: b.mix, Style: style},
-		started: map[*problem.Gang]bool{}, refused: map[*problem.Gang]*explain.Explanation{},
-		parts: map[*problem.Part]*explain.Explanation{},
+		batch: b, style: style, onShortage: func() {}, listed: make([]bool, len(x.Classes)),
+		Draft:   repair.Draft{Index: x, Ctx: ctx, Groups: b.groups, Mix: b.mix, Want: make([]int32, len(x.Classes))},
+		router:  &route.Router{Ledger: x.Ledger, Groups: b.groups, Mix: b.mix, Style: style},
+		started: map[*problem.Gang]bool{},
+		refused: Refusals{map[*problem.Gang]*explain.Explanation{}, map[*problem.Part]*explain.Explanation{}},
 	}
 	for _, c := range b.classes {
 		a.listed[c.ID] = true
@@ -103,62 +52,69 @@ func (b *batch) attempt(ctx context.Context, l *ledger.Ledger, style pack.Style)
 }
 
 func (a *attempt) pickBy(style pack.Style) {
-	a.Picker = pack.NewPicker(a.Ctx, a.Ledger, a.groups, a.mix, style)
+	a.Picker = pack.NewPicker(a.Ctx, a.Index, a.groups, a.mix, style)
 	a.Placer = joint.NewPlacer(a.Ctx, a.Ledger, a.groups, a.mix, a.Picker)
 }
 
+// run goes down the queue once, from one commitment to the next.
 func (a *attempt) run() {
-	for _, b := range a.barriers {
+	for _, c := range a.commitments {
 		if a.style == pack.Tight {
-			a.serveUpTo(b.turn)
+			a.serveUpTo(c.turn)
 		}
 		switch {
-		case b.part != nil:
-			a.admitPart(b.gang, b.part)
-		case b.gang != nil:
-			a.admit(b.gang)
+		case c.part != nil:
+			a.startPart(c.gang, c.part)
+		case c.gang != nil:
+			a.startGang(c.gang)
 		case a.evictor != nil:
-			a.evictor.Fill(b.nominee, 1, nil)
+			a.earn(&a.credit.Preemption, func() { a.evictor.Fill(c.nominee, 1, nil) })
 		default:
-			a.Picker.Fill(b.nominee, 1, nil, ledger.Greedy)
+			a.Picker.Fill(c.nominee, 1, nil)
 		}
 	}
-	a.serveUpTo(int32(len(a.Ledger.Pods)))
+	a.serveUpTo(int32(len(a.Pods)))
 	a.finish()
 }
 
-// finish repeats the last stages until none has anything to add.
+// finish repeats the last stages until none has anything to add. Each round but the last two
+// starts a gang or evicts for a pod.
 func (a *attempt) finish() {
-	// Each round but the last two starts a gang or evicts for a pod.
-	for again, reprieved, rounds := true, false, len(a.Ledger.Pods)+2; again && rounds > 0 && a.Ctx.Err() == nil; rounds-- {
-		a.Settle(a.classes)
+	reprieved := a.evictor == nil
+	for again, rounds := true, len(a.Pods)+2; again && rounds > 0 && a.Ctx.Err() == nil; rounds-- {
+		a.settle(a.classes)
 		again = a.retryGangs() || a.preempt(a.classes)
-		if !again && !reprieved && a.evictor != nil {
-			again, reprieved = a.evictor.Reprieve(0), true
+		if !again && !reprieved {
+			again, reprieved = a.evictor.Reprieve(a.Victims()), true
 		}
 	}
 }
 
-// polish brings a tightly packed or repaired plan back towards the policy and the preferences.
+// polish is for a plan that was packed tightly or repaired.
 func (a *attempt) polish(ctx context.Context) {
-	if a.Ctx = ctx; a.style != pack.Tight && !a.rearranged || ctx.Err() != nil {
-		return
+	a.Ctx = ctx
+	if (a.style == pack.Tight || a.rearranged) && ctx.Err() == nil {
+		a.pickBy(a.Policy)
+		a.Polish(a.classes)
+		a.finish()
 	}
-	a.pickBy(a.Policy)
-	a.Polish(a.classes)
-	a.finish()
 }
 
-// jumped reports whether a hopeful attempt let a barrier in while an earlier pod waits.
-func (a *attempt) jumped() bool {
-	if a.style == pack.Tight {
-		return false
+// earn credits a stage with the pods that some work adds to the plan.
+func (a *attempt) earn(stage *int, work func()) {
+	before := a.Size()
+	work()
+	*stage += a.Size() - before
+}
+
+// finalCredit gives greed what no stage has earned. Where repair has traded several small pods
+// for an earlier large one, the loss is taken off the other stages.
+func (a *attempt) finalCredit() Credit {
+	c, left := a.credit, a.Size()
+	for _, stage := range []*int{&c.Gangs, &c.Preemption, &c.Repair, &c.Flow} {
+		*stage = min(max(*stage, 0), left)
+		left -= *stage
 	}
-	last := int32(0)
-	for _, b := range a.barriers {
-		if a.letIn(b) || b.nominee != nil && a.Ledger.Placed(b.nominee) > 0 {
-			last = b.turn
-		}
-	}
-	return slices.ContainsFunc(a.Waiting(a.classes), func(c *problem.Class) bool { return a.Ledger.Pods[a.Ledger.Next(c)].Due < last })
+	c.Greedy = left
+	return c
 }

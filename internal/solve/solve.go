@@ -1,41 +1,34 @@
-// Package solve runs the stages over a problem: screen, plan by the policy, plan by
-// packing too if pods wait, and then by evicting if that is allowed.
+// Package solve runs the stages over a problem. It makes up to three attempts, each on a ledger of
+// its own, and keeps the one that serves the queue best.
 package solve
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
 
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/flowsched/flowsched/internal/explain"
+	"github.com/flowsched/flowsched/internal/improve/preempt"
 	"github.com/flowsched/flowsched/internal/ledger"
-	"github.com/flowsched/flowsched/internal/pack"
-	"github.com/flowsched/flowsched/internal/preempt"
+	"github.com/flowsched/flowsched/internal/place/pack"
+	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
 // Options steer a solve.
 type Options struct {
 	Policy pack.Style
-	// Admit returns a fresh admission check. The root package documents it.
-	Admit func() func([]*v1.Pod) error
-
 	// Switching off a stage shows what it earns.
 	NoFlow, NoRepair bool
 }
 
 // Outcome is a finished plan, or if the context ended, a valid part of one.
 type Outcome struct {
-	*ledger.Ledger
-	// Hopeless says, by class, that no node would take it whatever else is placed.
-	Hopeless []bool
-	// Refused explains the gangs that had their turn and could not start.
-	Refused map[*problem.Gang]*explain.Explanation
-	// RefusedParts explains the parts that a gang has started without.
-	RefusedParts map[*problem.Part]*explain.Explanation
+	*room.Index
+	// Infeasible says, by class, that no node would take it whatever else is placed.
+	Infeasible   []bool
+	Refused      Refusals
+	Credit       Credit
 	Solves, Arcs int
 	Repacked     bool
 	// Fault is set if a network could not be solved, so that the plan may not be optimal
@@ -43,129 +36,98 @@ type Outcome struct {
 	Fault error
 }
 
+// Refusals explain the gangs that had their turn and could not start, and the parts that a
+// gang has started without.
+type Refusals struct {
+	Gangs map[*problem.Gang]*explain.Explanation
+	Parts map[*problem.Part]*explain.Explanation
+}
+
+// Credit is how many pods each stage added to the plan, less those that it took out.
+type Credit struct{ Flow, Greedy, Gangs, Repair, Preemption int }
+
+type solver struct {
+	Outcome
+	Options
+	ctx   context.Context
+	batch *batch // of the feasible classes
+	best  *attempt
+
+	// The tight attempt starts on another core at the first sign of a shortage. It is thrown
+	// away if it turns out not to be needed, so timing has no part in the result.
+	startTight, abandonTight func()
+	tight                    *attempt
+	running                  sync.WaitGroup
+}
+
 // Solve plans the problem.
 func Solve(ctx context.Context, p *problem.Problem, options Options) *Outcome {
-	if options.Admit != nil {
-		return solveAdmitted(ctx, p, options)
-	}
-	return solve(ctx, p, options)
+	s := &solver{Outcome: Outcome{Index: room.New(ledger.New(p))}, Options: options, ctx: ctx}
+	s.screen()
+	s.followPolicy()
+	s.packTightly()
+	s.evict()
+	s.polish()
+	return &s.Outcome
 }
 
-func solve(ctx context.Context, p *problem.Problem, options Options) *Outcome {
-	l := ledger.New(p)
-	o := &Outcome{Ledger: l, Hopeless: screen(ctx, l)}
-	var best *attempt
-	consider := func(a *attempt) {
-		o.Solves, o.Arcs, o.Fault = o.Solves+a.router.Solves, o.Arcs+a.router.Arcs, cmp.Or(o.Fault, a.fault)
-		if best == nil || ctx.Err() == nil && a.better(best) {
-			best = a
-		}
+// screen sets aside the classes that cannot be placed, so that they have no effect on the others.
+func (s *solver) screen() {
+	s.Infeasible = Screen(s.ctx, s.Index)
+	if classes := withPods(s.Classes, s.Infeasible); len(classes) > 0 && s.ctx.Err() == nil {
+		s.batch = newBatch(s.Ledger, classes, s.Options)
 	}
-
-	if viable := withPods(p.Classes, o.Hopeless); len(viable) > 0 && ctx.Err() == nil {
-		for _, a := range newBatch(l, viable, options).plan(ctx, l) {
-			consider(a)
-		}
-	}
-	if p.Running != nil && ctx.Err() == nil && mayEvict(p, best) {
-		fresh := ledger.New(p)
-		consider(newBatch(fresh, withPods(p.Classes, nil), options).evict(ctx, fresh))
-	}
-	if best != nil {
-		best.polish(ctx)
-		o.Ledger, o.Refused, o.RefusedParts, o.Repacked = best.Ledger, best.refused, best.parts, best.style == pack.Tight
-	}
-	return o
 }
 
-// withPods returns the classes that have pods to place, less the hopeless ones outside gangs.
-func withPods(classes []*problem.Class, hopeless []bool) []*problem.Class {
-	return slices.DeleteFunc(slices.Clone(classes), func(c *problem.Class) bool {
-		return len(c.Pods) == 0 || hopeless != nil && hopeless[c.ID] && c.Gang == nil
-	})
-}
-
-// plan returns the attempt by the policy and, if that leaves pods waiting, one by tight
-// packing. The second starts on another core at the first sign of a shortage, and is
-// thrown away if it turns out not to be needed, so timing has no part in the result.
-func (b *batch) plan(ctx context.Context, l *ledger.Ledger) []*attempt {
-	tightCtx, abandon := context.WithCancel(ctx)
-	defer abandon()
-	var tight *attempt
-	var running sync.WaitGroup
-	hopeful := b.attempt(ctx, l, b.Policy)
-	hopeful.onShortage = sync.OnceFunc(func() {
-		running.Go(func() {
-			tight = b.attempt(tightCtx, ledger.New(l.Problem), pack.Tight)
-			tight.run()
+// followPolicy makes the attempt that serves the preferences and the policy.
+func (s *solver) followPolicy() {
+	if s.batch == nil {
+		return
+	}
+	tightCtx, abandon := context.WithCancel(s.ctx)
+	s.abandonTight, s.startTight = abandon, sync.OnceFunc(func() {
+		s.running.Go(func() {
+			s.tight = s.batch.attempt(tightCtx, room.New(ledger.New(s.Problem)), pack.Tight)
+			s.tight.run()
 		})
 	})
-	hopeful.run()
-	if b.exact || ctx.Err() != nil || !slices.ContainsFunc(b.classes, func(c *problem.Class) bool { return l.Left(c) > 0 }) {
-		abandon()
-		running.Wait()
-		return []*attempt{hopeful}
-	}
-	hopeful.onShortage()
-	running.Wait()
-	return []*attempt{hopeful, tight}
-}
-
-// evict returns an attempt that may evict.
-func (b *batch) evict(ctx context.Context, l *ledger.Ledger) *attempt {
-	a := b.attempt(ctx, l, pack.Tight)
-	a.evictor = preempt.New(ctx, l, b.mix, a.Picker, a.Placer)
+	a := s.batch.attempt(s.ctx, s.Index, s.Policy)
+	a.onShortage = s.startTight
 	a.run()
-	return a
+	s.consider(a)
 }
 
-// mayEvict reports whether a pod that waits outranks any running pod.
-func mayEvict(p *problem.Problem, best *attempt) bool {
-	for _, c := range p.Classes { // by falling priority
-		if !c.Preempts || len(c.Pods) == 0 || best != nil && best.Ledger.Left(c) == 0 {
-			continue
-		}
-		for _, pods := range p.Running.OnNode {
-			for _, pod := range pods {
-				if pod.Priority < c.Priority {
-					return true
-				}
-			}
-		}
-		break
+// packTightly makes the attempt that only counts pods, if the first has left some waiting.
+func (s *solver) packTightly() {
+	if s.batch == nil {
+		return
 	}
-	return false
+	needed := !s.batch.exact && s.ctx.Err() == nil && slices.ContainsFunc(s.batch.classes, func(c *problem.Class) bool { return s.Left(c) > 0 })
+	if needed {
+		s.startTight()
+		s.running.Wait()
+		s.consider(s.tight)
+	}
+	s.abandonTight()
+	s.running.Wait()
 }
 
-// better reports whether a serves the queue better than b. Priority by priority, it
-// looks for the first gang that only one of them starts, and then counts pods. If all
-// that is equal, it looks for the first pod that only one of them places.
-func (a *attempt) better(b *attempt) bool {
-	if b.jumped() {
-		return true
+// evict makes the attempt that may evict, if that is allowed and could help a pod that waits.
+func (s *solver) evict() {
+	if s.Running == nil || s.ctx.Err() != nil || !s.outranksRunning() {
+		return
 	}
-	pods, gangs := a.Ledger.Pods, a.Ledger.Gangs
-	lead := func(inA, inB bool) int {
-		switch {
-		case inA == inB:
-			return 0
-		case inA:
-			return 1
-		}
-		return -1
+	x := room.New(ledger.New(s.Problem))
+	a := newBatch(x.Ledger, withPods(s.Classes, nil), s.Options).attempt(s.ctx, x, pack.Tight)
+	a.evictor = preempt.New(s.ctx, a.Ledger, a.mix, a.Picker, a.Placer)
+	a.run()
+	s.consider(a)
+}
+
+// polish brings the best attempt back towards the policy and the preferences.
+func (s *solver) polish() {
+	if a := s.best; a != nil {
+		a.polish(s.ctx)
+		s.Index, s.Refused, s.Credit, s.Repacked = a.Index, a.refused, a.finalCredit(), a.style == pack.Tight
 	}
-	var count, first int
-	for rank := range pods {
-		for ; len(gangs) > 0 && int(gangs[0].Turn) <= rank; gangs = gangs[1:] {
-			// Pods that are older than the gang come before it.
-			if started := lead(a.started[gangs[0]], b.started[gangs[0]]); started != 0 {
-				return cmp.Or(count, started) > 0
-			}
-		}
-		step := lead(a.Ledger.IsPlaced(int32(rank)), b.Ledger.IsPlaced(int32(rank)))
-		if count, first = count+step, cmp.Or(first, step); count != 0 && (rank+1 == len(pods) || pods[rank+1].Priority != pods[rank].Priority) {
-			return count > 0
-		}
-	}
-	return first > 0
 }

@@ -151,7 +151,8 @@ func (m *mixer) settle(a *app, w *workload, count int) int {
 		var best *node // of two that accept, the one with more free CPU
 		for try, found := 0, 0; try < 300 && found < 2; try++ {
 			if n := pick(m.cluster, a.pool.nodes...); accepts(n) {
-				if found++; best == nil || n.free.cpu > best.free.cpu {
+				found++
+				if best == nil || n.free.cpu > best.free.cpu {
 					best = n
 				}
 			}

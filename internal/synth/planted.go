@@ -74,7 +74,8 @@ func tight(c *cluster) {
 		if w.key != "" {
 			w.selectNodes(w.key, w.value)
 		}
-		if w.alone = c.chance(0.15); w.alone {
+		w.alone = c.chance(0.15)
+		if w.alone {
 			w.requireApart(hostKey)
 		}
 		for range int(c.pareto(10)) {

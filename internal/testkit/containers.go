@@ -47,7 +47,8 @@ func (g *generator) addContainers(spec *v1.PodSpec) {
 func (g *generator) container(name string) v1.Container {
 	c := v1.Container{Name: name, Image: "example/" + name}
 	r := &c.Resources
-	if r.Requests = g.amounts(); name != "main" && !g.oneIn(4) {
+	r.Requests = g.amounts()
+	if name != "main" && !g.oneIn(4) {
 		r.Requests = v1.ResourceList{v1.ResourceCPU: g.quantity("250m", "500m"), v1.ResourceMemory: g.quantity("256Mi")}
 	}
 	if g.uses(Resources, 4) {

@@ -55,7 +55,8 @@ func (g *generator) addNode() {
 			room[gpu], room[hugePages] = g.quantity("2", "1", "4", "0"), g.quantity("8Mi", "4Mi")
 		}
 	}
-	if n.Status.Allocatable = room; g.uses(Resources, 16) {
+	n.Status.Allocatable = room
+	if g.uses(Resources, 16) {
 		n.Status.Allocatable, n.Status.Capacity = nil, room
 	}
 	if g.uses(Bandwidth, 2) {

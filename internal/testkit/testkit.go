@@ -105,7 +105,8 @@ func (g *generator) uses(f Features, n int) bool { return g.has(f) && g.oneIn(n)
 // intn draws a number below n, nearly uniformly.
 func (g *generator) intn(n int) (v int) {
 	for range bits.Len(uint(n - 1)) {
-		if v *= 2; g.oneIn(2) {
+		v *= 2
+		if g.oneIn(2) {
 			v++
 		}
 	}

@@ -23,7 +23,8 @@ func TestClustersAreNeitherHopelessNorEasy(t *testing.T) {
 			}
 			pending++
 			if n := len(o.Feasible(pod)); n > 0 {
-				if placeable++; n < len(s.Nodes) {
+				placeable++
+				if n < len(s.Nodes) {
 					choosy++
 				}
 			}

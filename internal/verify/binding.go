@@ -12,7 +12,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// settlement is a [Binding] with its objects looked up.
+// settlement is a claim binding with its objects looked up.
 type settlement struct {
 	claim  *v1.PersistentVolumeClaim
 	volume *v1.PersistentVolume
@@ -77,7 +77,8 @@ func (s *storage) bind(p *pod, n *node, chosen map[string]string) ([]settlement,
 		b := settlement{claim: claim, volume: options[i]}
 		_, underWay := s.madeFor[claim]
 		if _, tracked := s.trackedSize(claim); tracked && b.volume == nil && !underWay {
-			if b.source = s.source(claim, n, bindings); b.source == nil {
+			b.source = s.source(claim, n, bindings)
+			if b.source == nil {
 				return nil, object(Volume, "other claims have used up the storage capacity that the claim %q needs", claim.Name)
 			}
 		}
@@ -132,7 +133,8 @@ func inZone(n *node, pv *v1.PersistentVolume) bool {
 		v1.LabelTopologyRegion: v1.LabelTopologyRegion, v1.LabelFailureDomainBetaRegion: v1.LabelTopologyRegion,
 	} {
 		value, ok := n.Labels[key]
-		if zoned = zoned || ok; !ok {
+		zoned = zoned || ok
+		if !ok {
 			value = n.Labels[successor]
 		}
 		// A label that is absent or has an empty part says nothing.

@@ -31,7 +31,8 @@ func (o *Outcome) checkBudgets(budgets []*policyv1.PodDisruptionBudget) {
 			o.report(p, p.Spec.NodeName, object(DisruptionBudget, "%d budgets select the pod, which the Eviction API refuses", len(covering)))
 		} else if len(covering) == 1 && p.drawsOn(covering[0]) {
 			b := covering[0]
-			if used[b]++; used[b] > evictionsAllowed(b) {
+			used[b]++
+			if used[b] > evictionsAllowed(b) {
 				o.report(p, p.Spec.NodeName, object(DisruptionBudget, "the budget %q allows %d evictions", b.Name, evictionsAllowed(b)))
 			}
 		}

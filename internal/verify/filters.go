@@ -82,7 +82,8 @@ func (t *trial) filter(n *node, pods []*pod) iter.Seq[*objection] {
 		passed := true
 		for _, check := range checks {
 			if ob := check(t, site{n, pods, nil}); ob != nil {
-				if passed = false; !yield(ob) {
+				passed = false
+				if !yield(ob) {
 					return
 				}
 			}

@@ -8,6 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/flowsched/flowsched/internal/model"
 )
 
 // pod is a pod with its rules parsed, and what the plan has done to it.
@@ -84,7 +86,7 @@ func (p *pod) held() *objection {
 }
 
 func (p *pod) violation(node string, ob *objection) Violation {
-	return Violation{Ref{p.key.Namespace, p.Name, p.UID}, node, ob.rule, ob.message}
+	return Violation{model.Ref{Namespace: p.key.Namespace, Name: p.Name, UID: p.UID}, node, ob.rule, ob.message}
 }
 
 func queueOrder(a, b *pod) int {

@@ -32,11 +32,13 @@ func (p *pod) newTerm(t v1.PodAffinityTerm) (term, error) {
 	p.narrow(selector, t.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
 	out := term{namespaces: t.Namespaces, topologyKey: t.TopologyKey}
 	var err error
-	if out.selector, err = metav1.LabelSelectorAsSelector(selector); err != nil {
+	out.selector, err = metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
 		return term{}, err
 	}
 	if t.NamespaceSelector != nil {
-		if out.namespaceSelector, err = metav1.LabelSelectorAsSelector(t.NamespaceSelector); err != nil {
+		out.namespaceSelector, err = metav1.LabelSelectorAsSelector(t.NamespaceSelector)
+		if err != nil {
 			return term{}, err
 		}
 	} else if len(t.Namespaces) == 0 {

@@ -12,39 +12,21 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flowsched/flowsched/internal/model"
 )
 
-// Ref names a pod. An empty UID matches any.
-type Ref struct {
-	Namespace string
-	Name      string
-	UID       types.UID
-}
-
-// Plan is what the checks need of a plan.
+// Plan is what the checks need of a plan. An empty UID matches any pod, an eviction need not name
+// its node, and claims that are left out are settled as kube-scheduler would settle them.
 type Plan struct {
-	Evictions  []Step
-	Placements []Step
-	Pending    []Ref
+	Evictions  []model.Eviction
+	Placements []model.Placement
+	Pending    []model.Ref
 }
-
-// Step puts a pod on a node, or takes it off.
-type Step struct {
-	Pod  Ref
-	Node string // optional in an eviction
-	// Claims that are left out are settled as kube-scheduler would settle them.
-	Claims []Binding
-}
-
-// Binding gives an unbound claim a volume. With no volume, one is provisioned.
-type Binding struct{ Claim, Volume string }
 
 // Violation is one broken rule.
 type Violation struct {
-	Pod     Ref
+	Pod     model.Ref
 	Node    string // empty if no node is involved
 	Rule    Rule
 	Message string
@@ -122,7 +104,7 @@ func Replay(s *model.Snapshot, plan Plan) (*Outcome, error) {
 	c.settle()
 	mentioned := slices.Clone(plan.Pending)
 	for _, step := range plan.Placements {
-		mentioned = append(mentioned, step.Pod)
+		mentioned = append(mentioned, step.Ref)
 	}
 	for _, ref := range mentioned {
 		if p := c.podByName[keyOf(ref.Namespace, ref.Name)]; p != nil {
@@ -147,7 +129,7 @@ func (o *Outcome) report(p *pod, node string, objections ...*objection) {
 }
 
 // take returns the pod that the plan names, or nil after reporting why it may not.
-func (o *Outcome) take(ref Ref, inState func(*pod) bool, state string) *pod {
+func (o *Outcome) take(ref model.Ref, inState func(*pod) bool, state string) *pod {
 	p := o.podByName[keyOf(ref.Namespace, ref.Name)]
 	switch {
 	case p == nil || !inState(p) || ref.UID != "" && p.UID != "" && ref.UID != p.UID:
@@ -161,8 +143,8 @@ func (o *Outcome) take(ref Ref, inState func(*pod) bool, state string) *pod {
 	return nil
 }
 
-func (o *Outcome) evict(step Step) {
-	p := o.take(step.Pod, (*pod).bound, "running")
+func (o *Outcome) evict(step model.Eviction) {
+	p := o.take(step.Ref, (*pod).bound, "running")
 	if p == nil {
 		return
 	}
@@ -172,8 +154,8 @@ func (o *Outcome) evict(step Step) {
 	p.evicted = true
 }
 
-func (o *Outcome) place(step Step) {
-	p := o.take(step.Pod, (*pod).unbound, "pending")
+func (o *Outcome) place(step model.Placement) {
+	p := o.take(step.Ref, (*pod).unbound, "pending")
 	if p == nil {
 		return
 	}

@@ -72,16 +72,16 @@ func parsePlan(text string) (plan verify.Plan) {
 	for word := range strings.FieldsSeq(text) {
 		parts := strings.Split(word, ":")
 		name, node, _ := strings.Cut(strings.TrimLeft(parts[0], "-?"), "@")
-		step := verify.Step{Pod: verify.Ref{Name: name}, Node: node}
+		step := model.Placement{Ref: model.Ref{Name: name}, Node: node}
 		for _, binding := range parts[1:] {
 			claim, volume, _ := strings.Cut(binding, "=")
-			step.Claims = append(step.Claims, verify.Binding{Claim: claim, Volume: volume})
+			step.Claims = append(step.Claims, model.ClaimBinding{Claim: claim, Volume: volume})
 		}
 		switch word[0] {
 		case '-':
-			plan.Evictions = append(plan.Evictions, step)
+			plan.Evictions = append(plan.Evictions, model.Eviction{Ref: step.Ref, Node: node})
 		case '?':
-			plan.Pending = append(plan.Pending, step.Pod)
+			plan.Pending = append(plan.Pending, step.Ref)
 		default:
 			plan.Placements = append(plan.Placements, step)
 		}
@@ -135,7 +135,7 @@ func TestListing(t *testing.T) {
 
 func TestReplacedPodIsUnknown(t *testing.T) {
 	s, plan := story{pods: []string{"p metadata: {uid: new}"}}.snapshot(t), parsePlan("p@a")
-	plan.Placements[0].Pod.UID = "old"
+	plan.Placements[0].Ref.UID = "old"
 	if o, err := verify.Replay(s, plan); err != nil || len(o.Violations) != 1 || o.Violations[0].Rule != verify.UnknownPod {
 		t.Errorf("got %+v, %v; want an unknown pod", o, err)
 	}
@@ -176,8 +176,8 @@ func TestUnusableSnapshots(t *testing.T) {
 func roundRobin(s *model.Snapshot) (plan verify.Plan) {
 	for i, pod := range s.Pods {
 		if pod.Spec.NodeName == "" {
-			plan.Placements = append(plan.Placements, verify.Step{
-				Pod: verify.Ref{Namespace: pod.Namespace, Name: pod.Name}, Node: s.Nodes[i%len(s.Nodes)].Name,
+			plan.Placements = append(plan.Placements, model.Placement{
+				Ref: model.Ref{Namespace: pod.Namespace, Name: pod.Name}, Node: s.Nodes[i%len(s.Nodes)].Name,
 			})
 		}
 	}
@@ -212,7 +212,7 @@ func TestVerdictIgnoresOrderAndLeavesInputAlone(t *testing.T) {
 func TestFeasibleNodesAreThoseThatPassAReplay(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := testkit.Draw(t, testkit.Cluster(testkit.All&^testkit.Gangs))
-		replay := func(steps ...verify.Step) *verify.Outcome {
+		replay := func(steps ...model.Placement) *verify.Outcome {
 			o, err := verify.Replay(s, verify.Plan{Placements: steps})
 			if err != nil {
 				t.Fatal(err)
@@ -221,7 +221,7 @@ func TestFeasibleNodesAreThoseThatPassAReplay(t *testing.T) {
 		}
 		var want []string
 		for _, n := range s.Nodes {
-			if len(replay(verify.Step{Pod: verify.Ref{Namespace: s.Pods[0].Namespace, Name: s.Pods[0].Name}, Node: n.Name}).Violations) == 0 {
+			if len(replay(model.Placement{Ref: model.Ref{Namespace: s.Pods[0].Namespace, Name: s.Pods[0].Name}, Node: n.Name}).Violations) == 0 {
 				want = append(want, n.Name)
 			}
 		}

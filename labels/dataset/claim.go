@@ -11,7 +11,8 @@ import (
 // Manager returns the name of the dataset that manages a claim with these labels.
 // [ManagedByKey] wins over [WrappedByKey] if present, even when it is empty.
 func Manager(claimLabels map[string]string) (name string, ok bool) {
-	if name, ok = claimLabels[ManagedByKey]; !ok {
+	name, ok = claimLabels[ManagedByKey]
+	if !ok {
 		name, ok = claimLabels[WrappedByKey]
 	}
 	return name, ok

@@ -184,7 +184,8 @@ func TestHosted(t *testing.T) {
 		}
 	}
 
-	if rules, err = profile.CompileHosted(tuneds[1:]); err != nil {
+	rules, err = profile.CompileHosted(tuneds[1:])
+	if err != nil {
 		t.Fatal(err)
 	}
 	if got, err := rules.Choose(set{profile.NodePoolLabel: "a"}); got.Profile != profile.Fallback || !errors.Is(err, profile.ErrNoRule) {

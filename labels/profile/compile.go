@@ -159,7 +159,8 @@ func (r *Rules) compileMatch(items []Match, depth int) ([]match, error) {
 			return nil, fmt.Errorf(".match[%d].type: %w: %q is neither node nor pod", i, ErrInvalid, item.Type)
 		}
 		var err error
-		if m.nested, err = r.compileMatch(item.Match, depth+1); err != nil {
+		m.nested, err = r.compileMatch(item.Match, depth+1)
+		if err != nil {
 			return nil, fmt.Errorf(".match[%d]%w", i, err)
 		}
 	}

@@ -155,7 +155,8 @@ func (t *labelTable) add(c *labelCounts, id labelID) bool {
 // remove undoes add, and reports whether the label is gone from the node.
 func (t *labelTable) remove(c *labelCounts, id labelID) bool {
 	i, _ := c.find(id)
-	if (*c)[i].n--; (*c)[i].n > 0 {
+	(*c)[i].n--
+	if (*c)[i].n > 0 {
 		return false
 	}
 	*c = slices.Delete(*c, i, i+1)
@@ -163,7 +164,8 @@ func (t *labelTable) remove(c *labelCounts, id labelID) bool {
 	if !entry.anyValue {
 		t.remove(c, entry.keyID)
 	}
-	if entry.nodes--; entry.nodes == 0 {
+	entry.nodes--
+	if entry.nodes == 0 {
 		delete(t.ids, entry.label)
 		*entry, t.free = labelEntry{}, append(t.free, id)
 		if len(t.ids) == 0 {

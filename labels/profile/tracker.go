@@ -134,7 +134,8 @@ func (t *Tracker) replacePod(namespace, name, node string, set map[string]string
 }
 
 func (t *Tracker) count(node string, set map[string]string) (p trackedPod, grew bool) {
-	if p.host = t.hosts[node]; p.host == nil {
+	p.host = t.hosts[node]
+	if p.host == nil {
 		p.host = &host{name: node}
 		put(&t.hosts, node, p.host)
 	}
@@ -232,7 +233,8 @@ func put[K comparable, V any](m *map[K]V, key K, value V) {
 
 // drop deletes key, and lets go of an empty map, since a Go map never shrinks.
 func drop[K comparable, V any](m *map[K]V, key K) {
-	if delete(*m, key); len(*m) == 0 {
+	delete(*m, key)
+	if len(*m) == 0 {
 		*m = nil
 	}
 }

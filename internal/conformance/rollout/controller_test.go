@@ -156,7 +156,8 @@ func (c *testCase) allow(step *rollout.Step, got, want *outcome) string {
 	}
 
 	if rolling := *d; d.Strategy == rollout.Recreate && !d.Paused && !d.ScalingEvent(sets) {
-		if rolling.Strategy = rollout.RollingUpdate; rolling.ScalingEvent(sets) {
+		rolling.Strategy = rollout.RollingUpdate
+		if rolling.ScalingEvent(sets) {
 			got.Sets, want.Sets = nil, nil // Kubernetes never leaves this state
 			return "recreate"
 		}
@@ -189,7 +190,8 @@ func (c *testCase) allow(step *rollout.Step, got, want *outcome) string {
 	if theirs, kept := want.Sets[sole.Name]; kept && sole.From == sole.To {
 		limits, _ := d.Limits()
 		var changed bool
-		if theirs.Annotations, changed = d.Kind.Stamp(theirs.Annotations, limits); changed {
+		theirs.Annotations, changed = d.Kind.Stamp(theirs.Annotations, limits)
+		if changed {
 			want.Sets[sole.Name], difference = theirs, "restamp"
 		}
 	}

@@ -63,7 +63,8 @@ func parse(args []string, stderr io.Writer) (o options, err error) {
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
-	switch o.files = flags.Args(); {
+	o.files = flags.Args()
+	switch {
 	case o.runs < 1:
 		return o, errors.New("-runs must be at least 1")
 	case o.load != "" && len(o.files)+len(o.scenarios)+len(o.save) > 0:
@@ -115,7 +116,8 @@ func raceAll(ctx context.Context, o options, progress io.Writer) (*figures, erro
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		r.Name = name
-		if f.Rows = append(f.Rows, r); o.save != "" {
+		f.Rows = append(f.Rows, r)
+		if o.save != "" {
 			if err := f.save(o.save); err != nil {
 				return nil, err
 			}

@@ -14,7 +14,8 @@ import (
 // race gives both schedulers the same objects, and times each from those objects
 // to its last decision. A plan that fails verification is an error, not a figure.
 func race(ctx context.Context, s *model.Snapshot, runs int) (r row, err error) {
-	if s, err = conformance.Admit(s); err != nil {
+	s, err = conformance.Admit(s)
+	if err != nil {
 		return r, err
 	}
 	r.Nodes = len(s.Nodes)
@@ -39,7 +40,8 @@ func race(ctx context.Context, s *model.Snapshot, runs int) (r row, err error) {
 		return r, err
 	}
 	r.Upstream.Seconds = timed(func() {
-		if err = upstream.Load(s); err == nil {
+		err = upstream.Load(s)
+		if err == nil {
 			r.Upstream.Placed, err = upstream.Schedule()
 		}
 	})

@@ -1,0 +1,189 @@
+// Package preempt seats pods and gangs by evicting running pods that they outrank.
+package preempt
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/place/joint"
+	"github.com/flowsched/flowsched/internal/place/pack"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Evictor makes the evictions of one ledger, whose problem must list the running pods.
+type Evictor struct {
+	*ledger.Ledger
+	ctx    context.Context
+	picker *pack.Picker
+	placer *joint.Placer
+	mix    *pack.Mix
+
+	waived    bool // the budgets are, for a pod that fits no other way
+	pending   map[gang.Key]*problem.Gang
+	residents [][]ledger.Occupant // by node, the most important first; made on first use
+}
+
+// New returns an evictor.
+func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Picker, placer *joint.Placer) *Evictor {
+	e := &Evictor{
+		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix,
+		pending: map[gang.Key]*problem.Gang{}, residents: make([][]ledger.Occupant, len(l.Nodes)),
+	}
+	for _, g := range l.Gangs {
+		e.pending[g.Key] = g
+	}
+	return e
+}
+
+// occupants returns running pods, the most important first.
+func (e *Evictor) occupants(pods []*cluster.Pod) []ledger.Occupant {
+	all := make([]ledger.Occupant, len(pods))
+	for i, pod := range pods {
+		all[i] = e.Resident(pod)
+	}
+	slices.SortFunc(all, byImportance)
+	return all
+}
+
+func byImportance(a, b ledger.Occupant) int { return queue.Compare(a.Pod, b.Pod) }
+
+func harmOf(victims []ledger.Occupant) (harm queue.Harm) {
+	for _, victim := range victims {
+		harm = harm.With(victim.Pod)
+	}
+	return harm
+}
+
+// option is a node, and who must leave for a pod to fit there.
+type option struct {
+	node    int32
+	victims []ledger.Occupant
+	harm    queue.Harm
+}
+
+func (a option) compare(b option) int {
+	return cmp.Or(a.harm.Compare(b.harm), cmp.Compare(a.node, b.node))
+}
+
+// Fill seats up to n pods of the class within a set of nodes, or anywhere if that is
+// nil, evicting only for those that fit no other way. It returns how many.
+func (e *Evictor) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
+	seated := e.fill(c, n, within)
+	if seated < n && e.Running.Waivable {
+		e.waived = true
+		seated += e.fill(c, n-seated, within)
+		e.waived = false
+	}
+	return seated
+}
+
+func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
+	left := n - e.picker.Fill(c, n, within)
+	// Options are kept from pod to pod and checked before use. Once they run out, the
+	// evictions made meanwhile may have opened new ones.
+	for before := int32(0); left > 0 && left != before && c.Preempts && e.ctx.Err() == nil; {
+		before = left
+		options := e.options(c, within)
+		for left > 0 && len(options) > 0 && e.ctx.Err() == nil {
+			stale := options[0]
+			options = options[1:]
+			fresh, ok := e.option(c, stale.node)
+			if ok && fresh.compare(stale) <= 0 {
+				seated := e.seat(c, fresh)
+				if !seated {
+					continue
+				}
+				left -= 1 + e.picker.Fill(c, left-1, within)
+				fresh, ok = e.option(c, stale.node)
+			}
+			if ok {
+				i, _ := slices.BinarySearchFunc(options, fresh, option.compare)
+				options = slices.Insert(options, i, fresh)
+			}
+		}
+	}
+	return n - left
+}
+
+func (e *Evictor) options(c *problem.Class, within labels.Bitset) (options []option) {
+	for node := range c.Nodes.Allowed.All() {
+		if (within == nil || within.Has(node)) && e.ctx.Err() == nil {
+			if o, ok := e.option(c, int32(node)); ok {
+				options = append(options, o)
+			}
+		}
+	}
+	slices.SortFunc(options, option.compare)
+	return options
+}
+
+// seat evicts the victims and places a pod, unless earlier placements rest on them.
+func (e *Evictor) seat(c *problem.Class, o option) bool {
+	return e.Try(func() bool {
+		e.Remove(o.victims, c)
+		if !e.Fits(c, o.node) || slices.ContainsFunc(o.victims, e.supports) && !e.replays() {
+			return false
+		}
+		e.Place(c, o.node)
+		return true
+	})
+}
+
+// supports reports whether some placement may rest on a running pod: as a partner, as part of a
+// spread, or by sharing something that a rule with state has given it.
+func (e *Evictor) supports(o ledger.Occupant) bool {
+	ordering := func(id int32) bool { return e.Counters[id].Ordering && e.isRead(id) }
+	stateful := func(rank int32) bool { return e.Pods[rank].Class.Stateful() }
+	return slices.ContainsFunc(o.Adds, ordering) || o.Pod.Rules != 0 && o.Node >= 0 && slices.ContainsFunc(e.On(o.Node), stateful)
+}
+
+// isRead reports whether a hard rule of a placed pod reads the counter.
+func (e *Evictor) isRead(counter int32) bool {
+	return slices.ContainsFunc(e.Counters[counter].Readers, e.hasPlaced)
+}
+
+func (e *Evictor) hasPlaced(c *problem.Class) bool { return e.Placed(c) > 0 }
+
+func (e *Evictor) replays() bool { return e.Replay(e.Order()) < 0 }
+
+// Reprieve takes back those of some evictions that the placements can do without: the most
+// important pods first, and a gang's together. It reports whether there were any.
+func (e *Evictor) Reprieve(victims []*cluster.Pod) (spared bool) {
+	for _, victim := range e.occupants(victims) {
+		if !e.Evicted(victim.Pod) || e.ctx.Err() != nil {
+			continue
+		}
+		unit := []ledger.Occupant{victim}
+		if g := e.gangOf(victim.Pod); g != nil && e.short(g, nil) {
+			unit = slices.DeleteFunc(e.occupants(g.Bound), func(o ledger.Occupant) bool { return !e.Evicted(o.Pod) })
+		}
+		spared = e.Try(func() bool {
+			e.Restore(unit)
+			return e.tolerated(unit)
+		}) || spared
+	}
+	return spared
+}
+
+// tolerated reports whether the placements still stand now that the pods are back.
+func (e *Evictor) tolerated(pods []ledger.Occupant) bool {
+	replay := false
+	for _, o := range pods {
+		if o.Node < 0 {
+			continue
+		}
+		for _, rank := range e.On(o.Node) {
+			if slices.ContainsFunc(e.Pods[rank].Class.Asks, func(ask problem.Ask) bool { return e.Room(o.Node)[ask.Resource] < 0 }) {
+				return false
+			}
+		}
+		replay = replay || o.Pod.Rules != 0 || len(e.NomineesOn(o.Node)) > 0 || slices.ContainsFunc(o.Adds, e.isRead)
+	}
+	return !replay || e.replays()
+}

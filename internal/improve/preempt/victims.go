@@ -1,0 +1,152 @@
+package preempt
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/disruption"
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
+)
+
+// exactVictims is the number of candidates on a node up to which every set of them is tried
+// when the greedy sets all break a budget or a gang. Each one more doubles that work, which
+// BenchmarkPreempt would show.
+const exactVictims = 8
+
+// option finds the least harmful victims that let a pod of the class onto the node.
+func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
+	forced, possible := e.blockers(c, node)
+	candidates := e.candidates(c, node, forced)
+	all := slices.Concat(forced, candidates)
+	if !possible || len(all) == 0 || !e.RoomWithout(c, node, all) || e.Bystanders(c, all) && e.Broken(c.Rules, node) != nil {
+		return option{}, false
+	}
+	consider := func(leaving []ledger.Occupant) {
+		if ok && harmOf(leaving).Compare(best.harm) >= 0 || !e.FitsWithout(c, node, leaving) {
+			return
+		}
+		victims, allowed := e.complete(c, slices.Clone(leaving))
+		if o := (option{node, victims, harmOf(victims)}); allowed && len(victims) > 0 && (!ok || o.compare(best) < 0) {
+			best, ok = o, true
+		}
+	}
+	with := func(chosen ...ledger.Occupant) []ledger.Occupant { return append(all[:len(forced)], chosen...) }
+	consider(forced)
+	for _, candidate := range slices.Backward(candidates) {
+		consider(with(candidate))
+	}
+	// Spare the important first; failing that, those that a budget or gang protects.
+	if e.FitsWithout(c, node, with(candidates...)) {
+		consider(e.Spare(c, node, with(candidates...), len(forced)))
+		if slices.ContainsFunc(candidates, func(o ledger.Occupant) bool { return e.exposure(o) < disruption.Unlimited }) {
+			slices.SortStableFunc(with(candidates...)[len(forced):], func(a, b ledger.Occupant) int { return cmp.Compare(e.exposure(a), e.exposure(b)) })
+			consider(e.Spare(c, node, all, len(forced)))
+		}
+	}
+	if !ok && len(candidates) <= exactVictims {
+		for set := 1; set < 1<<len(candidates); set++ {
+			leaving := with()
+			for i, candidate := range candidates {
+				if set>>i&1 == 1 {
+					leaving = append(leaving, candidate)
+				}
+			}
+			consider(leaving)
+		}
+	}
+	return best, ok && e.FitsWithout(c, node, best.victims)
+}
+
+// blockers returns the bound pods that repel the class from the node, wherever in the
+// domain they are. It reports false if something repels it that cannot be evicted.
+func (e *Evictor) blockers(c *problem.Class, node int32) (forced []ledger.Occupant, possible bool) {
+	for i := range c.Rules {
+		r := &c.Rules[i]
+		if e.Holds(r, node) {
+			continue
+		}
+		if r.Domain[node] < 0 {
+			return nil, false
+		}
+		if r.Kind != problem.Apart {
+			continue
+		}
+		count, pods := e.Tally(r.Counter).Get(r.Domain[node]), e.Counters[r.Counter].Bound
+		if r.PerNode {
+			pods = e.Running.OnNode[node]
+		}
+		for _, pod := range pods {
+			if r.Domain[e.NodeOf(pod)] != r.Domain[node] || e.Evicted(pod) || !slices.Contains(e.Resident(pod).Adds, r.Counter) {
+				continue
+			}
+			if !e.mayEvict(c, pod) {
+				return nil, false
+			}
+			count, forced = count-1, append(forced, e.Resident(pod))
+		}
+		if count > 0 { // this plan put the rest there
+			return nil, false
+		}
+	}
+	slices.SortFunc(forced, byImportance)
+	return slices.Compact(forced), true
+}
+
+// candidates returns the other pods that the class may evict from the node, in the order in
+// which to spare them: the more harmful first, and the small before the large, so that few are
+// left to evict.
+func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occupant) []ledger.Occupant {
+	if e.residents[node] == nil {
+		e.residents[node] = e.occupants(e.Running.OnNode[node])
+	}
+	pods := slices.DeleteFunc(slices.Clone(e.residents[node]), func(o ledger.Occupant) bool { return !e.mayEvict(c, o.Pod) || slices.Contains(forced, o) })
+	relief := func(o ledger.Occupant) (share float64) {
+		for _, ask := range c.Asks {
+			if e.Room(node)[ask.Resource] < ask.Amount {
+				share += float64(o.Request[ask.Resource]) / float64(ask.Amount)
+			}
+		}
+		return share
+	}
+	slices.SortStableFunc(pods, func(a, b ledger.Occupant) int {
+		return cmp.Or(queue.Harm{}.With(b.Pod).Compare(queue.Harm{}.With(a.Pod)), cmp.Compare(relief(a), relief(b)))
+	})
+	return pods
+}
+
+func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
+	if !queue.MayEvict(c.First, pod) || disruption.Futile(pod.Object) {
+		return false
+	}
+	// Where what is free was clamped, what an eviction frees is unknown.
+	if node := int(e.NodeOf(pod)); node >= 0 && slices.Min(e.Free[node*len(e.Resources):][:len(e.Resources)]) == problem.MinFree {
+		return false
+	}
+	return !e.Evicted(pod) && !e.Running.Protects(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
+}
+
+// exposure is how many pods like this one could go before a budget or its gang objects.
+func (e *Evictor) exposure(o ledger.Occupant) int32 {
+	allowance := int32(disruption.Unlimited)
+	if !e.waived {
+		allowance = e.Budgets.Allowance(o.Pod.Object)
+	}
+	if g := e.gangOf(o.Pod); g != nil && e.short(g, []ledger.Occupant{o}) {
+		return min(allowance, 1)
+	}
+	return allowance
+}
+
+// withinBudgets reports whether the disruption budgets let all the victims go.
+func (e *Evictor) withinBudgets(victims []ledger.Occupant) bool {
+	pods := make([]*v1.Pod, len(victims))
+	for i, o := range victims {
+		pods[i] = o.Pod.Object
+	}
+	return e.waived || e.Budgets.Allows(pods)
+}

@@ -1,0 +1,96 @@
+package repair
+
+import (
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/problem"
+)
+
+// Evacuate makes room for waiting pods by moving others off a node, to wherever they fit
+// as things are; one of a later tier that fits nowhere else may be dropped. It looks at
+// about so many nodes, shared among the waiting classes.
+func (d *Draft) Evacuate(classes []*problem.Class, steps int) {
+	e := evacuation{Draft: d, all: slices.Concat(d.Groups.Nodes...), home: make([]int32, len(d.Classes))}
+	waiting := d.Waiting(classes)
+	for i, c := range waiting {
+		share := steps / (len(waiting) - i)
+		e.steps += share
+		for node := range d.open(c).All() {
+			e.steps--
+			if e.steps < 0 || d.Short(c) == 0 || d.Ctx.Err() != nil {
+				break
+			}
+			for e.clear(c, int32(node)) && d.Short(c) > 0 {
+				e.steps--
+			}
+		}
+		steps -= share
+	}
+}
+
+type evacuation struct {
+	*Draft
+	steps   int
+	all     []int32 // the nodes
+	leaving []ledger.Occupant
+	home    []int32 // by class: where to look first for a new node; -1 once there is none
+}
+
+// clear moves pods off the node until a pod of the class fits, and places it. If that
+// fails, it changes nothing.
+func (e *evacuation) clear(c *problem.Class, node int32) bool {
+	yields := func(rank int32) bool { return e.Pods[rank].Class.Tier > c.Tier && e.Droppable(rank) }
+	e.leaving = e.leaving[:0]
+	for _, rank := range e.On(node) {
+		if other := e.Pods[rank].Class; other != c && other.Mobility != problem.Fixed && (e.home[other.ID] >= 0 || yields(rank)) {
+			e.leaving = append(e.leaving, e.Occupant(rank))
+		}
+	}
+	return e.RoomWithout(c, node, e.leaving) && e.Try(func() bool {
+		// Those that the class's rules count go first, then the latest in the queue.
+		slices.SortFunc(e.leaving, func(x, y ledger.Occupant) int { return int(y.Rank - x.Rank) })
+		var dropped []ledger.Occupant
+		for _, counted := range []bool{true, false} {
+			for _, o := range e.leaving {
+				if c.Reads(o.Adds) != counted || !counted && e.RoomWithout(c, node, dropped) && !c.Stateful() {
+					continue
+				}
+				moved := e.rehouse(o.Rank, node)
+				if !moved && yields(o.Rank) {
+					dropped = append(dropped, o)
+				}
+			}
+		}
+		e.Remove(dropped, c)
+		fits := e.Fits(c, node)
+		if fits {
+			e.Place(c, node)
+		}
+		return fits
+	})
+}
+
+// rehouse moves a pod to the next node that takes it, and reports whether there was one.
+func (e *evacuation) rehouse(rank, from int32) bool {
+	l, c := e.Ledger, e.Pods[rank].Class
+	if e.home[c.ID] < 0 {
+		return false
+	}
+	nodes := e.Groups.Nodes[e.Groups.Of[from]]
+	if c.Mobility == problem.Anywhere {
+		nodes = e.all
+	}
+	for i := range nodes {
+		at := (int(e.home[c.ID]) + i) % len(nodes)
+		e.steps--
+		if nodes[at] != from && l.HasRoom(c, nodes[at]) && e.mayMove(c, from, nodes[at]) && l.Move(rank, nodes[at]) {
+			e.home[c.ID] = int32(at)
+			return true
+		}
+	}
+	if c.Mobility == problem.Anywhere {
+		e.home[c.ID] = -1
+	}
+	return false
+}

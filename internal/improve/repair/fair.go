@@ -1,0 +1,166 @@
+package repair
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/place/room"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// A claim compares this many workable nodes: few where each takes trials on the ledger,
+// and more where it takes only arithmetic. More drop fewer pods, which BenchmarkStages would
+// show, and take longer in BenchmarkAwkward/all_different_and_too_many.
+const trialNodes, arithmeticNodes = 8, 256
+
+// settling is one pass down the queue.
+type settling struct {
+	*Draft
+	// Bounds have, for each node, at least what would be free without the pods that
+	// the one being served has a claim on: all later ones, or only those of later tiers.
+	// That only falls during a pass, so a bound is renewed only when it seems to suffice. A
+	// node found to have no such pods is of no more use, and its bound is zero.
+	withoutLater, withoutLower *room.Sieve
+	query                      room.Query
+	bound                      []int64
+	later                      []ledger.Occupant
+	start                      int32 // the node after the one where the last claim stopped
+}
+
+// Settle makes the plan maximal and fair for the classes. In queue order, each waiting
+// pod takes a node where it fits, or else the room of pods that it has a claim on.
+// A pass is followed by another only for the pods that its placements may have let in, and
+// there are no more passes than pods.
+func (d *Draft) Settle(classes []*problem.Class) {
+	for changed, passes := true, len(d.Pods); changed && passes >= 0 && d.Ctx.Err() == nil; passes-- {
+		changed = (&settling{Draft: d}).pass(d.Waiting(classes))
+	}
+}
+
+func (s *settling) pass(waiting []*problem.Class) (changed bool) {
+	latestFirst := func(x, y int32) int { return cmp.Compare(y, x) }
+	var queue []int32 // the due ranks of the classes' next pods; some may be out of date
+	for _, c := range waiting {
+		queue = append(queue, s.Pods[s.Next(c)].Due)
+	}
+	slices.SortFunc(queue, latestFirst)
+	enqueue := func(c *problem.Class) {
+		if s.Short(c) > 0 {
+			due := s.Pods[s.Next(c)].Due
+			if i, known := slices.BinarySearchFunc(queue, due, latestFirst); !known {
+				queue = slices.Insert(queue, i, due)
+			}
+		}
+	}
+	for len(queue) > 0 && s.Ctx.Err() == nil {
+		due := queue[len(queue)-1]
+		c := s.Pods[due].Class
+		queue = queue[:len(queue)-1]
+		if s.Short(c) == 0 || s.Pods[s.Next(c)].Due != due {
+			continue
+		}
+		if s.Picker.Fill(c, 1, nil) == 0 {
+			node, victims := s.claim(c, due)
+			if victims == nil {
+				continue
+			}
+			s.Remove(victims, c)
+			s.Place(c, node)
+			for _, victim := range victims {
+				enqueue(s.Pods[victim.Rank].Class)
+			}
+		}
+		changed = true
+		enqueue(c)
+	}
+	return changed
+}
+
+// claim finds a node where the class's next pod fits once some later pods leave, and
+// those pods: as few as it can, and then the latest.
+func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []ledger.Occupant) {
+	l, compared := s.Ledger, trialNodes
+	if due >= l.Latest() {
+		return 0, nil
+	}
+	if len(c.Rules) == 0 && l.Bystanders(c, nil) {
+		compared = arithmeticNodes
+	}
+	bounds := &s.withoutLower
+	if c.Mobility == problem.Anywhere {
+		bounds = &s.withoutLater
+	}
+	if *bounds == nil {
+		*bounds = s.NewBounds()
+	}
+	s.query.Ask(*bounds, c.Asks)
+	for node := range s.query.Among(s.claimable(c), s.start) {
+		if !s.survey(c, node, due, *bounds) {
+			continue
+		}
+		victims := s.needed(c, node)
+		if fewest == nil || len(victims) < len(fewest) || len(victims) == len(fewest) && victims[0].Rank > fewest[0].Rank {
+			best, fewest = node, append(fewest[:0], victims...)
+		}
+		compared--
+		if compared == 0 {
+			s.start = node + 1
+			break
+		}
+	}
+	return best, fewest
+}
+
+// claimable leaves out of the open nodes those where a spread or an affinity bars the class.
+// No pod that such a rule counts can be dropped.
+func (s *settling) claimable(c *problem.Class) labels.Bitset {
+	if !c.Ordered || len(c.Wide) == 0 {
+		return s.open(c)
+	}
+	nodes := labels.NewBitset(len(s.Nodes))
+	for _, offer := range s.Groups.Offers[c.Nodes] {
+		group := s.Groups.Nodes[offer.Group]
+		if !slices.ContainsFunc(c.Wide, func(r problem.Rule) bool { return r.Kind != problem.Apart && !s.Holds(&r, group[0]) }) {
+			for _, node := range group {
+				nodes.Add(int(node))
+			}
+		}
+	}
+	nodes.And(s.open(c))
+	return nodes
+}
+
+// survey renews a node's bound, lists in queue order the pods there that the class has a
+// claim on, and reports whether it fits without them.
+func (s *settling) survey(c *problem.Class, node, due int32, bounds *room.Sieve) bool {
+	s.bound, s.later = append(s.bound[:0], s.Room(node)...), s.later[:0]
+	for _, rank := range s.On(node) {
+		pod := &s.Pods[rank]
+		if pod.Due <= due || c.Mobility != problem.Anywhere && pod.Class.Tier <= c.Tier || !s.Droppable(rank) {
+			continue
+		}
+		for _, ask := range pod.Class.Asks {
+			s.bound[ask.Resource] += ask.Amount
+		}
+		s.later = append(s.later, s.Occupant(rank))
+	}
+	if len(s.later) == 0 {
+		clear(s.bound)
+	}
+	bounds.Set(node, s.bound)
+	slices.SortFunc(s.later, func(a, b ledger.Occupant) int { return cmp.Compare(a.Rank, b.Rank) })
+	return len(s.later) > 0 && s.FitsWithout(c, node, s.later)
+}
+
+// needed returns a minimal set of the later pods, which together leave enough room: the
+// latest that does so alone, if there is one. It rewrites their list.
+func (s *settling) needed(c *problem.Class, node int32) []ledger.Occupant {
+	for i := range slices.Backward(s.later) {
+		if s.FitsWithout(c, node, s.later[i:i+1]) {
+			return s.later[i : i+1]
+		}
+	}
+	return s.Spare(c, node, s.later, 0)
+}

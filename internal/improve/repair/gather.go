@@ -1,0 +1,226 @@
+package repair
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/problem"
+)
+
+// These were chosen with BenchmarkStages, also on a GPU trace. Halving or
+// doubling any of them changes the pods placed by about one in two thousand.
+const (
+	pairsPerNode = 2  // tried for a cohort in each round
+	minPairs     = 64 // however few its nodes
+	patience     = 4  // rounds in a row that seat no pod
+	// offWeight is what room counts for on a node that the cohort may not use. It is not
+	// zero, as pods that leave the cohort's nodes need holes there.
+	offWeight = 0.1
+	// A pair is the roomiest of some random nodes of the cohort, and that of some others.
+	targetDraws, partnerDraws = 3, 2
+	// pairSteps is what drawing and measuring a pair costs, in moves considered.
+	pairSteps = 20
+)
+
+// vec is an amount of the three resources that a cohort is shortest of, each in units
+// of the cohort's mean request. Its least entry is a number of pods.
+type vec [3]float32
+
+func (v vec) plus(w vec) vec  { return vec{v[0] + w[0], v[1] + w[1], v[2] + w[2]} }
+func (v vec) minus(w vec) vec { return vec{v[0] - w[0], v[1] - w[1], v[2] - w[2]} }
+
+func (v vec) least() float32 {
+	least := v[0]
+	if v[1] < least {
+		least = v[1]
+	}
+	if v[2] < least {
+		least = v[2]
+	}
+	return least
+}
+
+// gatherer collects scattered room into holes that waiting pods fit. For a pair of
+// nodes it applies the move or swap that most raises the sum of the squares of their
+// usable room, and then tries the waiting pods on both.
+type gatherer struct {
+	*Draft
+	random  *rand.Rand
+	waiting []*problem.Class // in queue order
+	steps   int
+
+	// These describe the cohort that room is gathered for.
+	nodes     *problem.NodeSet
+	targets   []int32 // its nodes
+	resources [3]int
+	scale     vec
+	sizes     []vec // by class
+
+	left, right []mover
+}
+
+// mover is a pod that may go to the other node of a pair; rank -1 is no pod.
+type mover struct {
+	rank int32
+	size vec
+}
+
+// Gather seats waiting pods by rearranging placed ones, in about so many steps. A step
+// is one move or swap considered.
+func (d *Draft) Gather(classes []*problem.Class, steps int) {
+	g := &gatherer{Draft: d, random: rand.New(rand.NewPCG(1, 1)), waiting: d.Waiting(classes), steps: steps, sizes: make([]vec, len(d.Classes))}
+	slices.SortFunc(g.waiting, d.QueueOrder)
+	for idle := 0; idle < patience && g.going(); idle++ {
+		for _, cohort := range g.cohorts() {
+			cohort = d.Waiting(cohort)
+			if len(cohort) > 0 && g.going() && g.serve(cohort) {
+				idle = -1
+			}
+		}
+	}
+}
+
+func (g *gatherer) going() bool { return len(g.waiting) > 0 && g.steps > 0 && g.Ctx.Err() == nil }
+
+// serve gathers room for a cohort for one round, and reports whether any pod was seated.
+func (g *gatherer) serve(cohort []*problem.Class) (seated bool) {
+	g.aim(cohort)
+	for pair := 0; len(g.targets) > 0 && pair < max(pairsPerNode*len(g.targets), minPairs) && g.going(); pair++ {
+		x, y := g.pick(targetDraws, true), g.pick(partnerDraws, false)
+		if x != y && g.improve(x, y) && g.seat(x)+g.seat(y) > 0 {
+			seated = true
+		}
+	}
+	return seated
+}
+
+// cohorts sorts the waiting classes by their nodes and scarce resource.
+func (g *gatherer) cohorts() (cohorts [][]*problem.Class) {
+	type key struct {
+		nodes *problem.NodeSet
+		layer int
+	}
+	index := map[key]int{}
+	for _, c := range g.waiting {
+		k := key{c.Nodes, g.Mix.LayerOf(c)}
+		if _, ok := index[k]; !ok {
+			index[k], cohorts = len(cohorts), append(cohorts, nil)
+		}
+		cohorts[index[k]] = append(cohorts[index[k]], c)
+	}
+	return cohorts
+}
+
+func (g *gatherer) aim(cohort []*problem.Class) {
+	demand, supply, pods := make([]float64, len(g.Resources)), make([]float64, len(g.Resources)), 0.0
+	for _, c := range cohort {
+		pods += float64(g.Short(c))
+		for _, ask := range c.Asks {
+			demand[ask.Resource] += float64(g.Short(c)) * float64(ask.Amount)
+		}
+	}
+	g.nodes, g.targets = cohort[0].Nodes, g.targets[:0]
+	lead := g.Mix.Layers[g.Mix.LayerOf(cohort[0])].Lead
+	for node := range g.nodes.Allowed.All() {
+		if g.Total[lead][node] > 0 {
+			g.targets = append(g.targets, int32(node))
+			for r, free := range g.Room(int32(node)) {
+				supply[r] += float64(max(free, 0))
+			}
+		}
+	}
+	var asked []int
+	for r := range demand {
+		if demand[r] > 0 {
+			asked = append(asked, r)
+		}
+	}
+	slices.SortStableFunc(asked, func(r, s int) int { return cmp.Compare(supply[r]/demand[r], supply[s]/demand[s]) })
+	for i := range g.resources {
+		g.resources[i] = asked[min(i, len(asked)-1)]
+		g.scale[i] = float32(pods / demand[g.resources[i]])
+	}
+	for _, c := range g.Classes {
+		g.sizes[c.ID] = g.measure(c.Request)
+	}
+	g.steps -= len(g.Classes) + len(g.targets)
+}
+
+func (g *gatherer) measure(amounts []int64) vec {
+	return vec{float32(amounts[g.resources[0]]) * g.scale[0], float32(amounts[g.resources[1]]) * g.scale[1], float32(amounts[g.resources[2]]) * g.scale[2]}
+}
+
+// pick returns the roomiest of a few random nodes.
+func (g *gatherer) pick(draws int, target bool) (best int32) {
+	most := float32(-1)
+	for range draws {
+		var node int32
+		if target || g.random.Uint32()&1 == 0 {
+			node = g.targets[g.random.IntN(len(g.targets))]
+		} else {
+			node = g.random.Int32N(int32(len(g.Nodes)))
+		}
+		if room := max(g.measure(g.Room(node)).least(), 0); room > most {
+			best, most = node, room
+		}
+	}
+	return best
+}
+
+func (g *gatherer) movers(list []mover, from, to int32) []mover {
+	list = append(list[:0], mover{rank: -1})
+	for _, rank := range g.On(from) {
+		if c := g.Pods[rank].Class; g.mayMove(c, from, to) {
+			if size := g.sizes[c.ID]; size != list[len(list)-1].size {
+				list = append(list, mover{rank, size})
+			}
+		}
+	}
+	return list
+}
+
+// improve applies the best move or swap between a target node and another, if any gains.
+func (g *gatherer) improve(x, y int32) bool {
+	g.left, g.right = g.movers(g.left, x, y), g.movers(g.right, y, x)
+	g.steps -= len(g.left)*len(g.right) + pairSteps
+	roomX, roomY, weight := g.measure(g.Room(x)), g.measure(g.Room(y)), float32(1)
+	if !g.nodes.Allowed.Has(int(y)) {
+		weight = offWeight
+	}
+	const slack = 1e-4 // for rounding; the ledger has the last word
+	worth := func(x, y float32) float32 { return x*x + weight*y*y }
+	best, out, in := worth(max(roomX.least(), 0), max(roomY.least(), 0))+slack, int32(-1), int32(-1)
+	for _, a := range g.left {
+		freedX, takenY := roomX.plus(a.size), roomY.minus(a.size)
+		for _, b := range g.right {
+			if afterX := freedX.minus(b.size).least(); afterX > -slack {
+				if afterY := takenY.plus(b.size).least(); afterY > -slack && worth(afterX, afterY) > best {
+					best, out, in = worth(afterX, afterY), a.rank, b.rank
+				}
+			}
+		}
+	}
+	switch {
+	case out >= 0 && in >= 0:
+		return g.Swap(out, in)
+	case out >= 0:
+		return g.Move(out, y)
+	}
+	return in >= 0 && g.Move(in, x)
+}
+
+// seat places what waiting pods fit the node, and returns how many.
+func (g *gatherer) seat(node int32) (seated int) {
+	g.steps -= len(g.waiting)
+	for _, c := range g.waiting {
+		for g.HasRoom(c, node) && g.Short(c) > 0 && g.Fits(c, node) {
+			g.Place(c, node)
+			seated++
+		}
+	}
+	if seated > 0 {
+		g.waiting = slices.DeleteFunc(g.waiting, func(c *problem.Class) bool { return g.Short(c) == 0 })
+	}
+	return seated
+}

@@ -1,0 +1,179 @@
+package joint
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// domain is one value of a tie's topology.
+type domain struct {
+	id      int32
+	settled bool  // holds pods that the tie is about
+	room    int32 // an upper bound on the tied pods that it holds, not only the goal's
+	slots   int64 // for the largest tied role
+	cost    int64 // of its cheapest node to that role
+}
+
+// roomier puts first the domain that holds the most of the pods and, among those, the
+// tightest, which leaves the roomy ones free.
+func roomier(a, b domain) int {
+	return cmp.Or(model.TrueFirst(a.settled, b.settled), cmp.Compare(b.room, a.room), cmp.Compare(a.cost, b.cost), cmp.Compare(a.slots, b.slots), cmp.Compare(a.id, b.id))
+}
+
+// tie meets the goal in one domain of each tie if it can, and in few domains of the
+// preferred ones if it cannot. It leaves each choice of domains to fill.
+func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) bool {
+	if len(ties) == 0 {
+		return fill(within)
+	}
+	// The domains must hold need pods, of which large are of the largest tied role.
+	tie, need, large, largest := ties[0], p.Total, p.Total, true
+	for _, role := range p.Roles {
+		if left := p.ledger.Left(role.Class); !tie.Classes[role.Class] {
+			need, large = need-left, large-left
+		} else if largest {
+			largest = false
+		} else {
+			large -= left
+		}
+	}
+	try := func(domains []domain) bool {
+		if p.steps < -p.overdraft || p.ctx.Err() != nil {
+			return false
+		}
+		met := p.tie(ties[1:], p.narrow(within, tie, domains), fill)
+		if !met {
+			p.steps -= trySteps + len(p.ledger.Nodes)/64 + int(p.Total)
+		}
+		return met
+	}
+	domains := p.survey(tie, within)
+	slices.SortFunc(domains, roomier)
+	for i, d := range domains {
+		// Beside running members, another domain would be a second one.
+		if d.room >= need && (d.settled || !domains[0].settled) && try(domains[i:i+1]) {
+			return true
+		}
+	}
+	if !tie.Required {
+		var room, slots int64
+		for count, stride := 1, 1; count <= len(domains); count++ {
+			room, slots = room+int64(domains[count-1].room), slots+domains[count-1].slots
+			if room >= int64(need) && slots >= int64(large) && count > 1 && count%stride == 0 {
+				if try(domains[:count]) {
+					return true
+				}
+				stride = 1 + count/8
+			}
+		}
+	}
+	// The rules themselves keep what is required, and may allow more than one domain.
+	// Ties double the tries, so past the budget all the rest are let go at once.
+	p.steps -= len(p.ledger.Nodes)
+	if p.steps < 0 {
+		return fill(within)
+	}
+	return p.tie(ties[1:], within, fill)
+}
+
+// survey measures the domains that have room for any tied role.
+func (p *placing) survey(tie problem.Tie, within scope) (domains []domain) {
+	if p.indexOf == nil {
+		p.indexOf = make([]int32, len(p.ledger.Nodes))
+	}
+	var slots []int64 // by index into domains, for one role
+	largest, pods := true, p.podsByRole(tie)
+	for i, role := range p.Roles {
+		c := role.Class
+		if pods[i] == 0 || p.ctx.Err() != nil {
+			continue
+		}
+		if largest {
+			pods[i] += int64(tie.Absent)
+		}
+		clear(slots)
+		for node := range p.allowed(c, within[i]) {
+			id, n := tie.Domain[node], int64(p.ledger.Slots(c, node))
+			if id < 0 || n == 0 {
+				continue
+			}
+			if p.indexOf[id] == 0 {
+				domains, slots = append(domains, domain{id: id, settled: p.ledger.Tally(tie.Counter).Get(id) > 0, cost: math.MaxInt64}), append(slots, 0)
+				p.indexOf[id] = int32(len(domains))
+			}
+			at := p.indexOf[id] - 1
+			slots[at] += n
+			if largest {
+				domains[at].slots, domains[at].cost = slots[at], min(domains[at].cost, c.Nodes.Cost(node))
+			}
+		}
+		for at := range domains {
+			domains[at].room += int32(min(slots[at], pods[i], math.MaxInt32/2))
+		}
+		largest = false
+	}
+	for _, d := range domains {
+		p.indexOf[d.id] = 0
+	}
+	return domains
+}
+
+// podsByRole returns how many pods each role has left to place under the tie. The first of
+// some twins answers for them all, so that a survey need not measure each.
+func (p *placing) podsByRole(tie problem.Tie) []int64 {
+	pods, first := make([]int64, len(p.Roles)), map[*problem.Class]int{}
+	for i, role := range p.Roles {
+		if !tie.Classes[role.Class] {
+			continue
+		}
+		if twin := role.Class.Twin; twin != nil {
+			if _, seen := first[twin]; !seen {
+				first[twin] = i
+			}
+			i = first[twin]
+		}
+		pods[i] += int64(p.ledger.Left(role.Class))
+	}
+	return pods
+}
+
+// allowed yields the nodes of a set, or of the cluster, that pass the class's node rules.
+func (p *Placer) allowed(c *problem.Class, within labels.Bitset) iter.Seq[int32] {
+	if within == nil {
+		within = c.Nodes.Allowed
+	}
+	return func(yield func(int32) bool) {
+		for node := range within.All() {
+			if c.Nodes.Allowed.Has(node) && !yield(int32(node)) {
+				return
+			}
+		}
+	}
+}
+
+// narrow confines the tied roles to the domains.
+func (p *placing) narrow(within scope, tie problem.Tie, domains []domain) scope {
+	ids := make([]int32, len(domains))
+	for i, d := range domains {
+		ids[i] = d.id
+	}
+	nodes := tie.NodesIn(ids...)
+	narrowed := slices.Clone(within)
+	for i, role := range p.Roles {
+		if !tie.Classes[role.Class] {
+			continue
+		}
+		narrowed[i] = nodes
+		if within[i] != nil {
+			narrowed[i] = nodes.Clone()
+			narrowed[i].And(within[i])
+		}
+	}
+	return narrowed
+}

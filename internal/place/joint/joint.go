@@ -1,0 +1,149 @@
+// Package joint places a set of pods all together or not at all: it picks their
+// topology domains, fills those greedily, and searches exhaustively where greed fails
+// and the set is small. A gang with parts is filled one part after another.
+package joint
+
+import (
+	"context"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/place/pack"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Placer meets goals on one ledger.
+type Placer struct {
+	ctx    context.Context
+	ledger *ledger.Ledger
+	groups *problem.Groups
+	mix    *pack.Mix
+	picker *pack.Picker
+
+	reserve int // search steps left for all goals
+	steps   int // and for this one
+	// overdraft is how far below zero the steps may go to try one domain after another.
+	overdraft int
+	// Spent is the steps that all goals have taken.
+	Spent int
+
+	indexOf []int32 // by domain, during a survey
+}
+
+// placing is the work on one goal.
+type placing struct {
+	*Placer
+	Goal
+	start []int32 // by role: how many were placed before
+	stops []stop  // nil unless the goal is divided
+}
+
+// Searches are budgeted in nodes looked at. Each goal gets minSteps, which keeps the
+// whole linear in the number of goals, and the first ones share a reserve besides.
+const (
+	minSteps     = 20_000
+	maxSteps     = 3_000_000
+	reserveSteps = 6_000_000
+	// overdraftPerItem, for each node and pod, lets a gang try every domain of one tie, or
+	// at least so many, but not every combination of the domains of several. See
+	// BenchmarkAwkward/crossing_ties.
+	overdraftPerItem = 64
+)
+
+// scope is, by role, the nodes that it may use. Nil means all.
+type scope []labels.Bitset
+
+// NewPlacer returns a placer that picks nodes with the picker.
+func NewPlacer(ctx context.Context, l *ledger.Ledger, groups *problem.Groups, mix *pack.Mix, picker *pack.Picker) *Placer {
+	return &Placer{ctx: ctx, ledger: l, groups: groups, mix: mix, picker: picker, reserve: reserveSteps}
+}
+
+// Place meets the goal, or else changes nothing.
+func (p *Placer) Place(goal Goal) bool {
+	g := p.begin(goal)
+	granted := min(p.reserve, maxSteps)
+	p.overdraft = overdraftPerItem * (len(p.ledger.Nodes) + int(goal.Total))
+	if goal.Modest {
+		granted, p.overdraft = 0, 0
+	}
+	p.steps = minSteps + granted
+	ok := goal.Total == 0 || g.tie(goal.Ties, make(scope, len(goal.Roles)), g.fill)
+	p.Spent += minSteps + granted - p.steps
+	p.reserve -= granted - min(max(p.steps, 0), granted)
+	return ok
+}
+
+func (p *Placer) begin(goal Goal) *placing {
+	g := &placing{Placer: p, Goal: goal, start: make([]int32, len(goal.Roles))}
+	g.Roles = slices.Clone(goal.Roles)
+	if goal.Divided {
+		g.arrange()
+	} else {
+		slices.SortFunc(g.Roles, func(a, b Role) int { return p.mix.Larger(a.Class, b.Class) })
+	}
+	for i, role := range g.Roles {
+		g.start[i] = p.ledger.Placed(role.Class)
+	}
+	return g
+}
+
+// fill meets the goal within the scope, or else changes nothing.
+func (p *placing) fill(within scope) bool {
+	if p.Divided {
+		return p.walk(within) || p.search(within)
+	}
+	several, met := len(p.Roles) > 1, false
+	for _, plan := range []greed{firstMembers, largestFirst, smallestFirst} {
+		if met || !several && plan != firstMembers {
+			break
+		}
+		met = p.ledger.Try(func() bool { return p.greedy(within, plan, true) == 0 })
+	}
+	return met || (several || len(p.Roles[0].Class.Rules) > 0) && p.search(within)
+}
+
+// greed is an order in which to try the roles.
+type greed uint8
+
+const (
+	firstMembers greed = iota // the preferred members, largest first
+	largestFirst
+	smallestFirst
+)
+
+// greedy places what it can towards the goal, and returns how many pods it is short. If
+// hasty, it stops once too many have found no room for the goal to be met.
+func (p *placing) greedy(within scope, plan greed, hasty bool) int32 {
+	state, spare := p.newProgress(), -p.Total
+	for _, role := range p.Roles {
+		spare += p.ledger.Left(role.Class)
+	}
+	// Go round again for roles that wait for a partner, or for their turn in a spread.
+	for before, round := int32(-1), 0; state.total > 0 && state.total != before; round++ {
+		before = state.total
+		for i := range p.Roles {
+			if plan == smallestFirst {
+				i = len(p.Roles) - 1 - i
+			}
+			role := &p.Roles[i]
+			pods := min(p.ledger.Left(role.Class), state.useful(role.Task))
+			if plan == firstMembers {
+				pods = p.start[i] + role.First - p.ledger.Placed(role.Class)
+			}
+			patient := role.Class.Ordered || p.ledger.Nominees != nil
+			if pods <= 0 || round > 0 && !patient {
+				continue
+			}
+			placed := p.picker.Fill(role.Class, pods, within[i])
+			state.add(role.Task, placed)
+			if hasty && !patient {
+				spare -= pods - placed
+				if spare < 0 {
+					return state.total
+				}
+			}
+		}
+	}
+	return state.total
+}

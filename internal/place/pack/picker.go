@@ -1,0 +1,271 @@
+// Package pack puts the pods of a class on the best nodes of some areas, one by one
+// and through the ledger.
+package pack
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/place/room"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Style says which node is best.
+type Style uint8
+
+// The styles. The first two put preferences before load.
+const (
+	Spread Style = iota // the least loaded
+	Pack                // the most loaded
+	Tight               // the one that strands the least room; only gangs' preferences count
+)
+
+// Serves reports whether the style heeds the preferences of the class.
+func (s Style) Serves(c *problem.Class) bool { return s != Tight || c.Gang != nil }
+
+// Area is some nodes of one group, and how many pods may go there.
+type Area struct {
+	problem.Offer
+	Quota int32
+	Nodes []int32 // nil for the whole group
+}
+
+// Picker chooses nodes. Tight scans the groups. Spread and Pack do so at first, and then
+// search a tree per group, so that a pod costs the logarithm of the number of nodes. Once
+// room gets short, a sieve skips the nodes that have none.
+type Picker struct {
+	ctx    context.Context
+	ledger *room.Index
+	groups *problem.Groups
+	mix    *Mix
+	style  Style
+	width  int
+
+	trees   []*tree       // by group, made on first use
+	leafOf  []int32       // by node
+	read    ledger.Cursor // by the trees
+	scanAt  []int32       // by group: the node at which the next scan starts
+	scanned int           // nodes, by Spread or Pack
+	window  int
+	members []labels.Bitset // by group, made on first use
+	query   room.Query
+
+	class   *problem.Class
+	wanted  int32
+	cursors []cursor // by area
+	open    heap     // of areas
+	areas   []Area
+	scope   struct { // the last, which the members of a gang mostly share
+		set    *problem.NodeSet
+		within labels.Bitset
+		areas  []Area
+	}
+}
+
+// cursor walks one area from its best node on.
+type cursor struct {
+	*Area
+	candidates heap
+	offset     int64 // what every node of the area costs
+}
+
+// NewPicker returns a picker for the classes that the groups and the mix were made for.
+func NewPicker(ctx context.Context, l *room.Index, groups *problem.Groups, mix *Mix, style Style) *Picker {
+	return &Picker{
+		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources),
+		trees: make([]*tree, len(groups.Nodes)), scanAt: make([]int32, len(groups.Nodes)), members: make([]labels.Bitset, len(groups.Nodes)),
+		window: min(max(windowBudget/max(mix.classes, 1), narrowestWindow), widestWindow),
+	}
+}
+
+func (p *Picker) policyCost(node int32) int64 {
+	if p.style == Pack {
+		return ledger.MaxLoad - p.ledger.Load(node, p.mix.Mean, 0)
+	}
+	return p.ledger.Load(node, p.mix.Mean, 1)
+}
+
+// Fill places up to n pods of the class within a set of nodes, or anywhere if that is
+// nil, and returns how many. If they are fewer, no more fit there or the context has ended.
+func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
+	if n <= 0 || p.ctx.Err() != nil {
+		return 0
+	}
+	if node := c.Nominated; node >= 0 && (within == nil || within.Has(int(node))) && p.ledger.Fits(c, node) {
+		p.ledger.Place(c, node)
+		return 1
+	}
+	if within == nil {
+		within = p.ledger.Shortlist(c)
+	}
+	if within == nil {
+		p.areas = p.areas[:0]
+		for _, offer := range p.groups.Offers[c.Nodes] {
+			p.areas = append(p.areas, Area{Offer: offer, Quota: math.MaxInt32})
+		}
+		return p.FillAreas(c, n, p.areas)
+	}
+	if p.scope.set != c.Nodes || !slices.Equal(p.scope.within, within) {
+		p.scope.set, p.scope.within, p.scope.areas = c.Nodes, within, p.areasWithin(c.Nodes, within)
+	}
+	p.areas = append(p.areas[:0], p.scope.areas...)
+	return p.FillAreas(c, n, p.areas)
+}
+
+func (p *Picker) areasWithin(set *problem.NodeSet, within labels.Bitset) (areas []Area) {
+	areaOf := map[int32]int{}
+	for i := range within.All() {
+		if node, group := int32(i), p.groups.Of[i]; set.Allowed.Has(i) {
+			at, ok := areaOf[group]
+			if !ok {
+				at, areaOf[group] = len(areas), len(areas)
+				areas = append(areas, Area{Offer: problem.Offer{Group: group, Cost: set.Cost(node)}, Quota: math.MaxInt32})
+			}
+			areas[at].Nodes = append(areas[at].Nodes, node)
+		}
+	}
+	return areas
+}
+
+// FillAreas is Fill over areas that the class is allowed. It uses up their quotas.
+func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area) int32 {
+	p.class, p.wanted = c, n
+	// A node turned down may qualify later, once the emptiest has filled up.
+	for before := int32(0); p.wanted > 0 && p.wanted != before && p.ctx.Err() == nil; {
+		before = p.wanted
+		p.start(areas)
+		for p.wanted > 0 && p.ctx.Err() == nil && p.placeOne() {
+			p.wanted--
+		}
+		if !c.Ordered && p.style != Tight {
+			break
+		}
+	}
+	if p.wanted > 0 || p.style == Tight {
+		p.ledger.Scanned()
+	}
+	return n - p.wanted
+}
+
+func (p *Picker) start(areas []Area) {
+	p.ledger.Changed(&p.read, p.refresh)
+	p.query.Ask(p.ledger.Sieve(), p.class.Asks)
+	for len(p.cursors) < len(areas) {
+		p.cursors = append(p.cursors, cursor{})
+	}
+	p.cursors = p.cursors[:len(areas)]
+	for i := range areas {
+		cur := &p.cursors[i]
+		cur.Area, cur.candidates = &areas[i], cur.candidates[:0]
+		switch {
+		case cur.Quota == 0:
+		case p.wanted == 1 && len(p.class.Wide) > 0 && p.ledger.Broken(p.class.Wide, p.groups.Nodes[cur.Group][0]) != nil:
+		case cur.Nodes != nil:
+			for _, node := range cur.Nodes {
+				p.consider(cur, node)
+			}
+		case p.style == Tight || p.worthScanning(cur.Group):
+			p.scan(cur)
+		case p.wanted == 1:
+			if best := p.descend(p.tree(cur.Group), 1, candidate{cost: math.MaxInt64}); best.cost < math.MaxInt64 {
+				cur.candidates = append(cur.candidates, best)
+			}
+		default:
+			p.offer(cur, p.tree(cur.Group), 1)
+		}
+		cur.candidates.init()
+	}
+	p.rankAreas()
+}
+
+// offer adds a subtree to the candidates, unless none of its nodes can have room.
+func (p *Picker) offer(cur *cursor, t *tree, v int32) {
+	if p.mayHold(t, v) {
+		cur.candidates.push(t.bound(v))
+	}
+}
+
+func (p *Picker) exact(node int32) candidate {
+	c := candidate{node: node}
+	if p.style == Tight {
+		c.cost = p.mix.loss(p.ledger.Room(node), p.class.Request)
+	} else {
+		c.cost = p.policyCost(node)
+	}
+	if len(p.class.LocalSoft) > 0 && p.style.Serves(p.class) {
+		c.cost += p.ledger.SoftCost(p.class.LocalSoft, node)
+	}
+	return c
+}
+
+// rankAreas orders the areas that the wide rules allow now by their best candidates.
+func (p *Picker) rankAreas() {
+	p.open = p.open[:0]
+	for i := range p.cursors {
+		cur := &p.cursors[i]
+		if cur.Quota == 0 || len(cur.candidates) == 0 || p.ledger.Broken(p.class.Wide, cur.candidates[0].node) != nil {
+			continue
+		}
+		cur.offset = 0
+		if p.style.Serves(p.class) {
+			cur.offset = cur.Cost + p.ledger.SoftCost(p.class.WideSoft, cur.candidates[0].node)
+		}
+		p.open = append(p.open, cur.head(int32(i)))
+	}
+	p.open.init()
+}
+
+func (cur *cursor) head(area int32) candidate {
+	return candidate{cur.offset + cur.candidates[0].cost, cur.candidates[0].node, area}
+}
+
+// placeOne refines the best candidate until it is a node that fits, and places a pod there.
+func (p *Picker) placeOne() (placed bool) {
+	c := p.class
+	for len(p.open) > 0 && !placed {
+		area := p.open[0].index
+		cur := &p.cursors[area]
+		best := cur.candidates[0]
+		cur.candidates.pop()
+		if best.index > 0 {
+			p.expand(cur, best)
+		} else if placed = p.ledger.FitsLocally(c, best.node); placed {
+			p.ledger.Place(c, best.node)
+			cur.Quota--
+			if p.ledger.HasRoom(c, best.node) {
+				cur.candidates.push(p.exact(best.node))
+			}
+		}
+		if cur.Quota == 0 || len(cur.candidates) == 0 {
+			p.open.pop()
+		} else {
+			p.open.sink(0, cur.head(area))
+		}
+	}
+	if placed && p.wanted > 1 && len(c.Wide)+len(c.WideSoft) > 0 {
+		p.rankAreas()
+	}
+	return placed
+}
+
+// expand replaces a subtree by its best node and the subtrees along the way there.
+func (p *Picker) expand(cur *cursor, subtree candidate) {
+	t, v := p.trees[cur.Group], subtree.index
+	if !p.ledger.HasRoom(p.class, subtree.node) {
+		// Go down one level only, so that subtrees without room are cut off whole.
+		if int(v) < len(t.nodes) {
+			p.offer(cur, t, 2*v)
+			p.offer(cur, t, 2*v+1)
+		}
+		return
+	}
+	for leaf := p.leafOf[subtree.node]; leaf != v; leaf /= 2 {
+		p.offer(cur, t, leaf^1)
+	}
+	if p.ledger.FitsLocally(p.class, subtree.node) {
+		cur.candidates.push(p.exact(subtree.node))
+	}
+}

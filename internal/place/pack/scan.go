@@ -1,0 +1,96 @@
+package pack
+
+import (
+	"iter"
+	"math"
+	"slices"
+)
+
+const (
+	// Tight compares only so many spare nodes of a group, and fewer as the classes get very
+	// many, so that its cost does not grow with classes times nodes. Narrower windows place fewer
+	// pods in BenchmarkStages, and wider ones slow BenchmarkAwkward/all_different_and_too_many.
+	widestWindow, narrowestWindow = 2048, 128
+	windowBudget                  = widestWindow * 1024
+
+	// fewNodes is how many nodes are quicker to scan than to search a tree or a sieve for. See
+	// BenchmarkAwkward/each_with_its_own_nodes.
+	fewNodes = 16
+)
+
+// roomy yields the nodes of a group that have room for the class, from some node on and
+// wrapping around.
+func (p *Picker) roomy(group, start int32) iter.Seq[int32] {
+	return func(yield func(int32) bool) {
+		nodes := p.groups.Nodes[group]
+		if p.ledger.Graded() && len(nodes) > max(fewNodes, len(p.ledger.Nodes)/64) {
+			if p.members[group] == nil {
+				p.members[group] = p.ledger.PerNode().NodesIn(nodes...)
+			}
+			p.query.Among(p.members[group], start)(yield)
+			return
+		}
+		at, _ := slices.BinarySearch(nodes, start)
+		for range nodes {
+			if at == len(nodes) {
+				at = 0
+			}
+			if p.ledger.HasRoom(p.class, nodes[at]) && !yield(nodes[at]) {
+				return
+			}
+			at++
+		}
+	}
+}
+
+// worthScanning reports whether Spread or Pack should scan a group and not search its tree.
+func (p *Picker) worthScanning(group int32) bool {
+	nodes := p.groups.Nodes[group]
+	switch {
+	case len(nodes) <= fewNodes:
+		return true
+	case p.trees[group] == nil && p.scanned < 2*len(p.ledger.Nodes): // about what the trees cost
+		p.scanned += len(nodes)
+		return true
+	case !p.ledger.Graded():
+		return false
+	}
+	found := 0
+	for range p.roomy(group, 0) {
+		found++
+		if found > fewNodes {
+			return false
+		}
+	}
+	return true
+}
+
+// scan lists the nodes of the cursor's group where the class fits. Tight stops once its
+// window is full, and goes on from there the next time.
+func (p *Picker) scan(cur *cursor) {
+	limit := math.MaxInt
+	if p.style == Tight {
+		limit = p.window + int(min(p.wanted, cur.Quota))
+	}
+	for node := range p.roomy(cur.Group, p.scanAt[cur.Group]) {
+		limit -= p.consider(cur, node)
+		if limit == 0 {
+			p.scanAt[cur.Group] = node + 1
+			break
+		}
+	}
+}
+
+// consider makes a node a candidate if the class fits it, and returns 1 if so. If
+// one pod is wanted, only the best candidate is kept.
+func (p *Picker) consider(cur *cursor, node int32) int {
+	if !p.ledger.FitsLocally(p.class, node) {
+		return 0
+	}
+	if c := p.exact(node); p.wanted > 1 || len(cur.candidates) == 0 {
+		cur.candidates = append(cur.candidates, c)
+	} else if c.less(cur.candidates[0]) {
+		cur.candidates[0] = c
+	}
+	return 1
+}

@@ -1,0 +1,213 @@
+package route
+
+import (
+	"context"
+	"slices"
+
+	"github.com/flowsched/flowsched/flow"
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/place/pack"
+)
+
+// With at most maxUnits units and one more for each pod, on paths of three arcs of at
+// most maxCost each, a total cost stays far below 2^63.
+const (
+	maxUnits = 1 << 27
+	maxCost  = 1 << 32
+)
+
+// Where the model is not exact anyway, a coarser one is as good and solves faster: see
+// BenchmarkStages and BenchmarkSchedule/unique.
+const (
+	roughLoadStep  = 64  // of ledger.MaxLoad
+	roughRankSteps = 256 // places in the queue that selection tells apart
+)
+
+// network is the model of one layer.
+type network struct {
+	*Router
+	ctx   context.Context
+	lead  int
+	exact bool    // the pods are of one size, and a unit is a pod
+	unit  int64   // of the lead resource
+	mean  []int64 // request
+	pods  int64
+
+	bundles []*bundle
+	waiting []waiting
+	curves  [][]step        // by group; nil for those that nothing links to
+	rooms   [][]float64     // by group and resource, for those with a curve
+	founded map[int32]int32 // by counter: the domain chosen for its first pod
+	pledged []int64         // by group: units expected from such choices
+}
+
+// step is an arc of a convex cost.
+type step struct{ units, cost int64 }
+
+func newNetwork(ctx context.Context, r *Router, lead int, demands []Demand, indexes []int) *network {
+	n := &network{
+		Router: r, ctx: ctx, lead: lead, exact: true, founded: map[int32]int32{},
+		curves: make([][]step, len(r.Groups.Nodes)), rooms: make([][]float64, len(r.Groups.Nodes)), pledged: make([]int64, len(r.Groups.Nodes)),
+	}
+	first, sums := demands[indexes[0]].Class.Request, make([]float64, len(r.Ledger.Resources))
+	for _, i := range indexes {
+		d := demands[i]
+		n.exact, n.pods, n.unit = n.exact && slices.Equal(d.Class.Request, first), n.pods+int64(d.Pods), gcd(n.unit, d.Class.Request[lead])
+		for r, amount := range d.Class.Request {
+			sums[r] += float64(d.Pods) * float64(amount)
+		}
+	}
+	n.mean = slices.Clone(first)
+	if !n.exact {
+		for r, sum := range sums {
+			n.mean[r] = int64(sum / float64(n.pods))
+		}
+		n.unit = max(n.unit, int64(sums[lead]/maxUnits))
+	}
+	members := make([]member, len(indexes))
+	for j, i := range indexes {
+		members[j] = member{demands[i], i, (demands[i].Class.Request[lead]-1)/n.unit + 1}
+	}
+	n.gather(members)
+	for i, b := range n.bundles {
+		if ctx.Err() == nil {
+			n.link(b, i)
+		}
+	}
+	return n
+}
+
+func gcd(a, b int64) int64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
+// curve returns the cost of filling a group, cheapest units first: what each node's
+// slots for a mean pod would cost under the style, and then whatever room is left.
+func (n *network) curve(group int32) []step {
+	if n.curves[group] != nil {
+		return n.curves[group]
+	}
+	grain := int64(roughLoadStep)
+	if n.exact {
+		grain = 1
+	}
+	var slotsAt [ledger.MaxLoad + 1]int64
+	var units float64
+	n.rooms[group] = make([]float64, len(n.mean))
+	for _, node := range n.Groups.Nodes[group] {
+		room, slots := n.Ledger.Room(node), n.pods
+		for r, amount := range n.mean {
+			n.rooms[group][r] += float64(max(room[r], 0))
+			if amount > 0 {
+				slots = min(slots, max(room[r], 0)/amount)
+			}
+		}
+		units += float64(max(room[n.lead], 0) / n.unit)
+		if n.Style == pack.Pack {
+			slotsAt[(ledger.MaxLoad-n.Ledger.Load(node, n.mean, 0))/grain] += slots
+			continue
+		}
+		stride := 1 + slots/ledger.MaxLoad // past one slot a level, most levels repeat
+		for pods := int64(1); pods <= slots; pods += stride {
+			slotsAt[n.Ledger.Load(node, n.mean, pods)/grain] += min(stride, slots-pods+1)
+		}
+	}
+	curve, rest, seen := []step{}, int64(min(units, 2*maxUnits)), int64(0)
+	for level, slots := range slotsAt[:ledger.MaxLoad/grain+1] {
+		if slots > 0 && seen < n.pods {
+			s := step{min(slots, n.pods) * max(n.mean[n.lead]/n.unit, 1), int64(level) * grain}
+			curve, rest, seen = append(curve, s), rest-s.units, seen+slots
+		}
+	}
+	if rest > 0 && !n.exact {
+		curve = append(curve, step{rest, ledger.MaxLoad + grain})
+	}
+	n.curves[group] = curve
+	return curve
+}
+
+// solve builds the network and solves it. To route, every unit must reach a group at
+// least cost. To select, costs are left out, and a unit may stay pending at a cost that
+// falls along the queue: the sets of pods that fit form a matroid, so that selects the
+// most pods and, among those, the earliest.
+func (n *network) solve(selecting bool) (flow.Solution, error) {
+	if err := n.ctx.Err(); err != nil {
+		return flow.Solution{}, err
+	}
+	g := &n.graph
+	g.Reset()
+	var total int64
+	for _, b := range n.bundles { // bundle i is node i
+		g.AddNode(b.units)
+		total += b.units
+	}
+	sink := g.AddNode(-total)
+	addSteps := func(from, to flow.Node, steps []step) {
+		var units int64
+		for _, s := range steps {
+			units += s.units
+			if !selecting {
+				g.AddArc(from, to, s.units, min(s.cost, maxCost))
+			}
+		}
+		if selecting {
+			g.AddArc(from, to, units, 0)
+		}
+	}
+	groups := make([]flow.Node, len(n.curves))
+	for i, b := range n.bundles {
+		firstDomain := flow.Node(g.NumNodes())
+		for _, d := range b.domains {
+			addSteps(flow.Node(i), g.AddNode(0), d.steps)
+		}
+		for j := range b.links {
+			l, from, cost := &b.links[j], flow.Node(i), int64(0)
+			if groups[l.Group] == 0 {
+				groups[l.Group] = g.AddNode(0)
+				addSteps(groups[l.Group], sink, n.curve(l.Group))
+			}
+			if l.domain >= 0 {
+				from = firstDomain + flow.Node(l.domain)
+			}
+			if !selecting && n.Style.Serves(b.class) {
+				cost = min(l.Cost+l.penalty, maxCost)
+			}
+			if !selecting && !n.exact && n.Style == pack.Tight {
+				cost += n.Mix.Misfit(b.class, n.rooms[l.Group])
+			}
+			l.arc = g.AddArc(from, groups[l.Group], int64(l.pods)*b.biggest, cost)
+		}
+	}
+	if selecting {
+		n.addPendingArcs(sink)
+	}
+	n.Solves++
+	n.Arcs += g.NumArcs()
+	return n.solver.Solve(n.ctx, g)
+}
+
+// addPendingArcs gives each bundle an arc for each stretch of the queue that it has pods in.
+func (n *network) addPendingArcs(sink flow.Node) {
+	n.waiting = n.queue()
+	type stretch struct {
+		arc         flow.Arc
+		units, cost int64
+	}
+	last, cost, length := make([]stretch, len(n.bundles)), int64(len(n.waiting))+2, 0
+	for i, pod := range n.waiting {
+		if i == 0 || n.exact && pod.bundle != n.waiting[i-1].bundle || !n.exact && length*roughRankSteps >= len(n.waiting) ||
+			pod.member.Class.Tier != n.waiting[i-1].member.Class.Tier {
+			cost, length = cost-1, 0
+		}
+		length++
+		s := &last[pod.bundle]
+		if s.cost != cost {
+			*s = stretch{n.graph.AddArc(flow.Node(pod.bundle), sink, 0, cost), 0, cost}
+		}
+		s.units += pod.member.size
+		n.graph.SetCapacity(s.arc, s.units)
+	}
+}

@@ -1,0 +1,124 @@
+// Package queue decides whose turn it is, who outranks whom, and who may evict whom. It hands
+// that on as plain data, so that no stage needs to know what a priority is.
+//
+// A pod's rank is its place in the queue. A tier is a run of ranks, and each pod outranks those
+// of the later tiers.
+package queue
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
+)
+
+// Order is the queue of one plan.
+type Order struct {
+	Pods  []*cluster.Pod // by rank
+	Tiers []int32        // by rank; never falling
+
+	starts []int32 // by tier, and then the number of pods
+}
+
+// New queues the pods, and sorts the list in doing so.
+func New(pods []*cluster.Pod) *Order {
+	Sort(pods)
+	o := &Order{Pods: slices.Clone(pods), Tiers: make([]int32, len(pods))}
+	for rank, pod := range pods {
+		if rank == 0 || pod.Priority != pods[rank-1].Priority {
+			o.starts = append(o.starts, int32(rank))
+		}
+		o.Tiers[rank] = int32(len(o.starts) - 1)
+	}
+	o.starts = append(o.starts, int32(len(pods)))
+	return o
+}
+
+// Span returns the first rank of a tier, and that of the next.
+func (o *Order) Span(tier int32) (from, to int32) { return o.starts[tier], o.starts[tier+1] }
+
+// Turn returns the rank of the first pod that a gang comes before. It queues by its priority
+// and age, but one that was left half bound is first of its priority.
+func (o *Order) Turn(g *gang.Gang) int32 {
+	return int32(sort.Search(len(o.Pods), func(rank int) bool {
+		pod := o.Pods[rank]
+		return pod.Priority < g.Priority || pod.Priority == g.Priority && (halfBound(g) || !pod.Object.CreationTimestamp.Time.Before(g.Created))
+	}))
+}
+
+// CompareGangs orders gangs that have the same turn.
+func CompareGangs(a, b *gang.Gang) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), model.TrueFirst(halfBound(a), halfBound(b)), gang.Compare(a, b))
+}
+
+func halfBound(g *gang.Gang) bool { return g.Counted > 0 && g.Need > 0 }
+
+// Compare orders any pods by importance: priority, then age, then namespace and name.
+func Compare(a, b *cluster.Pod) int {
+	switch {
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case a.Created != b.Created:
+		return cmp.Compare(a.Created, b.Created)
+	case a.CreatedNanos != b.CreatedNanos:
+		return cmp.Compare(a.CreatedNanos, b.CreatedNanos)
+	case a.Namespace != b.Namespace:
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
+}
+
+// Sort sorts by [Compare]. It settles most comparisons on a compact copy, without following a pointer.
+func Sort(pods []*cluster.Pod) {
+	if slices.IsSortedFunc(pods, Compare) {
+		return
+	}
+	type entry struct {
+		key uint64
+		pod *cluster.Pod
+	}
+	entries := make([]entry, len(pods))
+	for i, pod := range pods {
+		entries[i] = entry{uint64(math.MaxInt32-int64(pod.Priority))<<32 | uint64(min(max(pod.Created, 0), math.MaxUint32)), pod}
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		if a.key != b.key {
+			return cmp.Compare(a.key, b.key)
+		}
+		return Compare(a.pod, b.pod)
+	})
+	for i, e := range entries {
+		pods[i] = e.pod
+	}
+}
+
+// MayEvict reports whether a pending pod outranks a running one.
+func MayEvict(pod, victim *cluster.Pod) bool { return pod.Priority > victim.Priority }
+
+// Defers reports whether a pod must leave alone the room that is kept for a nominated one.
+func Defers(pod, nominee *cluster.Pod) bool { return nominee.Priority >= pod.Priority }
+
+// Harm is what evicting some pods costs. The zero value is none.
+type Harm struct {
+	highest int64 // priority, less the lowest that there is, plus one
+	pods    int64
+	sum     int64 // of priorities
+}
+
+// With returns the harm of one more victim. A pod that is terminating anyway adds none.
+func (h Harm) With(victim *cluster.Pod) Harm {
+	if victim.Terminating {
+		return h
+	}
+	return Harm{max(h.highest, int64(victim.Priority)-math.MinInt32+1), h.pods + 1, h.sum + int64(victim.Priority)}
+}
+
+// Compare ranks by the most important victim, then by their number, then by the sum of their priorities.
+func (h Harm) Compare(other Harm) int {
+	return cmp.Or(cmp.Compare(h.highest, other.highest), cmp.Compare(h.pods, other.pods), cmp.Compare(h.sum, other.sum))
+}

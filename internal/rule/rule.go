@@ -1,0 +1,125 @@
+// Package rule is the seam for rules with state, such as volumes: those whose verdict on a node
+// depends on what other pods have been given, and which give a placed pod something to bind.
+//
+// A rule is a package that implements the three interfaces here, one for each lifetime: a [Store]
+// lasts as long as the cluster, a [Rule] for one plan, and a [State] for one attempt at it. The
+// stages read only a need's [Traits], and never know which rule it is of.
+package rule
+
+import (
+	"iter"
+	"math/bits"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Store holds a rule's indexes of a cluster. A sign of 1 adds something, and -1 takes it out.
+type Store interface {
+	// Fork returns an independent copy. It counts as a write.
+	Fork() Store
+	// Index is told of every object but pods and nodes.
+	Index(obj metav1.Object, sign int)
+	// Concerns reports whether the rule may bear on a pod. It must read nothing but the pod.
+	Concerns(pod *v1.Pod) bool
+	// Reside is told of the bound pods that the rule concerns.
+	Reside(pod *v1.Pod, sign int)
+	// Begin starts a plan for some pending pods that the rule concerns.
+	Begin(scene Scene, pods []*v1.Pod) Rule
+	// Writes returns what a binder writes for the rule's part of a pod's bindings.
+	Writes(pod *v1.Pod, node string, bindings *model.Bindings) []model.Write
+}
+
+// Scene is the cluster that a plan is made for. Nodes are known by their positions.
+type Scene struct {
+	Objects *model.Store
+	Nodes   []*v1.Node
+	Index   *affinity.Nodes
+	// Remember keeps a set of nodes that depends only on the nodes, from one plan to the next.
+	Remember func(key string, evaluate func() labels.Bitset) labels.Bitset
+}
+
+// Rule is a rule as one plan sees it. The store and the objects hold still until the last call of
+// Need. After that they may change, and the other methods may be called concurrently.
+type Rule interface {
+	// Need returns what a pod asks of the rule, or else why the pod must wait. Pods that are
+	// interchangeable get equal needs, which is what puts them in one class.
+	Need(pod *v1.Pod) (Need, *model.Hold)
+	// NewState starts an attempt in which nothing is placed.
+	NewState() State
+	// Describe adds what a placed pod has been given to its bindings. The grant may be nil.
+	Describe(pod *v1.Pod, grant Grant, into *model.Bindings)
+}
+
+// Need is what a class of pods asks of a rule. It is comparable and immutable.
+type Need interface {
+	Traits() *Traits
+}
+
+// Traits are all that the stages know of a need.
+type Traits struct {
+	Masks     []Mask // the nodes that it rules out for good
+	Preferred []Preference
+	// Stateful is set if a [State] has to be asked. Then no two nodes are alike.
+	Stateful bool
+	// Sequential is set if what a pod is given depends on the binding order. Such a pod is not
+	// moved, and is taken out only last in, first out.
+	Sequential bool
+	// Cause is that of the objections of [State.Check].
+	Cause model.Cause
+}
+
+// Mask admits only its nodes. Equal sets should share their memory, which is read-only.
+type Mask struct {
+	model.Objection
+	Nodes labels.Bitset
+}
+
+// Preference adds a weight from 1 to 100 to the score of some nodes. The set is read-only.
+type Preference struct {
+	Weight int32
+	Nodes  labels.Bitset
+}
+
+// Grant is what a rule gives one pod on one node. It is immutable.
+type Grant interface {
+	// Need returns the need that it meets.
+	Need() Need
+}
+
+// State is how one attempt differs from the store. Only the ledger changes it, and undoes a
+// change by repeating it with the opposite sign.
+type State interface {
+	// Check returns why the need cannot be met on a node of its masks, or "".
+	Check(need Need, node int32) (detail string)
+	// Candidates returns a set outside which Check fails, or nil. It holds until a grant is undone.
+	Candidates(need Need) labels.Bitset
+	// Choose returns what a pod would be given on a node where Check passes.
+	Choose(need Need, node int32) Grant
+	// Confirms reports whether a grant that was chosen earlier may be given now.
+	Confirms(grant Grant, node int32) bool
+	// Apply gives a grant.
+	Apply(grant Grant, node int32, sign int)
+	// Reside puts a bound pod that the rule concerns on a node, or with -1 takes it off.
+	Reside(pod *v1.Pod, node int32, sign int)
+	// Nominate counts a pending pod that the rule concerns as being on a node.
+	Nominate(pod *v1.Pod, node int32, sign int)
+}
+
+// Set is a set of rules, by their positions in a cluster's list.
+type Set uint8
+
+// All yields the positions.
+func (s Set) All() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for rest := s; rest != 0; rest &= rest - 1 {
+			if !yield(bits.TrailingZeros8(uint8(rest))) {
+				return
+			}
+		}
+	}
+}

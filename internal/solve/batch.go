@@ -1,0 +1,66 @@
+package solve
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/improve/repair"
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/place/pack"
+	"github.com/flowsched/flowsched/internal/problem"
+)
+
+// batch is what the attempts at one set of classes share.
+type batch struct {
+	Options
+	classes     []*problem.Class // by tier, then from large to small
+	groups      *problem.Groups
+	mix         *pack.Mix
+	commitments []commitment // in queue order
+	// exact is set if packing and repair have nothing to add: the pods are independent and
+	// of one size, for which the flow is optimal, or they are all alike.
+	exact bool
+}
+
+// commitment is a gang, a part that it could do without, or a nominated pod. Once placed it
+// cannot give way to an earlier pod, so the pods before it in the queue must have had their turn.
+type commitment struct {
+	turn    int32
+	gang    *problem.Gang
+	part    *problem.Part // of the gang
+	nominee *problem.Class
+}
+
+// withPods returns the classes that have pods to place, less the infeasible ones outside gangs.
+func withPods(classes []*problem.Class, infeasible []bool) []*problem.Class {
+	return slices.DeleteFunc(slices.Clone(classes), func(c *problem.Class) bool {
+		return len(c.Pods) == 0 || infeasible != nil && infeasible[c.ID] && c.Gang == nil
+	})
+}
+
+func newBatch(l *ledger.Ledger, classes []*problem.Class, options Options) *batch {
+	b := &batch{Options: options, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
+	for _, c := range classes {
+		if c.Nominated >= 0 && c.Gang == nil {
+			turn, _ := l.Queue.Span(c.Tier)
+			b.commitments = append(b.commitments, commitment{turn: turn, nominee: c})
+		}
+	}
+	for _, g := range l.Gangs {
+		b.commitments = append(b.commitments, commitment{turn: g.Turn, gang: g})
+		for _, part := range g.Parts {
+			if part.Need() > 0 && len(g.Members) > g.Need { // it queues where its first member does
+				b.commitments = append(b.commitments, commitment{turn: max(g.Turn, slices.Min(part.Ranks)), gang: g, part: part})
+			}
+		}
+	}
+	slices.SortStableFunc(b.commitments, func(x, y commitment) int { return cmp.Compare(x.turn, y.turn) })
+	slices.SortFunc(b.classes, b.order)
+	oneSize := !slices.ContainsFunc(classes, func(c *problem.Class) bool { return !c.Plain() || !slices.Equal(c.Request, classes[0].Request) })
+	b.exact = len(b.commitments) == 0 && !b.NoFlow && (oneSize || len(classes) == 1 && !repair.Helps(classes[0]))
+	return b
+}
+
+func (b *batch) order(x, y *problem.Class) int {
+	return cmp.Or(cmp.Compare(x.Tier, y.Tier), b.mix.Larger(x, y))
+}
