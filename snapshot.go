@@ -12,6 +12,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/model"
@@ -71,4 +72,15 @@ func NewSnapshot(objects ...metav1.Object) (*Snapshot, error) {
 		s.Add(obj)
 	}
 	return (*Snapshot)(s), nil
+}
+
+// Watched returns the resources whose events a live [Scheduler] should be given. A custom
+// resource has no version, as any is read; watch the one that the server prefers, if it has one.
+func Watched() (resources []schema.GroupVersionResource) {
+	for _, k := range model.Kinds() {
+		if !k.Offline {
+			resources = append(resources, k.GroupVersion().WithResource(k.Resource))
+		}
+	}
+	return resources
 }

@@ -30,7 +30,8 @@ func (c *controller) carryOut(ctx context.Context, placements []flowsched.Placem
 			break
 		}
 		n := c.bindStep(ctx, step)
-		if bound += n; n < len(step) || time.Now().After(deadline) {
+		bound += n
+		if n < len(step) || time.Now().After(deadline) {
 			break
 		}
 	}
@@ -54,7 +55,8 @@ func (c *controller) steps(placements []flowsched.Placement) (steps [][]flowsche
 	}
 	start, end := 0, 0
 	for i := range placements {
-		if end = max(end, joined[i]); i >= end {
+		end = max(end, joined[i])
+		if i >= end {
 			steps, start = append(steps, placements[start:i+1]), i+1
 		}
 	}

@@ -72,7 +72,8 @@ func startCluster(t *testing.T) *cluster {
 	c := &cluster{asController: as(controllerToken)}
 	eventually(t, "the API server is ready", func() error {
 		// The server writes its certificate as it starts, so this too may fail at first.
-		if c.Clientset, err = kubernetes.NewForConfig(as(adminToken)); err != nil {
+		c.Clientset, err = kubernetes.NewForConfig(as(adminToken))
+		if err != nil {
 			return err
 		}
 		_, errDefault := c.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceDefault, metav1.GetOptions{})

@@ -55,7 +55,8 @@ func lead(ctx context.Context, api *rest.Config, client kubernetes.Interface, co
 	if err != nil {
 		return err
 	}
-	if c.scheduler, err = flowsched.New(config); err != nil {
+	c.scheduler, err = flowsched.New(config)
+	if err != nil {
 		return err
 	}
 	if err := c.watch(ctx, custom); err != nil {

@@ -168,12 +168,14 @@ func (f *faults) bind(pod string, dryRun bool, from *os.Process, forward func() 
 		f.dropped++
 		return http.StatusInternalServerError
 	}
-	if status = forward(); status != http.StatusCreated {
+	status = forward()
+	if status != http.StatusCreated {
 		return status
 	}
 	f.bound = append(f.bound, pod)
 	if appOf(pod) == "doomed" {
-		if f.doomedBound++; f.doomedBound == 3 {
+		f.doomedBound++
+		if f.doomedBound == 3 {
 			_, f.victim = from.Kill(), from
 		}
 	}
@@ -253,7 +255,8 @@ func checkOrder(t *testing.T, order []string, pods []v1.Pod) {
 		app, node := appOf(pod), nodeOf[pod]
 		switch app {
 		case "spread":
-			if perZone[zoneOf(node)]++; slices.Max(perZone)-slices.Min(perZone) > 1 {
+			perZone[zoneOf(node)]++
+			if slices.Max(perZone)-slices.Min(perZone) > 1 {
 				t.Fatalf("binding %s left %v pods per zone", pod, perZone)
 			}
 		case "solitary":

@@ -57,7 +57,8 @@ func (c *controller) withHolds() *flowsched.Scheduler {
 		}
 		over := !time.Now().Before(h.until)
 		h.blocked = h.blocked && !over && !c.volumesReady(h.Placement)
-		if c.holds[ref] = h; over {
+		c.holds[ref] = h
+		if over {
 			continue
 		}
 		if view == c.scheduler {

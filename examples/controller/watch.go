@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/flowsched/flowsched"
 )
 
 // discoveryPeriod is how soon a PodGroup kind is noticed after it is installed.
@@ -23,23 +25,26 @@ const discoveryPeriod = 30 * time.Second
 // every object that existed when it was called.
 func (c *controller) watch(ctx context.Context, custom dynamic.Interface) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(c.client, 0, informers.WithTweakListOptions(listLatest))
-	core, storage, apps := factory.Core().V1(), factory.Storage().V1(), factory.Apps().V1()
+	core := factory.Core().V1()
 	c.pods, c.claims, c.volumes = core.Pods().Lister(), core.PersistentVolumeClaims().Lister(), core.PersistentVolumes().Lister()
-	err := c.feed(ctx,
-		core.Nodes().Informer(), core.Pods().Informer(), core.Namespaces().Informer(),
-		core.PersistentVolumes().Informer(), core.PersistentVolumeClaims().Informer(),
-		storage.StorageClasses().Informer(), storage.CSINodes().Informer(), storage.CSIDrivers().Informer(),
-		storage.CSIStorageCapacities().Informer(), storage.VolumeAttachments().Informer(),
-		// A gang may be a percentage of one of these.
-		apps.Deployments().Informer(), apps.ReplicaSets().Informer(), factory.Batch().V1().Jobs().Informer(),
-	)
-	if err != nil {
+	var builtIn []cache.SharedIndexInformer
+	for _, resource := range flowsched.Watched() {
+		if resource.Version == "" {
+			continue
+		}
+		informer, err := factory.ForResource(resource)
+		if err != nil {
+			return err
+		}
+		builtIn = append(builtIn, informer.Informer())
+	}
+	if err := c.feed(ctx, builtIn...); err != nil {
 		return err
 	}
 
 	watched := map[schema.GroupResource]bool{}
 	watchGroups := func(ctx context.Context) error {
-		kinds, err := podGroupKinds(c.client.Discovery())
+		kinds, err := customKinds(c.client.Discovery())
 		for _, kind := range kinds {
 			if !watched[kind.GroupResource()] {
 				watched[kind.GroupResource()] = true
@@ -70,16 +75,16 @@ func listLatest(options *metav1.ListOptions) {
 	}
 }
 
-// podGroupKinds returns the PodGroup resources that the server has, each in its
+// customKinds returns the custom resources to watch that the server has, each in its
 // preferred version.
-func podGroupKinds(server discovery.DiscoveryInterface) (kinds []schema.GroupVersionResource, err error) {
+func customKinds(server discovery.DiscoveryInterface) (kinds []schema.GroupVersionResource, err error) {
 	lists, err := server.ServerPreferredResources()
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // such as a metrics server that is down
 		return nil, err
 	}
 	served, err := discovery.GroupVersionResources(lists)
 	for kind := range served {
-		if kind.Resource == "podgroups" && slices.Contains([]string{"scheduling.k8s.io", "scheduling.volcano.sh", "scheduling.x-k8s.io"}, kind.Group) {
+		if slices.Contains(flowsched.Watched(), kind.GroupResource().WithVersion("")) {
 			kinds = append(kinds, kind)
 		}
 	}
