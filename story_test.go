@@ -136,11 +136,11 @@ func (s *story) makePlan() {
 	}
 	byNode := map[string][]string{}
 	for _, p := range s.plan.Placements {
-		text := p.Name
+		text := []byte(p.Name)
 		for _, b := range p.Claims {
-			text += fmt.Sprintf("(%s:%s)", b.Claim, cmp.Or(b.Volume, "new"))
+			text = fmt.Appendf(text, "(%s:%s)", b.Claim, cmp.Or(b.Volume, "new"))
 		}
-		byNode[p.Node] = append(byNode[p.Node], text)
+		byNode[p.Node] = append(byNode[p.Node], string(text))
 	}
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		s.say("%s gets %s", node, strings.Join(byNode[node], " "))

@@ -135,7 +135,7 @@ func TestListing(t *testing.T) {
 
 func TestReplacedPodIsUnknown(t *testing.T) {
 	s, plan := story{pods: []string{"p metadata: {uid: new}"}}.snapshot(t), parsePlan("p@a")
-	plan.Placements[0].Ref.UID = "old"
+	plan.Placements[0].UID = "old"
 	if o, err := verify.Replay(s, plan); err != nil || len(o.Violations) != 1 || o.Violations[0].Rule != verify.UnknownPod {
 		t.Errorf("got %+v, %v; want an unknown pod", o, err)
 	}
