@@ -92,7 +92,17 @@ func TestReleases(t *testing.T) {
 				applies(app("Deployment b v1 1", "", "priorityClassName: high, "+strings.Replace(apart, "podAntiAffinity", "podAffinity", 1))),
 			"b stuck CannotFit",
 		},
-		"and no victim on another node": {
+		"of two equal victims it may take either": {
+			nodes(1, 1).has(high).runs(app("Deployment a v1 1"), 0).runs(app("Deployment b v1 1"), 1).
+				applies(app("Deployment a v1 1"), app("Deployment b v1 1"), app("Deployment c v1 1", "", "priorityClassName: high")),
+			"a stuck by chance CannotFit; add a node like n0 | b unknown by chance CannotFit; add a node like n0 | c complete",
+		},
+		"but not the one that a budget protects": {
+			nodes(1, 1).has(high, "policy/v1 PodDisruptionBudget b, spec: {selector: {matchLabels: {app: a}}}").runs(app("Deployment a v1 1"), 0).runs(app("Deployment b v1 1"), 1).
+				applies(app("Deployment a v1 1"), app("Deployment c v1 1", "", "priorityClassName: high")),
+			"c complete",
+		},
+		"no victim is on another node": {
 			nodes(1, 0, 2).has(high).runs(app("Deployment web v1 1"), 0).applies(app("Deployment b v1 2", "", "priorityClassName: high, "+strings.Replace(apart, "kubernetes.io/hostname", v1.LabelTopologyZone, 1))),
 			"b stuck CannotFit",
 		},

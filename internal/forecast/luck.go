@@ -15,7 +15,7 @@ import (
 
 // luck is what a real cluster leaves to chance: when each workload is applied, which pod
 // the scheduler takes next, which of several good nodes it picks, which of several equal
-// pods a controller removes, and how soon pods start and stop. It is seeded, and a nil
+// pods a controller removes or the scheduler preempts, and how soon pods start and stop. It is seeded, and a nil
 // luck leaves nothing to chance.
 type luck struct {
 	*rand.Rand
@@ -43,6 +43,8 @@ const (
 	maxNoise = 20
 	// maxDelay is in rounds, of which a workload's first wave takes about two.
 	maxDelay = 4
+	// maxSpared is how many victims of one preemption may be swapped for others.
+	maxSpared = 4
 	// maxAutoscalerDelay lets a short rollout finish within an autoscaler's period of 15 seconds.
 	maxAutoscalerDelay = 20
 )

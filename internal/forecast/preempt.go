@@ -3,9 +3,11 @@ package forecast
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/internal/engine"
@@ -22,6 +24,7 @@ func (p *play) planAsKubeScheduler(ctx context.Context, offered []*replica) (*en
 		if err != nil {
 			return nil, err
 		}
+		plan = p.otherVictims(ctx, plan)
 		denied := p.overreaching(plan)
 		if denied == nil {
 			return plan, nil
@@ -35,6 +38,50 @@ func (p *play) planAsKubeScheduler(ctx context.Context, offered []*replica) (*en
 		}
 	}
 	return nil, errors.New("a pod that may not preempt did")
+}
+
+// otherVictims returns, with luck, a plan that spares some of a plan's victims. Among
+// pods of equal priority kube-scheduler goes by their start times, which are chance.
+func (p *play) otherVictims(ctx context.Context, plan *engine.Plan) *engine.Plan {
+	if len(plan.Evictions) == 0 || !p.luck.choosesNodes() {
+		return plan
+	}
+	trial, harm := p.engine.Fork(), p.harmOf(plan)
+	for range p.luck.IntN(maxSpared + 1) {
+		eviction := plan.Evictions[p.luck.IntN(len(plan.Evictions))]
+		spared := *p.victim(eviction)
+		spared.Spec.NodeName, spared.Spec.Priority = eviction.Node, new(int32(math.MaxInt32))
+		p.fail(trial.Upsert(&spared))
+		p.work += len(p.Nodes) + planWork
+		other, err := trial.Plan(ctx)
+		p.fail(err)
+		if err != nil || len(other.Evictions) == 0 || len(other.Placements) < len(plan.Placements) || slices.Compare(p.harmOf(other), harm) > 0 {
+			break
+		}
+		plan = other
+	}
+	return plan
+}
+
+// harmOf is what kube-scheduler weighs first in a set of victims: how many a spent budget
+// protects, and then the highest priority.
+func (p *play) harmOf(plan *engine.Plan) []int {
+	protected, highest := 0, math.MinInt
+	for _, eviction := range plan.Evictions {
+		pod := p.victim(eviction)
+		highest = max(highest, int(priorityOf(pod)))
+		protected += count(slices.ContainsFunc(p.PodDisruptionBudgets, func(b *policyv1.PodDisruptionBudget) bool {
+			return b.Status.DisruptionsAllowed <= 0 && len((&labelled[*v1.Pod]{all: []*v1.Pod{pod}}).matching(model.KeyOf(b).Namespace, b.Spec.Selector)) > 0
+		}))
+	}
+	return []int{protected, highest}
+}
+
+func (p *play) victim(eviction model.Eviction) *v1.Pod {
+	if r := p.replicas[eviction.Key()]; r != nil {
+		return r.pod
+	}
+	return p.boundByKey()[eviction.Key()]
 }
 
 // overreaching returns a pod that the plan places by a preemption which is beyond
@@ -89,9 +136,9 @@ func (p *play) evict(eviction model.Eviction) {
 		p.forget(victim)
 		return
 	}
-	pod := p.boundByKey()[eviction.Key()]
+	pod := p.victim(eviction)
 	if victim != nil {
-		victim.gone, pod = true, victim.pod
+		victim.gone = true
 		delete(p.replicas, eviction.Key())
 	}
 	p.vacate(pod, eviction.Node)
