@@ -134,7 +134,7 @@ func nearestOf(l *room.Index, nodes labels.Bitset, asks []problem.Ask) int32 {
 			// A nearer node lacks less than that of each ask.
 			nearest, least = node, gap
 			for i, ask := range asks {
-				bounds[i].Amount = int64(max(float64(ask.Amount)*(1-gap), problem.MinFree))
+				bounds[i].Amount = int64(max(float64(ask.Amount)*(1-gap), problem.MinFree)) + 1
 			}
 			query.Ask(l.Sieve(), bounds)
 		}

@@ -30,6 +30,7 @@ func gradesFor(classes []*problem.Class, resources int) grades {
 		}
 	}
 	for r, asked := range g {
+		asked = append(asked, 1) // so that the nodes with none at all stand apart
 		slices.Sort(asked)
 		g[r] = slices.Compact(asked)
 		if len(g[r]) > maxGrades {
