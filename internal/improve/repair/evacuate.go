@@ -84,7 +84,7 @@ func (e *evacuation) rehouse(rank, from int32) bool {
 	for i := range nodes {
 		at := (int(e.home[c.ID]) + i) % len(nodes)
 		e.steps--
-		if nodes[at] != from && l.HasRoom(c, nodes[at]) && e.mayMove(c, from, nodes[at]) && l.Move(rank, nodes[at]) {
+		if nodes[at] != from && l.HasRoom(c, nodes[at]) && e.mayMove(c.Mobility, c.Nodes.Allowed, from, nodes[at]) && l.Move(rank, nodes[at]) {
 			e.home[c.ID] = int32(at)
 			return true
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // These were chosen with BenchmarkStages, also on a GPU trace. Halving or
@@ -55,9 +56,15 @@ type gatherer struct {
 	targets   []int32 // its nodes
 	resources [3]int
 	scale     vec
-	sizes     []vec // by class
 
 	left, right []mover
+}
+
+// movable is what gathering reads of a class. The classes themselves lie too far apart in memory.
+type movable struct {
+	size     vec
+	mobility problem.Mobility
+	allowed  labels.Bitset
 }
 
 // mover is a pod that may go to the other node of a pair; rank -1 is no pod.
@@ -69,7 +76,16 @@ type mover struct {
 // Gather seats waiting pods by rearranging placed ones, in about so many steps. A step
 // is one move or swap considered.
 func (d *Draft) Gather(classes []*problem.Class, steps int) {
-	g := &gatherer{Draft: d, random: rand.New(rand.NewPCG(1, 1)), waiting: d.Waiting(classes), steps: steps, sizes: make([]vec, len(d.Classes))}
+	g := &gatherer{Draft: d, random: rand.New(rand.NewPCG(1, 1)), waiting: d.Waiting(classes), steps: steps}
+	if d.classOf == nil {
+		d.movables, d.classOf = make([]movable, len(d.Classes)), make([]int32, len(d.Pods))
+		for _, c := range d.Classes {
+			d.movables[c.ID] = movable{mobility: c.Mobility, allowed: c.Nodes.Allowed}
+			for _, rank := range c.Pods {
+				d.classOf[rank] = c.ID
+			}
+		}
+	}
 	slices.SortFunc(g.waiting, d.QueueOrder)
 	for idle := 0; idle < patience && g.going(); idle++ {
 		for _, cohort := range g.cohorts() {
@@ -142,7 +158,7 @@ func (g *gatherer) aim(cohort []*problem.Class) {
 		g.scale[i] = float32(pods / demand[g.resources[i]])
 	}
 	for _, c := range g.Classes {
-		g.sizes[c.ID] = g.measure(c.Request)
+		g.movables[c.ID].size = g.measure(c.Request)
 	}
 	g.steps -= len(g.Classes) + len(g.targets)
 }
@@ -171,10 +187,8 @@ func (g *gatherer) pick(draws int, target bool) (best int32) {
 func (g *gatherer) movers(list []mover, from, to int32) []mover {
 	list = append(list[:0], mover{rank: -1})
 	for _, rank := range g.On(from) {
-		if c := g.Pods[rank].Class; g.mayMove(c, from, to) {
-			if size := g.sizes[c.ID]; size != list[len(list)-1].size {
-				list = append(list, mover{rank, size})
-			}
+		if c := &g.movables[g.classOf[rank]]; c.size != list[len(list)-1].size && g.mayMove(c.mobility, c.allowed, from, to) {
+			list = append(list, mover{rank, c.size})
 		}
 	}
 	return list

@@ -25,6 +25,9 @@ type Draft struct {
 	Placer *joint.Placer
 	// Want is, by class, how many of its pods should be placed by now.
 	Want []int32
+
+	movables []movable // by class; made on first use
+	classOf  []int32   // by rank
 }
 
 // Short returns how many more pods of the class are wanted.
@@ -72,11 +75,11 @@ func (d *Draft) open(c *problem.Class) labels.Bitset {
 }
 
 // mayMove reports whether a placed pod's mobility and node rules let it go to a node.
-func (d *Draft) mayMove(c *problem.Class, from, to int32) bool {
-	if c.Mobility == problem.Anywhere {
-		return c.Nodes.Allowed.Has(int(to))
+func (d *Draft) mayMove(mobility problem.Mobility, allowed labels.Bitset, from, to int32) bool {
+	if mobility == problem.Anywhere {
+		return allowed.Has(int(to))
 	}
-	return c.Mobility == problem.WithinGroup && d.Groups.Of[from] == d.Groups.Of[to]
+	return mobility == problem.WithinGroup && d.Groups.Of[from] == d.Groups.Of[to]
 }
 
 // Polish lifts each class and places it again with the picker, which brings a tightly
