@@ -39,7 +39,7 @@ func publicPlan(p *engine.Plan) *Plan {
 }
 
 func publicPlacement(p model.Placement) Placement {
-	return Placement{PodRef: PodRef(p.Ref), Node: p.Node, Claims: some(p.Claims, func(b model.ClaimBinding) ClaimBinding { return ClaimBinding(b) })}
+	return Placement{PodRef: PodRef(p.Ref), Node: p.Node, Gang: p.Gang, Claims: some(p.Claims, func(b model.ClaimBinding) ClaimBinding { return ClaimBinding(b) })}
 }
 
 func publicEviction(e model.Eviction) Eviction {

@@ -32,6 +32,8 @@ func (r PodRef) String() string { return r.Namespace + "/" + r.Name }
 type Placement struct {
 	PodRef
 	Node string `json:"node"`
+	// Gang is the name of the pod's gang, as in [Plan.Gangs], if it is in one.
+	Gang string `json:"gang,omitempty"`
 	// Claims are the pod's WaitForFirstConsumer claims, to be bound before it is.
 	Claims []ClaimBinding `json:"claims,omitempty"`
 }
@@ -93,7 +95,8 @@ const (
 	WaitingForGang = Reason(model.WaitingForGang)
 	// GangDoesNotFit means that the pod's gang cannot reach its minimum.
 	GangDoesNotFit = Reason(model.GangDoesNotFit)
-	// NotAdmitted means that the caller's admission hook refused the pod.
+	// NotAdmitted means that the caller's admission hook refused the pod, or that
+	// [Scheduler.Hold] keeps it back.
 	NotAdmitted = Reason(model.NotAdmitted)
 )
 

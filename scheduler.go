@@ -80,6 +80,20 @@ func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
 // it could go nowhere whatever room there is.
 func (s *Scheduler) Fits(pod *v1.Pod) ([]string, error) { return s.engine.Fits(pod) }
 
+// Explain says why a node would not take a pod now, on the terms of [Scheduler.Fits]. It
+// returns nil if the node would, and an error if there is no such node.
+func (s *Scheduler) Explain(pod *v1.Pod, node string) (*Pending, error) {
+	why, err := s.engine.Explain(pod, node)
+	if why == nil {
+		return nil, err
+	}
+	return new(publicPending(*why)), nil
+}
+
+// FreeRoom returns a node's allocatable resources, less what its bound and assumed pods
+// request. An amount is negative where the node is overcommitted.
+func (s *Scheduler) FreeRoom(node string) (v1.ResourceList, error) { return s.engine.FreeRoom(node) }
+
 // ErrStale means that events since a plan was made have invalidated it. Plan again.
 var ErrStale = engine.ErrStale
 
@@ -99,8 +113,14 @@ func (s *Scheduler) Assume(plan *Plan) error {
 }
 
 // Forget takes back an assumed placement, after a failed bind, so that the pod is
-// pending again and its claims are unsettled. It does nothing to any other pod.
+// pending again and its claims are unsettled. It also ends a [Scheduler.Hold], and does nothing
+// to any other pod.
 func (s *Scheduler) Forget(ref PodRef) { s.engine.Forget(model.Ref(ref)) }
+
+// Hold keeps a pending or assumed pod out of plans, as after a bind that cannot be retried
+// yet, until it is forgotten, bound or deleted. Meanwhile it counts as nominated to the node, so
+// that only more urgent pods may take its room there. With no node, no room is kept.
+func (s *Scheduler) Hold(ref PodRef, node string) { s.engine.Hold(model.Ref(ref), node) }
 
 // ForgetEviction takes back an assumed eviction that was refused or never asked for, so that
 // the pod counts as running again and its disruption budget is refunded. Forget the

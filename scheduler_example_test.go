@@ -36,7 +36,7 @@ func newPod(name, cpu, node string) *v1.Pod {
 }
 
 // smallCluster has three half-full nodes in two zones, and a pod that will never fit.
-func smallCluster(config flowsched.Config) (*flowsched.Scheduler, *flowsched.Snapshot) {
+func smallCluster(config flowsched.Config) *flowsched.Scheduler {
 	snapshot := &flowsched.Snapshot{
 		Nodes: []*v1.Node{newNode("a1", "a"), newNode("a2", "a"), newNode("b1", "b")},
 		Pods:  []*v1.Pod{newPod("web", "2", "a1"), newPod("api", "2", "a2"), newPod("db", "2", "b1"), newPod("hopeless", "64", "")},
@@ -44,12 +44,12 @@ func smallCluster(config flowsched.Config) (*flowsched.Scheduler, *flowsched.Sna
 	s, err := flowsched.New(config)
 	check(err)
 	check(s.Load(snapshot))
-	return s, snapshot
+	return s
 }
 
 // A scheduler's loop: plan, assume, bind, and forget what failed to bind.
 func ExampleScheduler() {
-	s, _ := smallCluster(flowsched.Config{})
+	s := smallCluster(flowsched.Config{})
 	check(s.Upsert(newPod("job", "2", ""))) // from an informer
 
 	plan, err := s.Plan(context.Background())
@@ -68,10 +68,34 @@ func ExampleScheduler() {
 	// bind job to a2
 }
 
+// Why does this pod not fit that node?
+func ExampleScheduler_Explain() {
+	s := smallCluster(flowsched.Config{})
+	free, err := s.FreeRoom("a1")
+	check(err)
+	why, err := s.Explain(newPod("large", "3", ""), "a1")
+	check(err)
+	fmt.Println(free.Cpu(), "CPUs free;", why.Message, why.Nearest.Missing.Cpu(), "missing")
+	// Output: 2 CPUs free; 0/1 nodes are available: 1 Insufficient cpu. 1 missing
+}
+
+// A pod whose bind has to wait keeps its room, without counting as running.
+func ExampleScheduler_Hold() {
+	s, job := smallCluster(flowsched.Config{}), newPod("job", "2", "")
+	check(s.Upsert(job))
+	s.Hold(flowsched.PodRef{Name: "job"}, "a1")
+	fmt.Println(s.Fits(newPod("other", "2", "")))
+	s.Forget(flowsched.PodRef{Name: "job"})
+	fmt.Println(s.Fits(newPod("other", "2", "")))
+	// Output:
+	// [a2 b1] <nil>
+	// [a1 a2 b1] <nil>
+}
+
 // stranded removes some nodes from a fork, and returns those of their pods that then
 // find no room.
-func stranded(s *flowsched.Scheduler, snapshot *flowsched.Snapshot, lost func(*v1.Node) bool) (names []string) {
-	fork, moved := s.Fork(), map[string]bool{}
+func stranded(s *flowsched.Scheduler, lost func(*v1.Node) bool) (names []string) {
+	fork, snapshot, moved := s.Fork(), s.Snapshot(), map[string]bool{}
 	for _, node := range snapshot.Nodes {
 		if !lost(node) {
 			continue
@@ -98,21 +122,21 @@ func stranded(s *flowsched.Scheduler, snapshot *flowsched.Snapshot, lost func(*v
 
 // Does this node drain?
 func ExampleScheduler_Fork_drain() {
-	s, snapshot := smallCluster(flowsched.Config{})
-	fmt.Println("without room:", stranded(s, snapshot, func(node *v1.Node) bool { return node.Name == "a1" }))
+	s := smallCluster(flowsched.Config{})
+	fmt.Println("without room:", stranded(s, func(node *v1.Node) bool { return node.Name == "a1" }))
 	// Output: without room: []
 }
 
 // What if a zone is lost?
 func ExampleScheduler_Fork_zoneLoss() {
-	s, snapshot := smallCluster(flowsched.Config{})
-	fmt.Println("without room:", stranded(s, snapshot, func(node *v1.Node) bool { return node.Labels[v1.LabelTopologyZone] == "a" }))
+	s := smallCluster(flowsched.Config{})
+	fmt.Println("without room:", stranded(s, func(node *v1.Node) bool { return node.Labels[v1.LabelTopologyZone] == "a" }))
 	// Output: without room: [web]
 }
 
 // How many more of these pods fit?
 func ExampleScheduler_Fork_headroom() {
-	s, _ := smallCluster(flowsched.Config{})
+	s := smallCluster(flowsched.Config{})
 	fork := s.Fork()
 	for i := range 100 {
 		probe := newPod(fmt.Sprint(i), "750m", "")
@@ -128,7 +152,7 @@ func ExampleScheduler_Fork_headroom() {
 
 // Keep pods out of zone b, prefer node a2, and admit two pods in each namespace.
 func ExampleHooks() {
-	s, _ := smallCluster(flowsched.Config{Hooks: flowsched.Hooks{
+	s := smallCluster(flowsched.Config{Hooks: flowsched.Hooks{
 		Key: func(*v1.Pod) string { return "" }, // Filter and Cost treat all pods alike
 		Filter: func(_ *v1.Pod, node *v1.Node) error {
 			if node.Labels[v1.LabelTopologyZone] == "b" {

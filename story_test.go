@@ -85,6 +85,9 @@ func (s *story) play(line string) {
 		s.assume()
 	case "forget":
 		s.Forget(flowsched.PodRef{Name: rest})
+	case "hold":
+		name, node, _ := strings.Cut(rest, " ")
+		s.Hold(flowsched.PodRef{Name: name}, node)
 	case "forget-eviction":
 		s.ForgetEviction(flowsched.PodRef{Name: rest})
 	case "delete":
@@ -119,6 +122,8 @@ func (s *story) restart(settings []string) {
 	for _, setting := range settings {
 		if setting == "preempt" {
 			s.config.Preempt = true
+		} else if name, named := strings.CutPrefix(setting, "as="); named {
+			s.config.SchedulerName = name
 		} else {
 			ok(s, s.config.Policy.UnmarshalText([]byte(setting)))
 		}
@@ -129,8 +134,12 @@ func (s *story) restart(settings []string) {
 // makePlan also holds the plan to its promises, and to that of the same objects loaded afresh.
 func (s *story) makePlan() {
 	s.plan = must(s.Plan(s.Context()))
-	ok(s, flowsched.CheckPromises(s.Snapshot(), s.plan))
-	want(s, "plan", must(flowsched.Schedule(s.Context(), s.Snapshot(), s.config)), s.plan)
+	ok(s, flowsched.Verify(s.Snapshot(), s.plan))
+	// The objects alone do not say which pods the caller holds back, or leaves to another scheduler.
+	if s.config.SchedulerName == "" && !slices.ContainsFunc(s.plan.Pending, func(p flowsched.Pending) bool { return p.Reason == flowsched.NotAdmitted }) {
+		ok(s, flowsched.CheckPromises(s.Snapshot(), s.plan))
+		want(s, "plan", must(flowsched.Schedule(s.Context(), s.Snapshot(), s.config)), s.plan)
+	}
 	for _, e := range s.plan.Evictions {
 		s.say("evict %s from %s for %s", e.Name, e.Node, e.For.Name)
 	}

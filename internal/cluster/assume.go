@@ -24,16 +24,18 @@ type assumption struct {
 	node    string        // that it is being bound to, or ""
 	writes  []model.Write // that binding it makes
 	evicted bool
+	held    bool   // out of plans, by the caller
+	heldOn  string // the node on which room is kept for it meanwhile, or ""
 }
 
 // believe stores a pod with those parts of an assumption that its last event has not settled.
 func (s *State) believe(old *Pod, a assumption) {
 	phase := PhaseOf(a.seen, s.schedulerName)
 	if phase != Pending {
-		a.node, a.writes = "", nil
+		a.node, a.writes, a.held = "", nil, false
 	}
 	a.evicted = a.evicted && phase != Finished && a.seen.DeletionTimestamp == nil
-	if a.node == "" && !a.evicted {
+	if a.node == "" && !a.evicted && !a.held {
 		s.replace(old, s.read(a.seen, &s.shapes))
 		return
 	}
@@ -41,11 +43,14 @@ func (s *State) believe(old *Pod, a assumption) {
 	if a.node != "" {
 		believed.Spec.NodeName = a.node
 	}
+	if a.held {
+		believed.Status.NominatedNodeName = a.heldOn
+	}
 	if a.evicted {
 		believed.DeletionTimestamp = new(metav1.Unix(1, 0)) // any time will do
 	}
 	pod := s.read(&believed, &s.shapes)
-	pod.assumed = new(a)
+	pod.assumed, pod.Held = new(a), a.held
 	s.replace(old, pod)
 }
 
@@ -59,7 +64,7 @@ func (p *Pod) assumption() assumption {
 // Assume counts a pending pod as bound to a node, and its bindings as written.
 func (s *State) Assume(pod *Pod, node string, bindings *model.Bindings) {
 	a := pod.assumption()
-	a.node = node
+	a.node, a.held = node, false
 	for i := range pod.Rules.All() {
 		a.writes = append(a.writes, s.Rules[i].Writes(pod.Object, node, bindings)...)
 	}
@@ -69,11 +74,16 @@ func (s *State) Assume(pod *Pod, node string, bindings *model.Bindings) {
 	}
 }
 
-// Forget takes back a pod's assumed placement, if it has one.
-func (s *State) Forget(pod *Pod) {
-	if a := pod.assumption(); a.node != "" {
+// Forget takes back a pod's assumed placement or its hold, if it has one.
+func (s *State) Forget(pod *Pod) { s.unplace(pod, false, "") }
+
+// Hold is Forget, but keeps the pod out of plans, and keeps its room on a node unless that is "".
+func (s *State) Hold(pod *Pod, node string) { s.unplace(pod, true, node) }
+
+func (s *State) unplace(pod *Pod, held bool, node string) {
+	if a := pod.assumption(); a.node != "" || a.held || held {
 		s.withdrawWrites(pod)
-		a.node, a.writes = "", nil
+		a.node, a.writes, a.held, a.heldOn = "", nil, held, node
 		s.believe(pod, a)
 	}
 }

@@ -135,3 +135,20 @@ func (s *State) Used(name v1.ResourceName) []int64 {
 // Residents returns the pods on a host, in no particular order. Later events leave
 // the slice as it is.
 func (s *State) Residents(host int32) []*Pod { return s.hosts[host].pods }
+
+// FreeRoom returns a node's allocatable resources less what its pods take, and whether there is such a node.
+func (s *State) FreeRoom(name string) (map[v1.ResourceName]int64, bool) {
+	if s.node(name) == nil {
+		return nil, false
+	}
+	h, free := s.hostOf.Get(name)-1, map[v1.ResourceName]int64{}
+	for _, r := range s.hosts[h].allocatable {
+		free[r.Name] = r.Amount
+	}
+	for resource, u := range s.used {
+		if int(h) < len(u.byHost) && u.byHost[h] > 0 && resource != Bandwidth {
+			free[resource] -= u.byHost[h]
+		}
+	}
+	return free, true
+}

@@ -40,7 +40,7 @@ func (s *State) Pending() []*Pod {
 	return s.pending.pods
 }
 
-// Nominees returns the pending pods that are nominated to a node, in no particular order.
+// Nominees returns the unbound pods of any scheduler that are nominated to a node, in no particular order.
 func (s *State) Nominees() (pods []*Pod) {
 	for pod := range s.nominees.All() {
 		pods = append(pods, pod)

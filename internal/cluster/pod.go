@@ -27,7 +27,7 @@ type Pod struct {
 	model.Key
 	UID    types.UID
 	Object *v1.Pod
-	Shape  *Shape    // nil unless bound, or pending and either valid or nominated
+	Shape  *Shape    // nil unless bound, or valid and pending, or nominated
 	Err    error     // why a pending pod is not valid
 	Gang   *gang.Key // nil outside a gang
 	// Labelling is equal for pending pods with the same namespace and labels.
@@ -39,9 +39,9 @@ type Pod struct {
 	Priority     int32
 	host         int32
 
-	Phase                         Phase
-	Rules                         rule.Set // that concern it
-	Terminating, Gated, Nominated bool
+	Phase                               Phase
+	Rules                               rule.Set // that concern it
+	Terminating, Gated, Held, Nominated bool
 
 	assumed *assumption
 }
@@ -76,7 +76,11 @@ func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
 	pod.id, pod.Phase, pod.Terminating = s.seeds.of(pod.Key), PhaseOf(obj, s.schedulerName), obj.DeletionTimestamp != nil
 	switch pod.Phase {
 	case Foreign:
-		return pod
+		pod.Nominated = obj.Status.NominatedNodeName != ""
+		if !pod.Nominated {
+			return pod
+		}
+		pod.Shape, pod.Labelling = shapes.bound(obj), s.seeds.ofLabels(pod.Namespace, obj.Labels)
 	case Pending:
 		pod.Shape, pod.Err = shapes.pending(obj)
 		pod.Labelling = s.seeds.ofLabels(pod.Namespace, obj.Labels)
@@ -92,7 +96,7 @@ func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
 			pod.Rules |= 1 << i
 		}
 	}
-	if key, ok := gang.KeyOf(obj); ok {
+	if key, ok := gang.KeyOf(obj); ok && pod.Phase != Foreign {
 		pod.Gang = new(key)
 	}
 	return pod
@@ -161,12 +165,12 @@ func (s *State) add(pod *Pod) {
 	if pod.Gang != nil {
 		s.enterGang(pod)
 	}
+	if pod.Nominated {
+		s.nominees.Set(pod, struct{}{})
+	}
 	switch pod.Phase {
 	case Pending:
 		s.pending.pods = append(s.pending.pods, pod)
-		if pod.Nominated {
-			s.nominees.Set(pod, struct{}{})
-		}
 	case Bound:
 		pod.host = s.host(pod.Object.Spec.NodeName)
 		s.occupy(pod)
@@ -181,10 +185,10 @@ func (s *State) remove(pod *Pod) {
 	if pod.Gang != nil {
 		s.members.Remove(*pod.Gang, pod)
 	}
+	s.nominees.Delete(pod)
 	switch pod.Phase {
 	case Pending:
 		s.pending.remove(pod)
-		s.nominees.Delete(pod)
 	case Bound:
 		s.vacate(pod)
 		s.bound.remove(pod)

@@ -76,6 +76,11 @@ func (e *Engine) recheck(placements []model.Placement, victims []*cluster.Pod) e
 // Forget takes back an assumed placement.
 func (e *Engine) Forget(ref model.Ref) { e.withPod(ref, (*cluster.State).Forget) }
 
+// Hold keeps an unbound pod out of plans, and keeps its room on a node unless that is "".
+func (e *Engine) Hold(ref model.Ref, node string) {
+	e.withPod(ref, func(state *cluster.State, pod *cluster.Pod) { state.Hold(pod, node) })
+}
+
 // ForgetEviction takes back an assumed eviction that did not happen.
 func (e *Engine) ForgetEviction(ref model.Ref) { e.withPod(ref, (*cluster.State).ForgetEviction) }
 

@@ -132,7 +132,7 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 	defer e.scratch.Store(options.Scratch)
 
 	e.mu.Lock()
-	state, order := e.state, queue.New(e.state.Pending())
+	state, order := e.state, queue.New(e.queued())
 	if e.config.Hooks.Admit != nil {
 		state = state.Fork() // which is read again as the verdicts change
 	}
@@ -151,27 +151,13 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 	return report(ctx, outcome)
 }
 
-// Fits returns the names of the nodes that would take a pod now, whatever its gang.
-func (e *Engine) Fits(pod *v1.Pod) ([]string, error) {
-	if pod == nil {
-		return nil, errors.New("the pod is nil")
+// queued returns the pending pods, and those of other schedulers for which room is kept.
+func (e *Engine) queued() []*cluster.Pod {
+	foreign := slices.DeleteFunc(e.state.Nominees(), func(pod *cluster.Pod) bool { return pod.Phase != cluster.Foreign })
+	if len(foreign) == 0 {
+		return e.state.Pending()
 	}
-	options := e.options()
-	options.NoGangs = true
-	e.mu.Lock()
-	subject := e.state.Read(pod)
-	l, pods := e.ledgerFor(map[model.Key]*cluster.Pod{subject.Key: subject}, options)
-	e.mu.Unlock()
-	if hold := pods[subject.Key].Hold; hold != nil {
-		return nil, fmt.Errorf("pod %v: %s: %s", subject.Key, hold.Reason, hold.Message)
-	}
-	names := []string{}
-	for node := range l.Nodes {
-		if l.Fits(pods[subject.Key].Class, int32(node)) {
-			names = append(names, l.Nodes[node].Name)
-		}
-	}
-	return names, nil
+	return append(foreign, e.state.Pending()...)
 }
 
 // options are those for checking placements, and not for choosing them.

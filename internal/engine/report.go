@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
@@ -35,6 +36,9 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 	}
 	for i, rank := range order {
 		plan.Placements[i] = model.Placement{Ref: o.Pods[rank].Ref(), Node: o.Nodes[o.Node(rank)].Name, Bindings: o.Bindings(o.Pods[rank].Pod, rank)}
+		if g := o.Pods[rank].Class.Gang; g != nil {
+			plan.Placements[i].Gang = g.Key.Name
+		}
 	}
 	var err error
 	plan.Pending, err = pending(ctx, o, len(o.Pods)-len(order))
@@ -43,9 +47,11 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 
 // unstarted is the plan of a call that ended before anything was placed.
 func unstarted(order *queue.Order, err error) *Plan {
-	plan, why := &Plan{Pending: make([]Pending, len(order.Pods))}, because(model.OutOfTime, err.Error())
-	for i, pod := range order.Pods {
-		plan.Pending[i] = Pending{pod.Ref(), why}
+	plan, why := &Plan{Pending: make([]Pending, 0, len(order.Pods))}, because(model.OutOfTime, err.Error())
+	for _, pod := range order.Pods {
+		if pod.Phase != cluster.Foreign {
+			plan.Pending = append(plan.Pending, Pending{pod.Ref(), why})
+		}
 	}
 	return plan
 }
@@ -59,6 +65,7 @@ func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error
 	all, byClass := make([]Pending, 0, count), make([]*Why, len(o.Classes))
 	for rank := range o.Pods {
 		switch pod := &o.Pods[rank]; {
+		case pod.Phase == cluster.Foreign:
 		case pod.Hold != nil:
 			all = append(all, Pending{pod.Ref(), because(pod.Hold.Reason, pod.Hold.Message)})
 		case !o.IsPlaced(int32(rank)):

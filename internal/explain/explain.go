@@ -165,12 +165,13 @@ func (e *Explanation) byResources(l *room.Index, c *problem.Class, nodes labels.
 	e.Nearest, e.Missing = l.Nodes[nearest].Name, v1.ResourceList{}
 	for _, s := range shortages {
 		if missing := s.Amount - l.Room(nearest)[s.Resource]; missing > 0 {
-			e.Missing[l.Resources[s.Resource]] = *quantity(l.Resources[s.Resource], missing)
+			e.Missing[l.Resources[s.Resource]] = *Quantity(l.Resources[s.Resource], missing)
 		}
 	}
 }
 
-func quantity(name v1.ResourceName, amount int64) *resource.Quantity {
+// Quantity writes an amount of a resource in its usual unit.
+func Quantity(name v1.ResourceName, amount int64) *resource.Quantity {
 	switch {
 	case name == v1.ResourceCPU:
 		return resource.NewMilliQuantity(amount, resource.DecimalSI)

@@ -91,7 +91,7 @@ func amount(name v1.ResourceName, n int64) string {
 	case strings.HasSuffix(unit, "/gpu"):
 		unit = "GPU"
 	default:
-		return quantity(name, n).String() + " " + unit
+		return Quantity(name, n).String() + " " + unit
 	}
 	if n != 1 {
 		unit += "s"

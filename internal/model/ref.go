@@ -53,6 +53,7 @@ func SameUID(a, b types.UID) bool { return a == b || a == "" || b == "" }
 type Placement struct {
 	Ref
 	Node string
+	Gang string // its name, if the pod is in one
 	Bindings
 }
 

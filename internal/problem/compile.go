@@ -93,6 +93,8 @@ func holdOf(pod *cluster.Pod) *model.Hold {
 	switch {
 	case pod.Terminating:
 		return &model.Hold{Reason: model.Terminating, Message: "the pod is being deleted"}
+	case pod.Held || pod.Phase == cluster.Foreign:
+		return &model.Hold{Reason: model.NotAdmitted, Message: "the caller holds the pod back"}
 	case pod.Gated:
 		return &model.Hold{Reason: model.SchedulingGated, Message: "the pod has scheduling gates"}
 	case pod.Err != nil:
