@@ -36,7 +36,8 @@ type Pod struct {
 	id           Fingerprint
 	Created      int64 // Unix seconds
 	CreatedNanos int32
-	Priority     int32
+	Priority     int32 // its group's, if that states one
+	OwnPriority  int32
 	host         int32
 
 	Phase                               Phase
@@ -64,7 +65,7 @@ func Identify(obj *v1.Pod) *Pod {
 	created := obj.CreationTimestamp.Time
 	pod := &Pod{Key: model.NewKey(obj.Namespace, obj.Name), UID: obj.UID, Object: obj, Created: created.Unix(), CreatedNanos: int32(created.Nanosecond())}
 	if obj.Spec.Priority != nil {
-		pod.Priority = *obj.Spec.Priority
+		pod.Priority, pod.OwnPriority = *obj.Spec.Priority, *obj.Spec.Priority
 	}
 	return pod
 }

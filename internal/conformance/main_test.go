@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"pgregory.net/rapid"
 
+	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/conformance"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/rule/volume/claim"
@@ -125,9 +127,13 @@ func (c *testCase) handlesOf(pod *v1.Pod) (handles []string) {
 func (c *testCase) diffFeasible(pod *v1.Pod, ours []string, waiting []*v1.Pod) string {
 	theirs := slices.DeleteFunc(c.upstream.Feasible(pod), func(node string) bool {
 		return !slices.Contains(ours, node) && slices.ContainsFunc(waiting, func(other *v1.Pod) bool {
-			return other != pod && other.Status.NominatedNodeName == node &&
-				corehelpers.PodPriority(other) >= corehelpers.PodPriority(pod) &&
-				(len(fwk.GetPodAntiAffinityTerms(other.Spec.Affinity)) > 0 || c.shareExclusiveClaim(pod, other))
+			switch {
+			case other == pod || other.Status.NominatedNodeName != node:
+				return false
+			case corehelpers.PodPriority(other) < corehelpers.PodPriority(pod):
+				return c.groupPriority(other) >= c.groupPriority(pod)
+			}
+			return len(fwk.GetPodAntiAffinityTerms(other.Spec.Affinity)) > 0 || c.shareExclusiveClaim(pod, other)
 		})
 	})
 	return cmp.Diff(theirs, ours, cmpopts.EquateEmpty())
@@ -141,4 +147,23 @@ func (c *testCase) shareExclusiveClaim(a, b *v1.Pod) bool {
 		return slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) &&
 			slices.ContainsFunc(a.Spec.Volumes, names) && slices.ContainsFunc(b.Spec.Volumes, names)
 	})
+}
+
+// groupPriority is the priority that a pod's group states, or else the pod's own.
+func (c *testCase) groupPriority(pod *v1.Pod) int32 {
+	return gang.Priority(pod, gang.Lookup{
+		Group: func(key gang.Key) *gang.Group {
+			return first(c.snapshot.Groups, func(g *gang.Group) bool { return g.Key() == key })
+		},
+		PriorityClass: func(name string) *schedulingv1.PriorityClass {
+			return first(c.snapshot.PriorityClasses, func(class *schedulingv1.PriorityClass) bool { return class.Name == name })
+		},
+	})
+}
+
+func first[T any](list []*T, is func(*T) bool) *T {
+	if i := slices.IndexFunc(list, is); i >= 0 {
+		return list[i]
+	}
+	return nil
 }

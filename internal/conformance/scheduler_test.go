@@ -14,6 +14,7 @@ import (
 
 	"github.com/flowsched/flowsched"
 	"github.com/flowsched/flowsched/internal/engine"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/verify"
 )
@@ -62,11 +63,15 @@ func (c *testCase) checkFits() error {
 	if err := s.Load((*flowsched.Snapshot)(c.snapshot)); err != nil {
 		return err
 	}
-	twin, err := verify.Replay(c.snapshot, verify.Plan{})
-	if err != nil {
+	if err := c.load(nil); err != nil {
 		return err
 	}
-	if err := c.load(nil); err != nil {
+	var idle verify.Plan // which makes all the pods one scheduler's
+	for _, pod := range c.upstream.Pending() {
+		idle.Pending = append(idle.Pending, model.Ref{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID})
+	}
+	twin, err := verify.Replay(c.snapshot, idle)
+	if err != nil {
 		return err
 	}
 	for _, pod := range c.upstream.Pending() {

@@ -100,8 +100,11 @@ func Sort(pods []*cluster.Pod) {
 // MayEvict reports whether a pending pod outranks a running one.
 func MayEvict(pod, victim *cluster.Pod) bool { return pod.Priority > victim.Priority }
 
-// Defers reports whether a pod must leave alone the room that is kept for a nominated one.
-func Defers(pod, nominee *cluster.Pod) bool { return nominee.Priority >= pod.Priority }
+// Defers reports whether a pod must leave alone the room that is kept for a nominated one. The
+// pods' own priorities count as well as their groups', as they are all that kube-scheduler reads.
+func Defers(pod, nominee *cluster.Pod) bool {
+	return nominee.Priority >= pod.Priority || nominee.OwnPriority >= pod.OwnPriority
+}
 
 // Harm is what evicting some pods costs. The zero value is none.
 type Harm struct {

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/component-helpers/nodedeclaredfeatures"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
@@ -89,7 +90,8 @@ func (t *trial) filter(n *node, pods []*pod) iter.Seq[*objection] {
 			}
 		}
 		guests := slices.DeleteFunc(slices.Clone(n.nominees), func(g *pod) bool {
-			return g.placed || g.key == t.key || g.priority < t.priority || g.foreignTo(t.pod)
+			outranked := g.priority < t.priority && corehelpers.PodPriority(g.Pod) < corehelpers.PodPriority(t.Pod)
+			return g.placed || g.key == t.key || outranked || g.foreignTo(t.pod)
 		})
 		if !passed || len(guests) == 0 {
 			return
