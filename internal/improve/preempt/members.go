@@ -7,6 +7,7 @@ import (
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/disruption"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
 )
@@ -38,41 +39,7 @@ func among(occupants []ledger.Occupant, pod *cluster.Pod) bool {
 // short reports whether the evictions so far, and those of more pods, take members from a
 // gang that must then lose them all.
 func (e *Evictor) short(g *problem.RunningGang, more []ledger.Occupant) bool {
-	return g.Disruption != gang.DisruptSingle && !spares(g, e.lost(g, more))
-}
-
-// spares reports whether a gang can do without some members.
-func spares(g *problem.RunningGang, lost []*v1.Pod) bool {
-	if len(lost) == 0 {
-		return true
-	}
-	if g.Gang == nil || g.Disruption == gang.DisruptAll || g.Need > 0 || len(lost) > g.Counted-g.Minimum {
-		return false
-	}
-	byTask := map[string]int{}
-	for _, pod := range lost {
-		task := gang.TaskOf(pod)
-		byTask[task]++
-		if spare, limited := g.TaskSpare[task]; limited && byTask[task] > spare {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(g.Quorums, func(q *gang.Quorum) bool { return wholeParts(q, lost) < q.Minimum })
-}
-
-func wholeParts(q *gang.Quorum, lost []*v1.Pod) (whole int) {
-	for _, part := range q.Parts {
-		spare := part.Counted - part.Minimum
-		for _, pod := range lost {
-			if slices.Contains(part.Members, pod) {
-				spare--
-			}
-		}
-		if spare >= 0 {
-			whole++
-		}
-	}
-	return whole
+	return g.Disruption != gang.DisruptSingle && !disruption.Spares(g.Gang, g.Disruption, e.lost(g, more))
 }
 
 // unsettles reports whether the evictions so far, and those of more pods, take from a gang
@@ -84,7 +51,7 @@ func (e *Evictor) unsettles(g *problem.Gang, more []ledger.Occupant) bool {
 	}
 	// The running members say which of several domains is the gang's, and what each part lacks.
 	lost := e.lost(running, more)
-	return len(lost) > 0 && (g.Split || len(g.Parts) > 0 || !spares(running, lost))
+	return len(lost) > 0 && (g.Split || len(g.Parts) > 0 || !disruption.Spares(running.Gang, running.Disruption, lost))
 }
 
 // Undermined reports whether a ledger's evictions have taken from a gang what its minimum counted on.
