@@ -61,6 +61,9 @@ func (p *Pod) assumption() assumption {
 	return assumption{seen: p.Object}
 }
 
+// Binding reports whether the pod is assumed to be bound, with writes to other objects.
+func (p *Pod) Binding() bool { return p.assumed != nil && len(p.assumed.writes) > 0 }
+
 // Assume counts a pending pod as bound to a node, and its bindings as written.
 func (s *State) Assume(pod *Pod, node string, bindings *model.Bindings) {
 	a := pod.assumption()
