@@ -1,10 +1,12 @@
 package main
 
 import (
-	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -13,19 +15,22 @@ import (
 	"os/exec"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
 
 const runAsController = "FLOWSCHED_TEST_CONTROLLER"
 
-// The test binary doubles as the controller, so that there is a process to kill.
+// The test binary doubles as the controller, so that there is a process to signal.
 func TestMain(m *testing.M) {
 	if os.Getenv(runAsController) != "" {
 		main()
@@ -34,263 +39,312 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// Two controllers place 1,000 pods on 100 nodes while binds fail in three ways, and
-// the leader is killed between two binds of one gang.
-func TestSchedulesThroughFailuresAndFailover(t *testing.T) {
-	c := startCluster(t)
-	rbac, err := os.ReadFile("rbac.yaml")
-	must(t, err)
-	c.create(t, string(rbac))
-	c.createFixtures(t)
-
-	f := &faults{tries: map[string]int{}}
-	controllers := []*os.Process{f.startController(t, c), f.startController(t, c)}
-	first, second := workload()
-	c.createPods(t, first)
-	eventually(t, "most of the first pods are bound", func() error {
-		n := len(f.boundSoFar())
-		return expect(n >= 400, "%d are", n)
-	})
-
-	// The doomed gang needs every GPU. Rivals of higher priority arrive while the
-	// cluster has no leader, and must not get the room of its missing members.
-	c.createPods(t, replicas("doomed", gpus, kueueGang(gpus), wantsGPU))
-	eventually(t, "the leader is killed", f.wasKilled)
-	c.createPods(t, replicas("rival", 3, wantsGPU, urgent))
-	c.createPods(t, second)
-
-	var pods []v1.Pod
-	eventually(t, "every pod is bound or explained", func() error {
-		must(t, c.settleClaims(t.Context()))
-		list, err := c.CoreV1().Pods(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{})
-		must(t, err)
-		pods = list.Items
-		return settled(pods)
-	})
-	checkCapacity(t, pods)
-	checkOrder(t, f.boundSoFar(), pods)
-	c.checkVolumes(t, pods)
-	eventually(t, "the events are written", func() error {
-		return errors.Join(c.hasEvent(t, "oversize-0", "FailedScheduling"), c.hasEvent(t, "refused-2", "FailedScheduling"),
-			c.hasEvent(t, "refused-2", "Scheduled"))
-	})
-
-	t.Log("room that a pod frees goes to one that waits")
-	must(t, c.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(t.Context(),
-		metav1.DeleteOptions{GracePeriodSeconds: new(int64)}, metav1.ListOptions{LabelSelector: "app=doomed"}))
-	eventually(t, "the rivals are bound", func() error {
-		n := len(slices.DeleteFunc(f.boundSoFar(), func(name string) bool { return appOf(name) != "rival" }))
-		return expect(n == 3, "%d are", n)
-	})
-
-	f.mu.Lock()
-	if f.dropped == 0 || f.unanswered == 0 || f.refused == 0 {
-		t.Errorf("a fault was never injected: %d binds dropped, %d unanswered, %d refused", f.dropped, f.unanswered, f.refused)
-	}
-	if f.split {
-		t.Error("a gang was started although one of its members could not be bound")
-	}
-	survivor := controllers[1-slices.Index(controllers, f.victim)]
-	f.mu.Unlock()
-	must(t, survivor.Signal(syscall.SIGTERM))
-	if state, err := survivor.Wait(); err != nil || !state.Success() {
-		t.Errorf("on SIGTERM the controller ended with %v, %v", state, err)
+// The scenarios take turns on one API server, since it takes longer to start than most of them take.
+func TestController(t *testing.T) {
+	s := startServer(t)
+	s.apply(t, fixtures)
+	for _, scenario := range []struct {
+		name string
+		play func(*world)
+	}{
+		{"Deployment", deploymentWorks},
+		{"RateLimit", keepsToRateLimit},
+		{"UrgentOvertakesBacklog", urgentPodOvertakesBacklog},
+		{"OptionalResources", followsOptionalResources},
+		{"RequiredResourceForbidden", givesUpLeaseWithoutRequiredResource},
+		{"WorkloadRef", keepsWorkloadGangWhole},
+		{"VolcanoPhase", writesVolcanoPhase},
+		{"NodeChangesDuringDryRun", avoidsNodeThatChangesDuringDryRun},
+		{"NodeChangesDuringBacklog", avoidsNodeThatChangesDuringBacklog},
+		{"StopDuringGang", finishesGangWhenStopped},
+		{"StopDuringDryRun", startsNoGangWhenStopped},
+		{"RefusedBinds", refusedPodsStandAside},
+		{"HalfBoundGang", halfBoundGangKeepsItsRoom},
+		{"SlowBinds", slowBindsDelayOnlyDependants},
+		{"FewStatusWrites", rewordsSparingly},
+		{"FreshMessages", keepsMessagesFresh},
+		{"ForeignNominee", leavesRoomToForeignNominee},
+		{"Preemption", preempts},
+		{"PreemptionRefused", evictsNobodyInVain},
+		{"Failover", schedulesThroughFailuresAndFailover},
+	} {
+		t.Run(scenario.name, func(t *testing.T) { scenario.play(newWorld(t, s)) })
 	}
 }
 
-// refusals is how often the last member of the gang "refused" is turned down, as by
-// an admission webhook.
-const refusals = 2
+// world is the server as one scenario has it. Its pods are in the default namespace, and
+// all that it makes is deleted when it ends.
+type world struct {
+	*server
+	t *testing.T
 
-// faults stands between the controllers and the API server. It spoils some binds,
-// records the order of those that land, and kills the leader.
-type faults struct {
-	mu                            sync.Mutex
-	tries                         map[string]int
-	bound                         []string
-	requests, dropped, unanswered int
-	split                         bool // part of the refused gang was bound while a member was refused
-	refused, doomedBound          int
-	victim                        *os.Process
+	mu       sync.Mutex
+	requests []request // that the server has answered, in order
 }
 
-func (f *faults) startController(t *testing.T, c *cluster) (process *os.Process) {
-	target, err := url.Parse(c.asController.Host)
-	must(t, err)
-	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	forward.Transport, err = rest.TransportFor(c.asController)
-	must(t, err)
+// request is one of a controller's.
+type request struct {
+	*http.Request
+	name, subresource string // from the last two parts of its path
+	dryRun            bool
+	status            int
+}
 
-	f.mu.Lock() // until process is set
-	defer f.mu.Unlock()
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if path.Base(r.URL.Path) != "binding" {
-			forward.ServeHTTP(w, r)
+func (r request) binds() bool { return r.subresource == "binding" && !r.dryRun }
+
+// interceptor stands between a controller and the server. It may answer a request itself.
+type interceptor func(w http.ResponseWriter, r request, forward func(http.ResponseWriter))
+
+func newWorld(t *testing.T, s *server) *world {
+	t.Cleanup(func() {
+		ctx, now, all := context.WithoutCancel(t.Context()), metav1.DeleteOptions{GracePeriodSeconds: new(int64)}, metav1.ListOptions{}
+		must(t, errors.Join(
+			s.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(ctx, now, all),
+			s.CoreV1().Nodes().DeleteCollection(ctx, now, all),
+			s.CoreV1().PersistentVolumes().DeleteCollection(ctx, now, all),
+			s.CoordinationV1().Leases(metav1.NamespaceSystem).DeleteCollection(ctx, now, metav1.ListOptions{FieldSelector: "metadata.name=flowsched"}),
+		))
+	})
+	return &world{server: s, t: t}
+}
+
+// afterwards returns a context that outlasts the scenario, for cleaning up.
+func (w *world) afterwards() context.Context { return context.WithoutCancel(w.t.Context()) }
+
+// create applies a YAML stream, for as long as the scenario lasts.
+func (w *world) create(format string, args ...any) []*unstructured.Unstructured {
+	w.t.Helper()
+	objects := w.apply(w.t, fmt.Sprintf(format, args...))
+	w.t.Cleanup(func() {
+		for _, object := range objects {
+			eventually(w.t, object.GetName()+" is deleted", func() error {
+				err := w.custom.Resource(resourceOf(object)).Namespace(object.GetNamespace()).
+					Delete(w.afterwards(), object.GetName(), metav1.DeleteOptions{})
+				return expect(apierrors.IsNotFound(err), "it is still there: %v", err)
+			})
+		}
+	})
+	return objects
+}
+
+// instance is a controller, and the proxy through which it reaches the server.
+type instance struct {
+	*process
+	proxy   *httptest.Server
+	address string
+}
+
+// startController starts a controller with the permissions of rbac.yaml, and with a rate limit
+// that it will not reach unless the flags say otherwise. The interceptor may be nil.
+func (w *world) startController(intercept interceptor, flags ...string) *instance {
+	target, err := url.Parse(w.asController.Host)
+	must(w.t, err)
+	reverse := httputil.NewSingleHostReverseProxy(target)
+	reverse.ErrorLog = log.New(io.Discard, "", 0) // watches end abruptly
+	reverse.Transport, err = rest.TransportFor(w.asController)
+	must(w.t, err)
+	reverse.ModifyResponse = func(answer *http.Response) error {
+		r := parse(answer.Request)
+		r.status = answer.StatusCode
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.requests = append(w.requests, r)
+		return nil
+	}
+	proxy := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		forward := func(out http.ResponseWriter) { reverse.ServeHTTP(out, r) }
+		if intercept == nil {
+			forward(out)
 			return
 		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		status := f.bind(path.Base(path.Dir(r.URL.Path)), r.URL.Query().Has("dryRun"), process, func() int {
-			answer := httptest.NewRecorder()
-			forward.ServeHTTP(answer, r)
-			return answer.Code
-		})
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(metav1.Status{Status: metav1.StatusSuccess})
+		intercept(out, parse(r), forward)
 	}))
-	t.Cleanup(proxy.Close)
+	w.t.Cleanup(proxy.Close)
+	address := "127.0.0.1:" + freePorts(w.t, 1)[0]
+	flags = append([]string{"-qps=5000", "-burst=5000", "-listen=" + address}, flags...)
+	return &instance{startProgram(w.t, &rest.Config{Host: proxy.URL}, flags...), proxy, address}
+}
 
-	kubeconfig := writeFile(t, fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: test,
-  clusters: [{name: test, cluster: {server: %q}}], contexts: [{name: test, context: {cluster: test}}]}`, proxy.URL))
+func startProgram(t testing.TB, api *rest.Config, flags ...string) *process {
 	self, err := os.Executable()
 	must(t, err)
-	cmd := exec.Command(self, "-kubeconfig", kubeconfig)
+	cmd := exec.Command(self, append([]string{"-kubeconfig", kubeconfig(t, api)}, flags...)...)
 	cmd.Env = append(os.Environ(), runAsController+"=1")
-	return start(t, "controller", cmd)
+	return start(t, cmd)
 }
 
-// bind returns the status with which to answer a request to bind the pod.
-func (f *faults) bind(pod string, dryRun bool, from *os.Process, forward func() int) (status int) {
-	if pod == "refused-2" && f.refused < refusals {
-		f.refused++
-		f.split = f.split || slices.ContainsFunc(f.bound, func(name string) bool { return appOf(name) == "refused" })
-		return http.StatusForbidden
+func parse(r *http.Request) request {
+	return request{Request: r, name: path.Base(path.Dir(r.URL.Path)), subresource: path.Base(r.URL.Path), dryRun: r.URL.Query().Has("dryRun")}
+}
+
+// answer answers a request as the API server would.
+func answer(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(metav1.Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: int32(status), Message: message,
+	})
+}
+
+func (w *world) requestsSoFar(wanted func(request) bool) []request {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(w.requests), func(r request) bool { return !wanted(r) })
+}
+
+// boundSoFar returns the pods that controllers have bound, in order.
+func (w *world) boundSoFar() (pods []string) {
+	for _, r := range w.requestsSoFar(func(r request) bool { return r.binds() && r.status == http.StatusCreated }) {
+		pods = append(pods, r.name)
 	}
-	if dryRun {
-		return forward()
+	return pods
+}
+
+func get(address, path string) (body string, err error) {
+	response, err := http.Get("http://" + address + path)
+	if err != nil {
+		return "", err
 	}
-	f.requests++
-	f.tries[pod]++
-	unlucky := func(oneIn int) bool { return f.tries[pod] == 1 && f.requests%oneIn == 0 }
-	if unlucky(41) {
-		f.dropped++
-		return http.StatusInternalServerError
-	}
-	status = forward()
-	if status != http.StatusCreated {
-		return status
-	}
-	f.bound = append(f.bound, pod)
-	if appOf(pod) == "doomed" {
-		f.doomedBound++
-		if f.doomedBound == 3 {
-			_, f.victim = from.Kill(), from
+	defer func() { _ = response.Body.Close() }()
+	text, err := io.ReadAll(response.Body)
+	return string(text), errors.Join(err, expect(response.StatusCode == http.StatusOK, "%s: %s", path, response.Status))
+}
+
+// metric returns the value of a series, such as `leader` or `pending_pods{reason="NoRoom"}`.
+func metric(address, series string) (float64, error) {
+	text, err := get(address, "/metrics")
+	for line := range strings.Lines(text) {
+		if value, ok := strings.CutPrefix(line, "flowsched_"+series+" "); ok {
+			return strconv.ParseFloat(strings.TrimSpace(value), 64)
 		}
 	}
-	if unlucky(67) {
-		f.unanswered++
-		return http.StatusGatewayTimeout
-	}
-	return status
+	return 0, errors.Join(err, fmt.Errorf("there is no series %s", series))
 }
 
-func (f *faults) boundSoFar() []string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Clone(f.bound)
+func (w *world) awaitMetric(c *instance, series string, want float64) {
+	w.t.Helper()
+	eventually(w.t, fmt.Sprint(series, " is ", want), func() error {
+		got, err := metric(c.address, series)
+		return errors.Join(err, expect(got == want, "it is %v", got))
+	})
 }
 
-func (f *faults) wasKilled() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return expect(f.victim != nil, "%d of the doomed gang are bound", f.doomedBound)
+func (w *world) pod(name string) *v1.Pod {
+	w.t.Helper()
+	pod, err := w.CoreV1().Pods(metav1.NamespaceDefault).Get(w.t.Context(), name, metav1.GetOptions{})
+	must(w.t, err)
+	return pod
 }
 
-func appOf(pod string) string { return pod[:strings.LastIndex(pod, "-")] }
-
-// settled returns an error unless the pods that can run are all bound, the others
-// are all unbound and say why, and another scheduler's pod is untouched. So no pod
-// is lost and no gang is split.
-func settled(pods []v1.Pod) error {
-	for _, pod := range pods {
-		got := "untouched"
-		for _, c := range pod.Status.Conditions {
-			if c.Type == v1.PodScheduled {
-				got = string(c.Status) + c.Reason
+// awaitAll waits until the app has pods and all of them pass the check, and returns them.
+func (w *world) awaitAll(app, what string, check func(*v1.Pod) bool) (pods []v1.Pod) {
+	w.t.Helper()
+	eventually(w.t, "every pod of "+app+" "+what, func() error {
+		list, err := w.CoreV1().Pods(metav1.NamespaceDefault).List(w.t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
+		must(w.t, err)
+		pods = list.Items
+		for _, pod := range pods {
+			if !check(&pod) {
+				return fmt.Errorf("%s is on node %q, nominated to %q, with %+v", pod.Name, pod.Spec.NodeName, pod.Status.NominatedNodeName, pod.Status.Conditions)
 			}
 		}
-		want := cmp.Or(map[string]string{
-			"foreign": "untouched", "oversize": "FalseUnschedulable", "rival": "FalseUnschedulable", "gated": "FalseSchedulingGated",
-		}[appOf(pod.Name)], "True")
-		if got != want || (pod.Spec.NodeName != "") != (want == "True") {
-			return fmt.Errorf("pod %s on node %q is %s, want %s: %+v", pod.Name, pod.Spec.NodeName, got, want, pod.Status.Conditions)
-		}
-	}
-	return expect(len(pods) == 1000, "there are %d pods", len(pods))
+		return expect(len(pods) > 0, "there is none")
+	})
+	return pods
 }
 
-func checkCapacity(t *testing.T, pods []v1.Pod) {
-	used := map[string]v1.ResourceList{}
-	for _, pod := range pods {
-		node := pod.Spec.NodeName
-		if used[node] == nil {
-			used[node] = v1.ResourceList{}
+func (w *world) awaitBound(app string) []v1.Pod {
+	w.t.Helper()
+	return w.awaitAll(app, "is bound", func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
+}
+
+// awaitWaiting waits until the app's pods are unbound, and their messages have the text.
+func (w *world) awaitWaiting(app, text string) []v1.Pod {
+	w.t.Helper()
+	return w.awaitAll(app, "says "+text, func(pod *v1.Pod) bool {
+		if pod.Spec.NodeName != "" {
+			w.t.Fatalf("%s was bound to %s", pod.Name, pod.Spec.NodeName)
 		}
-		for name, amount := range pod.Spec.Containers[0].Resources.Requests {
-			amount.Add(used[node][name])
-			used[node][name] = amount
-		}
+		return scheduled(pod).Status == v1.ConditionFalse && strings.Contains(scheduled(pod).Message, text)
+	})
+}
+
+func (w *world) awaitEvent(pod, reason, text string) {
+	w.t.Helper()
+	selector := "involvedObject.uid=" + string(w.pod(pod).UID) + ",reason=" + reason
+	eventually(w.t, pod+" has an event "+reason+" that says "+text, func() error {
+		events, err := w.CoreV1().Events(metav1.NamespaceDefault).List(w.t.Context(), metav1.ListOptions{FieldSelector: selector})
+		must(w.t, err)
+		return expect(slices.ContainsFunc(events.Items, func(e v1.Event) bool { return strings.Contains(e.Message, text) }), "it has %v", events.Items)
+	})
+}
+
+func (w *world) patchPod(name, patch string, subresource ...string) {
+	w.t.Helper()
+	_, err := w.CoreV1().Pods(metav1.NamespaceDefault).Patch(w.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	must(w.t, err)
+}
+
+func (w *world) patchNode(name, patch string, subresource ...string) {
+	w.t.Helper()
+	_, err := w.CoreV1().Nodes().Patch(w.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	must(w.t, err)
+}
+
+// removePods deletes an app's pods at once, as a kubelet does when they have stopped.
+func (w *world) removePods(app string) {
+	w.t.Helper()
+	must(w.t, w.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(w.t.Context(),
+		metav1.DeleteOptions{GracePeriodSeconds: new(int64)}, metav1.ListOptions{LabelSelector: "app=" + app}))
+}
+
+func (w *world) leaseHolder() string {
+	w.t.Helper()
+	lease, err := w.CoordinationV1().Leases(metav1.NamespaceSystem).Get(w.t.Context(), "flowsched", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return ""
 	}
-	for i := range nodes {
-		node := newNode(i)
-		for name, amount := range used[node.Name] {
-			if limit := node.Status.Allocatable[name]; amount.Cmp(limit) > 0 {
-				t.Errorf("node %s has %v of %s in use, out of %v", node.Name, &amount, name, &limit)
-			}
+	must(w.t, err)
+	return *lease.Spec.HolderIdentity
+}
+
+// gate holds requests up until it is opened.
+type gate struct {
+	reached, opened chan struct{}
+	reach, open     func()
+}
+
+func (w *world) newGate() *gate {
+	g := &gate{reached: make(chan struct{}), opened: make(chan struct{})}
+	g.reach, g.open = sync.OnceFunc(func() { close(g.reached) }), sync.OnceFunc(func() { close(g.opened) })
+	context.AfterFunc(w.t.Context(), g.open)
+	return g
+}
+
+func (g *gate) pass() {
+	g.reach()
+	<-g.opened
+}
+
+// before returns an interceptor that holds some requests up at the gate.
+func (g *gate) before(held func(request) bool) interceptor {
+	return func(out http.ResponseWriter, r request, forward func(http.ResponseWriter)) {
+		if held(r) {
+			g.pass()
 		}
+		forward(out)
 	}
 }
 
-// checkOrder replays the binds. Each must have met its pod's rules when it was made.
-func checkOrder(t *testing.T, order []string, pods []v1.Pod) {
-	nodeOf := map[string]string{}
-	for _, pod := range pods {
-		nodeOf[pod.Name] = pod.Spec.NodeName
-	}
-	type presence struct{ app, node string }
-	present, perZone := map[presence]bool{}, make([]int, zones)
-	for _, pod := range order {
-		app, node := appOf(pod), nodeOf[pod]
-		switch app {
-		case "spread":
-			perZone[zoneOf(node)]++
-			if slices.Max(perZone)-slices.Min(perZone) > 1 {
-				t.Fatalf("binding %s left %v pods per zone", pod, perZone)
-			}
-		case "solitary":
-			if present[presence{app, node}] {
-				t.Errorf("%s joined another of its kind on %s", pod, node)
-			}
-		case "follower":
-			if !present[presence{"solitary", node}] {
-				t.Errorf("%s was bound to %s before the pod that it follows", pod, node)
-			}
-		}
-		present[presence{app, node}] = true
-	}
+// filtered passes an answer on through a function.
+type filtered struct {
+	http.ResponseWriter
+	write func([]byte) (int, error)
 }
 
-// checkVolumes checks that each pod with a claim is on the node of its volume.
-func (c *cluster) checkVolumes(t *testing.T, pods []v1.Pod) {
-	for _, pod := range pods {
-		if len(pod.Spec.Volumes) == 0 {
-			continue
-		}
-		claim, err := c.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})
-		must(t, err)
-		volume, err := c.CoreV1().PersistentVolumes().Get(t.Context(), claim.Spec.VolumeName, metav1.GetOptions{})
-		must(t, err)
-		if node := volume.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]; node != pod.Spec.NodeName {
-			t.Errorf("pod %s is on %s, and its volume on %s", pod.Name, pod.Spec.NodeName, node)
-		}
-	}
+func (f filtered) Write(data []byte) (int, error) { return f.write(data) }
+func (f filtered) WriteHeader(status int) {
+	f.Header().Del("Content-Length")
+	f.ResponseWriter.WriteHeader(status)
 }
-
-func (c *cluster) hasEvent(t *testing.T, pod, reason string) error {
-	events, err := c.CoreV1().Events(metav1.NamespaceDefault).List(t.Context(),
-		metav1.ListOptions{FieldSelector: "involvedObject.name=" + pod + ",reason=" + reason})
-	must(t, err)
-	return expect(len(events.Items) > 0, "pod %s has no %s event", pod, reason)
-}
+func (f filtered) Unwrap() http.ResponseWriter { return f.ResponseWriter }

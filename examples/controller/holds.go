@@ -1,99 +1,198 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flowsched/flowsched"
-	"github.com/flowsched/flowsched/gang"
 )
 
-// The wait after a failed bind doubles from minDelay to maxDelay.
 const (
-	minDelay = 250 * time.Millisecond
-	maxDelay = 30 * time.Second
+	// The wait after a failure doubles from firstDelay to longestDelay.
+	firstDelay   = 500 * time.Millisecond
+	longestDelay = time.Minute
+	// gangFailures is through how many failures, or about a minute, a half-bound gang keeps its room.
+	gangFailures = 7
+	// retryShare is the part of the rate limit that pods which have failed may use, so that
+	// any number of them leave the rest to the others.
+	retryShare = 0.1
+	// replanPeriod is how often a pod that waits for victims or volumes gets a new plan all the
+	// same. Room may have come free elsewhere, or the provisioner may have given up on the node.
+	replanPeriod = 5 * time.Second
 )
 
-// hold keeps the room of a pod that was placed but could not be bound yet. Unlike an
-// assumed pod, a held one does not count as running, so nothing comes to rely on it.
-// Only the goroutine that makes the rounds touches holds.
+// hold keeps pods out of plans. Unlike an assumed pod, a held one does not count as running,
+// so nothing comes to rely on it.
 type hold struct {
-	flowsched.Placement
-	until   time.Time
-	blocked bool          // the pod is kept out of plans too
-	delay   time.Duration // after its last failure
+	pods  []flowsched.Placement // Node is where the pod's room is kept, or ""
+	until time.Time
+	ready func() bool // if not nil, it may end the hold sooner
+
+	// failures, if not 0, are those of its one pod, whose next try must fit in retryShare.
+	failures int
+	status   // that its pods should have, unless that is empty
 }
 
-var errHeld = errors.New("held back by the controller")
+// holds are the holds in force, and what is remembered between them.
+type holds struct {
+	active   map[*hold]struct{}
+	over     []*hold // for the next round to end
+	failures map[flowsched.PodRef]int
+	retries  *rate.Limiter
+}
 
-// admit is the scheduler's admission hook.
-func (c *controller) admit(pods []*v1.Pod) error {
-	for _, pod := range pods {
-		if c.holds[flowsched.PodRef{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}].blocked {
-			return errHeld
-		}
-		if c.only != nil {
-			if key, _ := gang.KeyOf(pod); !c.only[types.NamespacedName{Namespace: key.Namespace, Name: key.Name}] {
-				return errHeld
+func newHolds(qps rate.Limit) *holds {
+	return &holds{active: map[*hold]struct{}{}, failures: map[flowsched.PodRef]int{}, retries: rate.NewLimiter(qps*retryShare, int(qps*retryShare)+1)}
+}
+
+func (c *controller) hold(h *hold) {
+	for _, p := range h.pods {
+		c.scheduler.Hold(p.PodRef, p.Node)
+	}
+	c.holds.active[h] = struct{}{}
+}
+
+// settle takes the outcome of a step that has ended.
+func (c *controller) settle(s *step) {
+	delete(c.queue.flying, s)
+	if !slices.ContainsFunc(s.members, func(m *member) bool { return !m.bound }) {
+		s.state = bound
+		return
+	}
+	s.state, c.due = dropped, true
+	if s.prepared {
+		c.hold(c.untilReady(s))
+		return
+	}
+	c.forgetEvictions(s)
+	var worst *member
+	for _, m := range s.members {
+		if m.failed() {
+			c.monitor.failed.Inc()
+			c.holds.failures[m.PodRef]++
+			slog.Warn("placement failed", "pod", m.String(), "failures", c.holds.failures[m.PodRef], "error", m.err)
+			if worst == nil || c.holds.failures[m.PodRef] > c.holds.failures[worst.PodRef] {
+				worst = m
 			}
 		}
 	}
-	return nil
-}
-
-// withHolds ends the holds that are over. It returns the scheduler to plan with: if
-// any are left, a fork in which those pods are nominated to their nodes.
-func (c *controller) withHolds() *flowsched.Scheduler {
-	view := c.scheduler
-	for ref, h := range c.holds {
-		pod := c.pod(ref)
-		if pod == nil || pod.Spec.NodeName != "" {
-			delete(c.holds, ref)
-			continue
-		}
-		over := !time.Now().Before(h.until)
-		h.blocked = h.blocked && !over && !c.volumesReady(h.Placement)
-		c.holds[ref] = h
-		if over {
-			continue
-		}
-		if view == c.scheduler {
-			view = c.scheduler.Fork()
-		}
-		nominated := *pod
-		nominated.Status.NominatedNodeName = h.Node
-		_ = view.Upsert(&nominated) // the scheduler has taken this pod before
+	halfBound := slices.ContainsFunc(s.members, func(m *member) bool { return m.bound || m.completes })
+	unbound := slices.DeleteFunc(slices.Clone(s.members), func(m *member) bool { return m.bound })
+	if halfBound && worst != nil && c.holds.failures[worst.PodRef] <= gangFailures {
+		c.hold(c.afterFailure(worst, unbound, true))
+		return
 	}
-	return view
-}
-
-// reserve keeps the room of gang members that wait only for another member.
-func (c *controller) reserve(members []flowsched.Placement) {
-	for _, p := range members {
-		c.put(hold{Placement: p, delay: c.holds[p.PodRef].delay}, maxDelay)
+	for _, m := range unbound {
+		if m.failed() {
+			c.hold(c.afterFailure(m, []*member{m}, false))
+		} else {
+			c.scheduler.Forget(m.PodRef)
+		}
 	}
 }
 
-// holdForVolumes blocks a pod until its claims are bound. It gets a new plan now and
-// then, in case the provisioner has given up on the node.
-func (c *controller) holdForVolumes(p flowsched.Placement) {
-	c.event(p.PodRef, v1.EventTypeNormal, "WaitingForVolumes", "Waiting for volumes on "+p.Node)
-	c.put(hold{Placement: p, blocked: true}, maxDelay)
+func (m *member) failed() bool { return m.err != nil && !errors.Is(m.err, errCalledOff) }
+
+// forget takes back a step that has not started.
+func (c *controller) forget(s *step) {
+	c.forgetEvictions(s)
+	for _, m := range s.members {
+		c.scheduler.Forget(m.PodRef)
+	}
 }
 
-func (c *controller) holdAfterFailure(p flowsched.Placement, err error) {
-	delay := min(max(2*c.holds[p.PodRef].delay, minDelay), maxDelay)
-	slog.Warn("bind failed", "pod", p.String(), "node", p.Node, "retryIn", delay, "error", err)
-	c.event(p.PodRef, v1.EventTypeWarning, "FailedScheduling", "Binding to "+p.Node+" failed: "+err.Error())
-	c.put(hold{Placement: p, blocked: true, delay: delay}, delay)
+// untilReady returns a hold that keeps a step's room until its victims are gone and its prerequisites are met.
+func (c *controller) untilReady(s *step) *hold {
+	h := &hold{until: time.Now().Add(replanPeriod), status: status{gist: gist{reason: v1.PodReasonUnschedulable, why: whyNominated}}}
+	var what []string
+	var conditions []func() bool
+	for _, v := range s.victims {
+		what = append(what, "preempted pods to leave")
+		conditions = append(conditions, func() bool { return c.cluster.pod(v.PodRef).Pod == nil })
+	}
+	for _, m := range s.members {
+		h.pods = append(h.pods, m.Placement)
+		for _, p := range m.prerequisites {
+			if p.met != nil {
+				what, conditions = append(what, p.what), append(conditions, p.met)
+			}
+		}
+	}
+	const mostNamed = 3
+	what = slices.Compact(what)
+	if len(what) > mostNamed {
+		what = append(what[:mostNamed], "more")
+	}
+	h.message = "The pod has a node, and is waiting for " + strings.Join(what, " and ") + "."
+	h.ready = func() bool { return !slices.ContainsFunc(conditions, func(met func() bool) bool { return !met() }) }
+	return h
 }
 
-func (c *controller) put(h hold, duration time.Duration) {
-	h.until = time.Now().Add(duration)
-	c.holds[h.PodRef] = h
-	time.AfterFunc(duration, c.wake)
+// afterFailure returns a hold that puts off the pods' next try. They keep their room after a first
+// failure, which is likely to pass, and if a gang is half bound without them.
+func (c *controller) afterFailure(failed *member, pods []*member, halfBound bool) *hold {
+	failures := c.holds.failures[failed.PodRef]
+	h := &hold{
+		until:  time.Now().Add(min(firstDelay<<min(failures-1, 10), longestDelay)),
+		status: status{gist{reason: v1.PodReasonSchedulerError, why: whyFailed}, failed.err.Error()},
+	}
+	if !halfBound {
+		h.failures = failures
+	}
+	for _, m := range pods {
+		p := m.Placement
+		if failures > 1 && !halfBound {
+			p.Node = ""
+		}
+		h.pods = append(h.pods, p)
+	}
+	return h
+}
+
+// reviewHolds marks the holds that are over, and asks for a round to end them.
+func (c *controller) reviewHolds() {
+	gone := func(ref flowsched.PodRef) bool { return c.cluster.unbound(ref) == nil }
+	maps.DeleteFunc(c.holds.failures, func(ref flowsched.PodRef, _ int) bool { return gone(ref) })
+	now := time.Now()
+	var retries []*hold
+	end := func(h *hold) {
+		delete(c.holds.active, h)
+		c.holds.over, c.due = append(c.holds.over, h), true
+	}
+	for h := range c.holds.active {
+		switch expired := now.After(h.until); {
+		case h.failures == 0 && (expired || h.ready != nil && h.ready()), h.failures > 0 && gone(h.pods[0].PodRef):
+			end(h)
+		case expired:
+			retries = append(retries, h)
+		}
+	}
+	// Those that have failed least go first, so a passing failure does not wait behind lasting ones.
+	slices.SortFunc(retries, func(a, b *hold) int { return cmp.Or(cmp.Compare(a.failures, b.failures), a.until.Compare(b.until)) })
+	for _, h := range retries {
+		if p := &h.pods[0]; c.holds.retries.Allow() {
+			end(h)
+		} else if p.Node != "" {
+			p.Node, c.due = "", true
+			c.scheduler.Hold(p.PodRef, "")
+		}
+	}
+}
+
+// releaseHolds ends the holds that are over. A plan follows at once, so no other pod finds their room free first.
+func (c *controller) releaseHolds() {
+	for _, h := range c.holds.over {
+		for _, p := range h.pods {
+			c.scheduler.Forget(p.PodRef)
+		}
+	}
+	c.holds.over = nil
 }

@@ -1,14 +1,11 @@
 // Controller is a secondary Kubernetes scheduler built on flowsched. It places the
 // pods whose spec.schedulerName names it. Run two: one leads, the other stands by.
 //
-// Usage:
-//
-//	controller [-kubeconfig FILE] [-name NAME] [-policy spread|pack] [-lease-namespace NAMESPACE]
+// README.md says how to deploy it, and lists its flags.
 package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"flag"
 	"log/slog"
@@ -18,80 +15,88 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/flowsched/flowsched"
 )
 
+// options are the flags.
+type options struct {
+	flowsched.Config
+	kubeconfig     string
+	listen         string
+	qps            float64
+	burst          int
+	leaseNamespace string
+	leaseDuration  time.Duration
+}
+
 func main() {
-	var config flowsched.Config
-	loader := clientcmd.NewDefaultClientConfigLoadingRules()
-	flag.StringVar(&loader.ExplicitPath, "kubeconfig", "", "kubeconfig `file` (default: as for kubectl, or else the pod's service account)")
-	flag.StringVar(&config.SchedulerName, "name", "flowsched", "the spec.schedulerName to serve, which also names the lease")
-	flag.TextVar(&config.Policy, "policy", flowsched.Spread, "spread or pack")
-	namespace := flag.String("lease-namespace", metav1.NamespaceSystem, "the `namespace` of the lease")
+	var o options
+	flag.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: as for kubectl, or else the pod's service account)")
+	flag.StringVar(&o.SchedulerName, "name", "flowsched", "the spec.schedulerName to serve, which also names the lease")
+	flag.TextVar(&o.Policy, "policy", o.Policy, "the `policy` that chooses among nodes")
+	flag.BoolVar(&o.Preempt, "preempt", true, "evict pods of lower priority for one that finds no room")
+	flag.StringVar(&o.listen, "listen", "", "the `address` for /healthz, /readyz and /metrics (default: none)")
+	flag.Float64Var(&o.qps, "qps", 50, "requests a second to the API server")
+	flag.IntVar(&o.burst, "burst", 100, "requests that may be made at once after a quiet spell")
+	flag.StringVar(&o.leaseNamespace, "lease-namespace", metav1.NamespaceSystem, "the `namespace` of the lease")
+	flag.DurationVar(&o.leaseDuration, "lease-duration", 15*time.Second, "how long a standby waits for a leader that has gone silent")
 	flag.Parse()
-	if config.SchedulerName == "" || flag.NArg() > 0 {
-		flag.Usage()
+	if err := o.validate(flag.Args()); err != nil {
+		slog.Error("bad usage", "error", err)
 		os.Exit(2)
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	api, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()
-	if err == nil {
-		err = run(ctx, api, config, *namespace)
-	}
-	stop()
-	if err != nil {
+	stop, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(stop, cancel) // so that a second signal ends the program at once
+	if err := run(stop, o); err != nil {
 		slog.Error("stopped", "error", err)
 		os.Exit(1)
 	}
 }
 
-// run waits for the lease, and schedules until it is lost or ctx ends.
-func run(ctx context.Context, api *rest.Config, config flowsched.Config, namespace string) error {
-	api.QPS = -1 // writes go one at a time, so the server sets the pace
-	client, err := kubernetes.NewForConfig(api)
-	if err != nil {
-		return err
-	}
-	host, _ := os.Hostname() // only to make the identity readable
-	elected := make(chan context.Context, 1)
-	// The lease is never released early. Waiting for it to run out gives a bind that
-	// is still on its way the time to land before the next leader looks.
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: config.SchedulerName},
-			Client:     client.CoordinationV1(),
-			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()},
-		},
-		LeaseDuration: 15 * time.Second,
-		RenewDeadline: 10 * time.Second,
-		RetryPeriod:   2 * time.Second,
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(term context.Context) { elected <- term },
-			OnStoppedLeading: func() {},
-		},
-	})
-	if err != nil {
-		return err
-	}
-	go elector.Run(ctx)
-
-	select {
-	case <-ctx.Done():
-	case term := <-elected:
-		err = lead(term, api, client, config)
-	}
+func (o *options) validate(arguments []string) error {
 	switch {
-	case ctx.Err() != nil:
-		return nil
-	case errors.Is(err, context.Canceled):
-		return errors.New("lost the lease")
+	case len(arguments) > 0:
+		return errors.New("there are no arguments but flags; see -help")
+	case o.SchedulerName == "":
+		return errors.New("-name is empty")
+	case !(o.qps >= 1) || o.burst < 1:
+		return errors.New("-qps and -burst must be at least 1")
+	case o.leaseDuration < time.Second:
+		return errors.New("-lease-duration must be at least 1s")
 	}
-	return err
+	return nil
+}
+
+// run waits for the lease, and schedules until it is lost or stop ends.
+func run(stop context.Context, o options) error {
+	loader := clientcmd.NewDefaultClientConfigLoadingRules()
+	loader.ExplicitPath = o.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()
+	if err != nil {
+		return err
+	}
+	monitor := newMonitor()
+	if o.listen != "" {
+		if err := monitor.serve(o.listen); err != nil {
+			return err
+		}
+	}
+	api, err := connect(config, o, monitor)
+	if err != nil {
+		return err
+	}
+	if err := mayList(stop, api); stop.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return whileLeading(stop, api, o, monitor, func(term context.Context) error {
+		if err := lead(term, stop, api, o.Config, monitor); !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return nil
+	})
 }

@@ -2,69 +2,80 @@ package main
 
 import (
 	"context"
-	"log/slog"
-	"slices"
-	"time"
+	"fmt"
 
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/flowsched/flowsched"
 )
 
-// discoveryPeriod is how soon a PodGroup kind is noticed after it is installed.
-const discoveryPeriod = 30 * time.Second
+var podResource = v1.SchemeGroupVersion.WithResource("pods")
 
-// watch feeds the scheduler until ctx ends. It returns once the scheduler holds
-// every object that existed when it was called.
-func (c *controller) watch(ctx context.Context, custom dynamic.Interface) error {
-	factory := informers.NewSharedInformerFactoryWithOptions(c.client, 0, informers.WithTweakListOptions(listLatest))
-	core := factory.Core().V1()
-	c.pods, c.claims, c.volumes = core.Pods().Lister(), core.PersistentVolumeClaims().Lister(), core.PersistentVolumes().Lister()
-	var builtIn []cache.SharedIndexInformer
+// required returns the built-in resources. Without one of them, plans could be wrong.
+func required() (resources []schema.GroupVersionResource) {
 	for _, resource := range flowsched.Watched() {
-		if resource.Version == "" {
-			continue
+		if resource.Version != "" {
+			resources = append(resources, resource)
 		}
-		informer, err := factory.ForResource(resource)
+	}
+	return resources
+}
+
+// mayList keeps a copy that cannot read the cluster from taking the lease, or from looking
+// ready to a rolling update.
+func mayList(ctx context.Context, api *clients) error {
+	ctx, cancel := context.WithTimeout(ctx, longestTurn)
+	defer cancel()
+	for _, resource := range required() {
+		_, err := api.custom.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil {
+			return fmt.Errorf("listing %v: %w", resource.GroupResource(), err)
+		}
+	}
+	return nil
+}
+
+// watch feeds the scheduler until ctx ends. It returns once the scheduler holds every object
+// that existed when it was called. It calls fail if a required resource is ever forbidden.
+func (c *controller) watch(ctx context.Context, fail context.CancelCauseFunc) error {
+	factory := informers.NewSharedInformerFactoryWithOptions(c.api.watcher, 0, informers.WithTweakListOptions(listLatest))
+	core := factory.Core().V1()
+	c.cluster.claims, c.cluster.volumes = core.PersistentVolumeClaims().Lister(), core.PersistentVolumes().Lister()
+	pods := cache.NewSharedIndexInformer(c.listWatchPods(), nil, 0, nil)
+	var synced []cache.DoneChecker
+	for _, resource := range required() {
+		informer := pods
+		if resource != podResource {
+			generic, err := factory.ForResource(resource)
+			if err != nil {
+				return err
+			}
+			informer = generic.Informer()
+		}
+		done, err := follow(ctx, informer, c.apply, func(err error) {
+			if apierrors.IsForbidden(err) {
+				fail(fmt.Errorf("watching %v: %w", resource.GroupResource(), err))
+			}
+		})
 		if err != nil {
 			return err
 		}
-		builtIn = append(builtIn, informer.Informer())
+		synced = append(synced, done)
 	}
-	if err := c.feed(ctx, builtIn...); err != nil {
-		return err
+	if !cache.WaitFor(c.stop, "", synced...) {
+		return context.Cause(c.stop)
 	}
-
-	watched := map[schema.GroupResource]bool{}
-	watchGroups := func(ctx context.Context) error {
-		kinds, err := customKinds(c.client.Discovery())
-		for _, kind := range kinds {
-			if !watched[kind.GroupResource()] {
-				watched[kind.GroupResource()] = true
-				informer := dynamicinformer.NewFilteredDynamicInformer(custom, kind, metav1.NamespaceAll, 0, nil, listLatest)
-				if err := c.feed(ctx, informer.Informer()); err != nil {
-					return err
-				}
-			}
-		}
-		return err
-	}
-	if err := watchGroups(ctx); err != nil {
-		return err
-	}
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := watchGroups(ctx); err != nil {
-			slog.Warn("looking for PodGroup kinds", "error", err)
-		}
-	}, discoveryPeriod)
-	return nil
+	return c.watchOptional(ctx)
 }
 
 // listLatest turns down the possibly stale first list that informers ask for. It
@@ -75,52 +86,100 @@ func listLatest(options *metav1.ListOptions) {
 	}
 }
 
-// customKinds returns the custom resources to watch that the server has, each in its
-// preferred version.
-func customKinds(server discovery.DiscoveryInterface) (kinds []schema.GroupVersionResource, err error) {
-	lists, err := server.ServerPreferredResources()
-	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // such as a metrics server that is down
-		return nil, err
-	}
-	served, err := discovery.GroupVersionResources(lists)
-	for kind := range served {
-		if slices.Contains(flowsched.Watched(), kind.GroupResource().WithVersion("")) {
-			kinds = append(kinds, kind)
-		}
-	}
-	return kinds, err
-}
-
-// feed starts the informers, and waits until their first lists have been handled.
-func (c *controller) feed(ctx context.Context, sources ...cache.SharedIndexInformer) error {
-	upsert, remove := c.handler(c.scheduler.Upsert), c.handler(c.scheduler.Delete)
-	var synced []cache.InformerSynced
-	for _, source := range sources {
-		handlers, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc:    upsert,
-			UpdateFunc: func(_, object any) { upsert(object) },
-			DeleteFunc: remove,
-		})
+// listWatchPods reads pods unstructured from Kubernetes 1.35, whose spec.workloadRef names a
+// gang and is lost from a typed pod. From other versions it reads them typed, which is far
+// cheaper. It asks anew for each connection, since the server may have been upgraded.
+func (c *controller) listWatchPods() *cache.ListWatch {
+	typed, untyped := c.api.watcher.CoreV1().Pods(metav1.NamespaceAll), c.api.custom.Resource(podResource)
+	hasWorkloadRef := func(ctx context.Context) (bool, error) {
+		info, err := c.api.Discovery().ServerVersionWithContext(ctx)
 		if err != nil {
-			return err
+			return false, err
 		}
-		synced = append(synced, handlers.HasSynced)
-		go source.RunWithContext(ctx)
+		server, err := version.ParseGeneric(info.GitVersion)
+		return err != nil || server.Minor() == 35, nil
 	}
-	cache.WaitForCacheSync(ctx.Done(), synced...)
-	return ctx.Err()
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			listLatest(&options)
+			switch has, err := hasWorkloadRef(ctx); {
+			case err != nil:
+				return nil, err
+			case has:
+				return untyped.List(ctx, options)
+			}
+			return typed.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			listLatest(&options)
+			switch has, err := hasWorkloadRef(ctx); {
+			case err != nil:
+				return nil, err
+			case has:
+				return untyped.Watch(ctx, options)
+			}
+			return typed.Watch(ctx, options)
+		},
+	}
 }
 
-func (c *controller) handler(apply func(metav1.Object) error) func(any) {
-	return func(event any) {
+// follow runs an informer until ctx ends, and passes on its events and errors.
+func follow(ctx context.Context, informer cache.SharedIndexInformer, apply func(object metav1.Object, deleted bool), failed func(error)) (cache.DoneChecker, error) {
+	pass := func(event any, deleted bool) {
 		if missed, ok := event.(cache.DeletedFinalStateUnknown); ok {
 			event = missed.Obj
 		}
 		if object, ok := event.(metav1.Object); ok {
-			if err := apply(object); err != nil {
-				slog.Warn("ignoring an object", "namespace", object.GetNamespace(), "name", object.GetName(), "error", err)
-			}
-			c.wake()
+			apply(object, deleted)
 		}
 	}
+	if err := informer.SetTransform(trim); err != nil {
+		return nil, err
+	}
+	err := informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
+		cache.DefaultWatchErrorHandler(ctx, r, err)
+		failed(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	handlers, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(object any) { pass(object, false) },
+		UpdateFunc: func(old, object any) {
+			if uidOf(old) != uidOf(object) { // a new list hides that the name was reused
+				pass(old, true)
+			}
+			pass(object, false)
+		},
+		DeleteFunc: func(object any) { pass(object, true) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	go informer.RunWithContext(ctx)
+	return handlers.HasSyncedChecker(), nil
+}
+
+func uidOf(event any) string {
+	if object, ok := event.(metav1.Object); ok {
+		return string(object.GetUID())
+	}
+	return ""
+}
+
+// trim drops the managed fields, which can be half of an object, and makes every pod a typed one.
+func trim(event any) (any, error) {
+	object, err := meta.Accessor(event)
+	if err != nil {
+		return nil, err
+	}
+	object.SetManagedFields(nil)
+	if u, ok := event.(*unstructured.Unstructured); ok && u.GetAPIVersion() == "v1" && u.GetKind() == "Pod" {
+		snapshot, err := flowsched.NewSnapshot(u)
+		if err != nil {
+			return nil, err
+		}
+		return snapshot.Pods[0], nil
+	}
+	return event, nil
 }

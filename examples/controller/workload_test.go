@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -18,15 +18,15 @@ import (
 const (
 	nodes = 100
 	zones = 4
-	gpus  = 8 // one each on the first nodes
+	cpus  = 12 // of each node
+	gpus  = 8  // one each on the first nodes
 
 	gpu v1.ResourceName = "example.com/gpu"
 )
 
-// newNode returns a node with 12 CPUs. The pods ask for over four fifths of them all.
 func newNode(i int) *v1.Node {
 	name := fmt.Sprint("node-", i)
-	room := v1.ResourceList{v1.ResourceCPU: resource.MustParse("12"), v1.ResourceMemory: resource.MustParse("32Gi"), v1.ResourcePods: resource.MustParse("110")}
+	room := v1.ResourceList{v1.ResourceCPU: *resource.NewQuantity(cpus, resource.DecimalSI), v1.ResourceMemory: resource.MustParse("32Gi"), v1.ResourcePods: resource.MustParse("110")}
 	if i < gpus {
 		room[gpu] = resource.MustParse("1")
 	}
@@ -41,15 +41,15 @@ func zoneOf(node string) int {
 	return i % zones
 }
 
-// workload returns the pods to create before and after the leader is killed. Those
-// with rules go first, so that plain pods cannot have filled the nodes they need.
+// workload returns the pods to create before and after the leader is killed, which ask for over four
+// fifths of the CPUs. Those with rules go first, so that plain pods cannot have filled the nodes they need.
 func workload() (first, second []*v1.Pod) {
 	first = slices.Concat(
 		replicas("follower", 10, near("solitary")),
 		replicas("solitary", 60, apart),
 		replicas("spread", 80, overZones),
 		replicas("oversize", gpus+1, kueueGang(gpus+1), wantsGPU),
-		replicas("foreign", 1, func(p *v1.Pod) { p.Spec.SchedulerName = "another" }),
+		replicas("foreign", 1, foreign),
 		replicas("gated", 1, func(p *v1.Pod) { p.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "wait"}} }),
 	)
 	for i := range 10 {
@@ -67,7 +67,7 @@ func replicas(app string, n int, options ...func(*v1.Pod)) (pods []*v1.Pod) {
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(app, "-", i), Labels: map[string]string{"app": app}},
 			Spec: v1.PodSpec{SchedulerName: "flowsched", Containers: []v1.Container{{
 				Name: "main", Image: "pause",
-				Resources: v1.ResourceRequirements{Requests: v1.ResourceList{v1.ResourceCPU: resource.MustParse("1"), v1.ResourceMemory: resource.MustParse("2Gi")}},
+				Resources: v1.ResourceRequirements{Requests: quantities("1", "2Gi")},
 			}}},
 		}
 		for _, option := range options {
@@ -88,6 +88,22 @@ func kueueGang(size int) func(*v1.Pod) {
 func inPodGroup(p *v1.Pod) { p.Labels["scheduling.x-k8s.io/pod-group"] = p.Labels["app"] }
 
 func urgent(p *v1.Pod) { p.Spec.PriorityClassName = "urgent" }
+
+func foreign(p *v1.Pod) { p.Spec.SchedulerName = "another" }
+
+func on(node string) func(*v1.Pod) { return func(p *v1.Pod) { p.Spec.NodeName = node } }
+
+func onlyOn(node string) func(*v1.Pod) {
+	return func(p *v1.Pod) { p.Spec.NodeSelector = map[string]string{v1.LabelHostname: node} }
+}
+
+func quantities(cpu, memory string) v1.ResourceList {
+	return v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory)}
+}
+
+func wantsCPUs(n int) func(*v1.Pod) {
+	return func(p *v1.Pod) { p.Spec.Containers[0].Resources.Requests = quantities(strconv.Itoa(n), "2Gi") }
+}
 
 func wantsGPU(p *v1.Pod) {
 	r := &p.Spec.Containers[0].Resources
@@ -125,19 +141,20 @@ func overZones(p *v1.Pod) {
 	}}
 }
 
-func (c *cluster) createPods(t *testing.T, pods []*v1.Pod) {
+func (w *world) createPods(pods []*v1.Pod) {
+	w.t.Helper()
 	const writers = 4
 	var wg sync.WaitGroup
 	errs := make([]error, len(pods))
 	for first := range writers {
 		wg.Go(func() {
 			for i := first; i < len(pods); i += writers {
-				_, errs[i] = c.CoreV1().Pods(metav1.NamespaceDefault).Create(t.Context(), pods[i], metav1.CreateOptions{})
+				_, errs[i] = w.CoreV1().Pods(metav1.NamespaceDefault).Create(w.t.Context(), pods[i], metav1.CreateOptions{})
 			}
 		})
 	}
 	wg.Wait()
-	must(t, errors.Join(errs...))
+	must(w.t, errors.Join(errs...))
 }
 
 const fixtures = `
@@ -158,45 +175,51 @@ metadata: {name: dynamic}
 provisioner: example.com/disks
 volumeBindingMode: WaitForFirstConsumer
 ---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  name: podgroups.scheduling.x-k8s.io
-  annotations: {api-approved.kubernetes.io: "unapproved, for a test"}
-spec:
-  group: scheduling.x-k8s.io
-  scope: Namespaced
-  names: {kind: PodGroup, plural: podgroups}
-  versions:
-  - {name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: urgent-but-patient}
+value: 1000
+preemptionPolicy: Never
 `
 
-// createFixtures creates everything but the pods.
-func (c *cluster) createFixtures(t *testing.T) {
-	c.create(t, fixtures)
-	for i := range nodes {
-		_, err := c.CoreV1().Nodes().Create(t.Context(), newNode(i), metav1.CreateOptions{})
-		must(t, err)
-	}
-	for i := range 10 {
-		c.create(t, fmt.Sprintf(`{apiVersion: scheduling.x-k8s.io/v1alpha1, kind: PodGroup, metadata: {name: group%d, namespace: default}, spec: {minMember: 8}}`, i))
-	}
-	for _, pod := range slices.Concat(replicas("static", 3), replicas("dynamic", 4)) {
-		c.create(t, fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: default},
-  spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, pod.Name, appOf(pod.Name)))
-	}
-	for i := range 3 {
-		volume, err := c.createVolume(t.Context(), fmt.Sprint("disk-", i), "static", newNode(nodes-1-i).Name, nil)
-		must(t, err)
-		volume.Status.Phase = v1.VolumeAvailable
-		_, err = c.CoreV1().PersistentVolumes().UpdateStatus(t.Context(), volume, metav1.UpdateOptions{})
-		must(t, err)
+// addNodes creates those of the first n nodes that do not exist.
+func (w *world) addNodes(n int) {
+	for i := range n {
+		_, err := w.CoreV1().Nodes().Create(w.t.Context(), newNode(i), metav1.CreateOptions{})
+		if !apierrors.IsAlreadyExists(err) {
+			must(w.t, err)
+		}
 	}
 }
 
-func (c *cluster) createVolume(ctx context.Context, name, class, node string, claim *v1.ObjectReference) (*v1.PersistentVolume, error) {
+// addClaim creates the claim of a pod, whose app is its storage class.
+func (w *world) addClaim(pod string) {
+	w.create(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: default},
+  spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, pod, appOf(pod))
+}
+
+// prepareForWorkload creates everything that the workload needs.
+func (w *world) prepareForWorkload() {
+	w.addNodes(nodes)
+	w.install("scheduling.x-k8s.io", "PodGroup", "v1alpha1")
+	for i := range 10 {
+		w.addPodGroup("scheduling.x-k8s.io/v1alpha1", fmt.Sprint("group", i), 8)
+	}
+	for _, pod := range slices.Concat(replicas("static", 3), replicas("dynamic", 4)) {
+		w.addClaim(pod.Name)
+	}
+	for i := range 3 {
+		volume, err := w.createVolume(w.t.Context(), fmt.Sprint("disk-", i), "static", newNode(nodes-1-i).Name, nil)
+		must(w.t, err)
+		volume.Status.Phase = v1.VolumeAvailable
+		_, err = w.CoreV1().PersistentVolumes().UpdateStatus(w.t.Context(), volume, metav1.UpdateOptions{})
+		must(w.t, err)
+	}
+}
+
+func (s *server) createVolume(ctx context.Context, name, class, node string, claim *v1.ObjectReference) (*v1.PersistentVolume, error) {
 	onNode := v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpIn, Values: []string{node}}}}
-	return c.CoreV1().PersistentVolumes().Create(ctx, &v1.PersistentVolume{
+	return s.CoreV1().PersistentVolumes().Create(ctx, &v1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: v1.PersistentVolumeSpec{
 			StorageClassName: class, ClaimRef: claim,
@@ -210,10 +233,10 @@ func (c *cluster) createVolume(ctx context.Context, name, class, node string, cl
 
 // settleClaims plays the provisioner and the volume controller for one step. It
 // fails if the pod of an unbound claim, which has the claim's name, is bound.
-func (c *cluster) settleClaims(ctx context.Context) error {
-	api := c.CoreV1().PersistentVolumeClaims(metav1.NamespaceDefault)
+func (s *server) settleClaims(ctx context.Context) error {
+	api := s.CoreV1().PersistentVolumeClaims(metav1.NamespaceDefault)
 	claims, errClaims := api.List(ctx, metav1.ListOptions{})
-	volumes, errVolumes := c.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	volumes, errVolumes := s.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err := errors.Join(errClaims, errVolumes); err != nil {
 		return err
 	}
@@ -221,7 +244,7 @@ func (c *cluster) settleClaims(ctx context.Context) error {
 		if claim.Spec.VolumeName != "" {
 			continue
 		}
-		pod, err := c.CoreV1().Pods(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
+		pod, err := s.CoreV1().Pods(claim.Namespace).Get(ctx, claim.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
@@ -234,7 +257,7 @@ func (c *cluster) settleClaims(ctx context.Context) error {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, "pv.kubernetes.io/bind-completed", "yes")
 			_, err = api.Update(ctx, &claim, metav1.UpdateOptions{})
 		case node != "":
-			_, err = c.createVolume(ctx, "for-"+claim.Name, "dynamic", node, &v1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID})
+			_, err = s.createVolume(ctx, "for-"+claim.Name, "dynamic", node, &v1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID})
 		}
 		if err != nil {
 			return err
