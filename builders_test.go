@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -320,6 +321,9 @@ func byPlace(plan *flowsched.Plan) counts {
 
 func want[T any](t failer, what string, want, got T) {
 	t.Helper()
+	if reflect.DeepEqual(want, got) { // which is much quicker on a plan
+		return
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
@@ -327,7 +331,7 @@ func want[T any](t failer, what string, want, got T) {
 
 func eachPolicy(t *testing.T, name string, test func(*testing.T, flowsched.Config)) {
 	t.Helper()
-	for _, policy := range []flowsched.Policy{flowsched.Spread, flowsched.Pack} {
+	for _, policy := range []flowsched.Policy{flowsched.LookAhead, flowsched.Spread, flowsched.Pack} {
 		t.Run(name+"/"+policy.String(), func(t *testing.T) { test(t, flowsched.Config{Policy: policy}) })
 	}
 }

@@ -23,12 +23,14 @@ type Config struct {
 func (c Config) settings() (engine.Config, error) {
 	settings := engine.Config{SchedulerName: c.SchedulerName, Preempt: c.Preempt, Hooks: engine.Hooks(c.Hooks)}
 	switch c.Policy {
+	case LookAhead:
+		settings.Policy = pack.Ahead
 	case Spread:
 		settings.Policy = pack.Spread
 	case Pack:
 		settings.Policy = pack.Pack
 	default:
-		return settings, fmt.Errorf("Config.Policy: %v is neither Spread nor Pack", c.Policy)
+		return settings, fmt.Errorf("Config.Policy: %v is none of LookAhead, Spread and Pack", c.Policy)
 	}
 	return settings, nil
 }
@@ -39,13 +41,18 @@ type Policy uint8
 
 // The policies.
 const (
-	Spread Policy = iota // the least loaded node
-	Pack                 // the most loaded node
+	// LookAhead leaves the most room for the pods that are still to come, taking them to be like
+	// those that are bound and pending. Where room is plentiful it spreads the load.
+	LookAhead Policy = iota
+	Spread           // the least loaded node
+	Pack             // the most loaded node
 )
 
-// String returns "spread" or "pack".
+// String returns "lookahead", "spread" or "pack".
 func (p Policy) String() string {
 	switch p {
+	case LookAhead:
+		return "lookahead"
 	case Spread:
 		return "spread"
 	case Pack:
@@ -57,15 +64,15 @@ func (p Policy) String() string {
 // MarshalText returns the policy's name.
 func (p Policy) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
-// UnmarshalText reads "spread" or "pack".
+// UnmarshalText reads "lookahead", "spread" or "pack".
 func (p *Policy) UnmarshalText(text []byte) error {
-	for _, policy := range []Policy{Spread, Pack} {
+	for _, policy := range []Policy{LookAhead, Spread, Pack} {
 		if policy.String() == string(text) {
 			*p = policy
 			return nil
 		}
 	}
-	return fmt.Errorf("policy %q is neither spread nor pack", text)
+	return fmt.Errorf("policy %q is none of lookahead, spread and pack", text)
 }
 
 // Hooks add the caller's own rules. Each may be nil. A hook must not modify its

@@ -1,6 +1,8 @@
 package flowsched
 
 import (
+	"slices"
+
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
 )
@@ -24,16 +26,16 @@ func some[From, To any](list []From, convert func(From) To) []To {
 	return each(list, convert)
 }
 
-func publicPlan(p *engine.Plan) *Plan {
+func publicPlan(p *engine.Plan, pending *pendingList) *Plan {
 	if p == nil {
 		return nil
 	}
 	return &Plan{
 		Placements: each(p.Placements, publicPlacement),
-		Pending:    publicPendingList(p.Pending),
+		Pending:    pending.convert(p.Pending),
 		Evictions:  each(p.Evictions, publicEviction),
 		Gangs:      some(p.Gangs, func(g engine.GangResult) GangResult { return GangResult(g) }),
-		Warnings:   p.Warnings,
+		Warnings:   slices.Clone(p.Warnings),
 		Stats:      Stats(p.Stats),
 	}
 }
@@ -46,22 +48,8 @@ func publicEviction(e model.Eviction) Eviction {
 	return Eviction{PodRef: PodRef(e.Ref), Node: e.Node, For: PodRef(e.For)}
 }
 
-// publicPendingList converts each explanation once, however many pods share it.
-func publicPendingList(list []engine.Pending) []Pending {
-	all, first := make([]Pending, len(list)), map[*engine.Why]int{}
-	for i, p := range list {
-		if j, seen := first[p.Why]; seen {
-			all[i] = all[j]
-			all[i].PodRef = PodRef(p.Ref)
-		} else {
-			all[i], first[p.Why] = publicPending(p), i
-		}
-	}
-	return all
-}
-
 func publicPending(p engine.Pending) Pending {
-	pending := Pending{PodRef: PodRef(p.Ref), Reason: Reason(p.Reason), Message: p.Message}
+	pending := Pending{PodRef: PodRef(*p.Ref), Reason: Reason(p.Reason), Message: p.Message}
 	for _, r := range p.Rejections {
 		pending.Rejections = append(pending.Rejections, Rejection{Cause(r.Cause), r.Detail, r.Nodes})
 	}

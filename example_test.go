@@ -31,7 +31,7 @@ func Example() {
 		fmt.Println(p.Name, p.Reason, p.Message)
 	}
 	// Output:
-	// train -> large
 	// etl -> small
+	// train -> large
 	// render CannotFit 0/2 nodes are available: 2 Insufficient nvidia.com/gpu.
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/forecast"
 	"github.com/flowsched/flowsched/internal/model"
 )
@@ -15,12 +16,20 @@ import (
 type ForecastConfig struct {
 	// Config is for the scheduler that stands in for the cluster's. That one
 	// preempts unless it is told not to, so set Preempt for a faithful forecast.
-	// Like kube-scheduler, it then breaks a disruption budget when it must.
+	// Like kube-scheduler, it then breaks a disruption budget when it must, and it spreads
+	// pods unless the policy is [Pack].
 	Config
 	// Admit, if set, does to a pod what the cluster's webhooks would. It is called
 	// once for each template, with a pod that it may change. After an error that
 	// template makes no pods.
 	Admit func(*v1.Pod) (*v1.Pod, error)
+}
+
+func (c ForecastConfig) settings() (engine.Config, error) {
+	if c.Policy == LookAhead {
+		c.Policy = Spread
+	}
+	return c.Config.settings()
 }
 
 // Forecast says how the rollout of one workload would go.

@@ -58,9 +58,11 @@ func (c oneSize) merit(on []int, policy flowsched.Policy) (merit []int64, valid 
 		if c.preferred[pod] != nil && !slices.Contains(c.preferred[pod], node) {
 			missed++
 		}
-		if policy == flowsched.Spread { // the node's load once the pod is there
+		switch policy {
+		case flowsched.LookAhead: // whose own cost is not promised to be the least
+		case flowsched.Spread: // the node's load once the pod is there
 			load += used[node]*64/c.cpus[node] + used[node]*64/16
-		} else { // less its load before the plan
+		case flowsched.Pack: // less its load before the plan
 			load -= c.used[node]*64/c.cpus[node] + c.used[node]*64/16
 		}
 	}

@@ -10,12 +10,13 @@ import (
 // Plan says what to do with every pending pod. Remove the evictions first, then
 // bind the placements in the order listed.
 type Plan struct {
-	Placements []Placement  `json:"placements"`
-	Pending    []Pending    `json:"pending"` // in queue order
-	Evictions  []Eviction   `json:"evictions"`
-	Gangs      []GangResult `json:"gangs,omitempty"` // those that had members to place
-	Warnings   []string     `json:"warnings,omitempty"`
-	Stats      Stats        `json:"stats"`
+	Placements []Placement `json:"placements"`
+	// Pending is in queue order. A [Scheduler]'s plans share a long list, so clone it before changing it.
+	Pending   []Pending    `json:"pending"`
+	Evictions []Eviction   `json:"evictions"`
+	Gangs     []GangResult `json:"gangs,omitempty"` // those that had members to place
+	Warnings  []string     `json:"warnings,omitempty"`
+	Stats     Stats        `json:"stats"`
 }
 
 // PodRef names a pod.
@@ -150,7 +151,7 @@ type GangResult struct {
 // of placements: each is the pods that a stage added, less those that it took out.
 type Stats struct {
 	Nodes   int `json:"nodes"`
-	Classes int `json:"classes"` // sets of interchangeable pending pods
+	Classes int `json:"classes"` // sets of pending pods that were dealt with as one
 
 	FlowSolves int `json:"flowSolves"`
 	FlowArcs   int `json:"flowArcs"` // over all solves

@@ -25,7 +25,7 @@ func drawCluster(t *rapid.T, features testkit.Features) *flowsched.Snapshot {
 
 func drawConfig(t *rapid.T) flowsched.Config {
 	return flowsched.Config{
-		Policy:  rapid.SampledFrom([]flowsched.Policy{flowsched.Spread, flowsched.Pack}).Draw(t, "policy"),
+		Policy:  rapid.SampledFrom([]flowsched.Policy{flowsched.LookAhead, flowsched.Spread, flowsched.Pack}).Draw(t, "policy"),
 		Preempt: rapid.Bool().Draw(t, "preempt"),
 	}
 }

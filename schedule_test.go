@@ -190,7 +190,8 @@ func TestWherePodsGo(t *testing.T) {
 
 func TestPolicies(t *testing.T) {
 	cluster := fixtures{node("a", 8), node("b", 8), node("c", 8), pod("old", 2).on("b"), replicas(7, "web", 1)}
-	spread := planInAnyOrder(t, flowsched.Config{}, cluster)
+	want(t, "look ahead", counts{"web@a": 3, "web@b": 1, "web@c": 3}, byPlace(planInAnyOrder(t, flowsched.Config{}, cluster)))
+	spread := planInAnyOrder(t, flowsched.Config{Policy: flowsched.Spread}, cluster)
 	want(t, "spread", counts{"web@a": 3, "web@b": 1, "web@c": 3}, byPlace(spread))
 	want(t, "pack", counts{"web@b": 6, "web@a": 1}, byPlace(planInAnyOrder(t, flowsched.Config{Policy: flowsched.Pack}, cluster)))
 	want(t, "placed by flow", 7, spread.Stats.PlacedByFlow)
@@ -235,7 +236,7 @@ func TestRefusedInput(t *testing.T) {
 		message  string
 	}{
 		{nil, flowsched.Config{}, "the snapshot is nil"},
-		{snapshotOf(), flowsched.Config{Policy: 7}, "Config.Policy: Policy(7) is neither Spread nor Pack"},
+		{snapshotOf(), flowsched.Config{Policy: 7}, "Config.Policy: Policy(7) is none of LookAhead, Spread and Pack"},
 		{&flowsched.Snapshot{Pods: []*v1.Pod{nil}}, flowsched.Config{}, "Pods[0]: metadata.name is empty"},
 		{&flowsched.Snapshot{Nodes: []*v1.Node{nil}}, flowsched.Config{}, "Nodes[0]: metadata.name is empty"},
 		{snapshotOf(node("a", 1), node("a", 2)), flowsched.Config{}, `Nodes[1]: metadata.name: "a" appears twice`},

@@ -23,7 +23,7 @@ func Schedule(ctx context.Context, snapshot *Snapshot, config Config) (*Plan, er
 		return nil, err
 	}
 	plan, err := engine.Schedule(ctx, (*model.Snapshot)(snapshot), settings)
-	return publicPlan(plan), err
+	return publicPlan(plan, &pendingList{}), err
 }
 
 // Scheduler keeps a cluster up to date from events, and plans against it.
@@ -32,7 +32,8 @@ func Schedule(ctx context.Context, snapshot *Snapshot, config Config) (*Plan, er
 // either, as with objects from an informer. It is safe for concurrent use. A plan sees
 // the cluster as of its start, and holds events up only while it reads that.
 type Scheduler struct {
-	engine *engine.Engine
+	engine  *engine.Engine
+	pending pendingList
 }
 
 // New returns a scheduler for an empty cluster.
@@ -41,7 +42,7 @@ func New(config Config) (*Scheduler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Scheduler{engine.New(settings)}, nil
+	return &Scheduler{engine: engine.New(settings)}, nil
 }
 
 // Load replaces all that the scheduler knows, assumed placements included, with a
@@ -62,7 +63,7 @@ func (s *Scheduler) Delete(obj metav1.Object) error { return s.engine.Delete(obj
 // Fork returns an independent copy, for asking what would happen if. It shares memory
 // with the original until either changes, so its cost follows the number of nodes and
 // not that of pods.
-func (s *Scheduler) Fork() *Scheduler { return &Scheduler{s.engine.Fork()} }
+func (s *Scheduler) Fork() *Scheduler { return &Scheduler{engine: s.engine.Fork()} }
 
 // Snapshot returns what the scheduler believes, assumptions included: an assumed pod has its
 // node, an assumed victim is terminating, and volumes, claims and budgets are as those steps
@@ -72,7 +73,7 @@ func (s *Scheduler) Snapshot() *Snapshot { return (*Snapshot)(s.engine.Snapshot(
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Scheduler.Assume].
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
 	plan, err := s.engine.Plan(ctx)
-	return publicPlan(plan), err
+	return publicPlan(plan, &s.pending), err
 }
 
 // Fits returns, in order, the names of the nodes that would take a pod now, on its own

@@ -74,7 +74,7 @@ func parse(args []string, stderr io.Writer) (options, error) {
 		return nil
 	})
 	flags.BoolVar(&o.all, "all", false, "show every row and whole messages in the table or page")
-	flags.TextVar(&o.config.Policy, "policy", flowsched.Spread, "`spread` pods over the nodes, or pack them onto few")
+	flags.TextVar(&o.config.Policy, "policy", flowsched.LookAhead, "`lookahead` leaves room for the pods to come; spread and pack choose the emptiest and the fullest nodes")
 	flags.BoolVar(&o.config.Preempt, "preempt", false, "evict pods of lower priority to make room")
 	flags.StringVar(&o.config.SchedulerName, "scheduler-name", "", "place only the pods with this spec.schedulerName")
 	flags.DurationVar(&o.timeout, "timeout", 0, "stop planning after this long, and print the partial plan")

@@ -84,6 +84,7 @@ func (s *State) deleteNode(node *v1.Node) {
 // occupy charges a bound pod to its host.
 func (s *State) occupy(pod *Pod) {
 	s.hosts[pod.host].pods = append(s.hosts[pod.host].pods, pod)
+	s.priorities[pod.Priority]++
 	for _, r := range pod.Shape.Takes {
 		u := s.used[r.Name]
 		if u == nil {
@@ -102,6 +103,10 @@ func (s *State) vacate(pod *Pod) {
 	h := &s.hosts[pod.host]
 	i := slices.Index(h.pods, pod)
 	h.pods = slices.Concat(h.pods[:i], h.pods[i+1:])
+	s.priorities[pod.Priority]--
+	if s.priorities[pod.Priority] == 0 {
+		delete(s.priorities, pod.Priority)
+	}
 	for _, r := range pod.Shape.Takes {
 		u := s.used[r.Name]
 		sum := &u.byHost[pod.host]
@@ -123,13 +128,39 @@ func (s *State) vacate(pod *Pod) {
 
 func addClamped(a, b int64) int64 { return a + min(b, math.MaxInt64-a) }
 
-// Used returns what the bound pods request of a resource, by host. Hosts past its
-// end use none.
-func (s *State) Used(name v1.ResourceName) []int64 {
+// MinFree is the floor of what is free, so that taking any request from it cannot overflow.
+const MinFree = -1 << 61
+
+// Free is what the bound pods leave of one resource, until the next event.
+type Free struct {
+	hosts       []int32
+	total, used []int64 // by node, and by host
+}
+
+// Free returns what is left of a resource.
+func (s *State) Free(name v1.ResourceName) Free {
+	f := Free{hosts: s.Table().Hosts, total: s.Table().Capacity(name)}
 	if u := s.used[name]; u != nil {
-		return u.byHost
+		f.used = u.byHost
 	}
-	return nil
+	return f
+}
+
+// On returns what is left on a node of the table. It is negative where that is overcommitted.
+func (f *Free) On(node int32) int64 {
+	if host := f.hosts[node]; int(host) < len(f.used) {
+		return max(f.total[node]-f.used[host], MinFree)
+	}
+	return f.total[node]
+}
+
+// LowestPriority returns the lowest of any bound pod, or MaxInt32.
+func (s *State) LowestPriority() int32 {
+	lowest := int32(math.MaxInt32)
+	for priority := range s.priorities {
+		lowest = min(lowest, priority)
+	}
+	return lowest
 }
 
 // Residents returns the pods on a host, in no particular order. Later events leave

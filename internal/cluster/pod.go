@@ -180,9 +180,11 @@ func (s *State) add(pod *Pod) {
 			s.Rules[i].Reside(pod.Object, 1)
 		}
 	}
+	s.note(pod, 1)
 }
 
 func (s *State) remove(pod *Pod) {
+	s.note(pod, -1)
 	if pod.Gang != nil {
 		s.members.Remove(*pod.Gang, pod)
 	}

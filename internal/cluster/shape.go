@@ -12,7 +12,7 @@ import (
 )
 
 // Shape is a translated pod spec, shared by the pods that have it. For bound pods
-// only the footprint is set. It is immutable.
+// only the footprint and the required node affinity are set. It is immutable.
 type Shape struct {
 	*affinity.Constraints
 	// Key is equal for equal shapes. Pointers may differ, as the cache forgets.
@@ -25,6 +25,10 @@ type Shape struct {
 	NodeKey string
 	// DefaultSpread is set if the pod did not state its spread constraints itself.
 	DefaultSpread bool
+	// Demand is that of one pod.
+	Demand Demand
+
+	readsNamespaces bool // by their labels, in some term
 }
 
 // Term is a pod term as the pods that it selects feel it: a ban or a weight.
@@ -63,7 +67,7 @@ func (s *Shape) Amount(name v1.ResourceName) int64 {
 }
 
 func newShape(key string, c *affinity.Constraints) *Shape {
-	s := &Shape{Constraints: c, Key: key, NodeKey: nodeKey(c)}
+	s := &Shape{Constraints: c, Key: key, NodeKey: nodeKey(c), Demand: demandOf(c)}
 	s.Takes = append(append(make([]affinity.Request, 0, len(c.Requests)+1), c.Requests...), affinity.Request{Name: v1.ResourcePods, Amount: 1})
 	if c.Bandwidth > 0 {
 		s.Takes = append(s.Takes, affinity.Request{Name: Bandwidth, Amount: c.Bandwidth})
@@ -84,6 +88,7 @@ func newShape(key string, c *affinity.Constraints) *Shape {
 	for _, t := range c.PreferredPods {
 		add(t.Term, Preferred, t.Weight)
 	}
+	s.readsNamespaces = slices.ContainsFunc(s.Terms, (*Term).ReadsNamespaceLabels)
 	return s
 }
 
@@ -105,6 +110,7 @@ func nodeKey(c *affinity.Constraints) string {
 type shapeCache struct {
 	byKey map[string]*Shape
 	key   []byte
+	bare  *v1.Pod // has only the node affinity of the last bound pod that had any
 }
 
 func (c *shapeCache) pending(pod *v1.Pod) (*Shape, error) {
@@ -121,10 +127,36 @@ func (c *shapeCache) pending(pod *v1.Pod) (*Shape, error) {
 
 func (c *shapeCache) bound(pod *v1.Pod) *Shape {
 	c.key = affinity.AppendFootprintKey(append(c.key[:0], 'b'), pod)
+	bare := c.nodeAffinityOf(pod)
+	if bare != nil {
+		c.key = affinity.AppendKey(c.key, bare)
+	}
 	if s := c.byKey[string(c.key)]; s != nil {
 		return s
 	}
-	return c.add(&affinity.Constraints{Footprint: *affinity.FootprintOf(pod)})
+	constraints := &affinity.Constraints{Footprint: *affinity.FootprintOf(pod)}
+	if where, err := affinity.Translate(bare); err == nil {
+		constraints.NodeAffinity = where.NodeAffinity
+	}
+	return c.add(constraints)
+}
+
+// nodeAffinityOf returns a pod with only the required node affinity of another, or nil if that
+// has none or, like a DaemonSet's pod, names its node.
+func (c *shapeCache) nodeAffinityOf(pod *v1.Pod) *v1.Pod {
+	var required *v1.NodeSelector
+	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil {
+		required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	byField := func(t v1.NodeSelectorTerm) bool { return len(t.MatchFields) > 0 }
+	if required == nil && len(pod.Spec.NodeSelector) == 0 || required != nil && slices.ContainsFunc(required.NodeSelectorTerms, byField) {
+		return nil
+	}
+	if c.bare == nil {
+		c.bare = &v1.Pod{Spec: v1.PodSpec{Affinity: &v1.Affinity{NodeAffinity: &v1.NodeAffinity{}}}}
+	}
+	c.bare.Spec.NodeSelector, c.bare.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = pod.Spec.NodeSelector, required
+	return c.bare
 }
 
 func (c *shapeCache) add(constraints *affinity.Constraints) *Shape {

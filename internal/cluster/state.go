@@ -5,6 +5,7 @@ package cluster
 
 import (
 	"hash/maphash"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -57,6 +58,12 @@ type State struct {
 	members  cow.Multimap[gang.Key, *Pod]
 	shapes   shapeCache
 	bound    boundIndex
+	demands  Demands
+	// priorities counts the bound pods that have each.
+	priorities map[int32]int
+	// namespaceReaders counts the pods with a term that picks namespaces by their labels.
+	namespaceReaders int
+	log              changeLog
 
 	// Rules are the stores of the rules with state.
 	Rules []rule.Store
@@ -74,7 +81,7 @@ type State struct {
 // New returns an empty cluster. Only the unbound pods that name the scheduler count
 // as pending; with an empty name they all do.
 func New(schedulerName string, rules ...rule.Store) *State {
-	return &State{schedulerName: schedulerName, Rules: rules, budgets: &disruption.Budgets{}, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}}
+	return &State{schedulerName: schedulerName, Rules: rules, budgets: &disruption.Budgets{}, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}, priorities: map[int32]int{}}
 }
 
 // Fork returns an independent copy.
@@ -92,13 +99,15 @@ func (s *State) Fork() *State {
 		nominees:      s.nominees.Fork(),
 		members:       s.members.Fork(),
 		bound:         s.bound.fork(),
+		demands:       s.demands.Clone(),
+		priorities:    maps.Clone(s.priorities),
 		groups:        s.groups.Fork(),
 		Objects:       s.Objects.Fork(),
 		expected:      s.expected.Fork(),
 		budgets:       s.budgets.Fork(),
 		services:      s.services.Fork(),
 	}
-	f.groupPriorities = s.groupPriorities
+	f.groupPriorities, f.namespaceReaders = s.groupPriorities, s.namespaceReaders
 	for _, store := range s.Rules {
 		f.Rules = append(f.Rules, store.Fork())
 	}
@@ -150,7 +159,10 @@ func (s *State) Delete(obj metav1.Object) {
 
 // index enters an object in what is derived from its kind, or takes it out.
 func (s *State) index(obj metav1.Object, sign int) {
+	s.log.objects++
 	switch o := obj.(type) {
+	case *v1.Namespace:
+		s.log.upheavals++
 	case *gang.Group:
 		store(&s.groups, groupKey{o.Key(), o.FromJob()}, o, sign)
 	case *v1.Service:

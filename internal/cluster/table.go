@@ -21,11 +21,14 @@ type Table struct {
 	Nodes []*v1.Node
 	Hosts []int32 // by node
 	Index *affinity.Nodes
+	// Devices are the extended resources that the most nodes offer, in name order.
+	Devices []v1.ResourceName
 
 	nodeOf      []int32 // by host, plus one
 	allocatable [][]affinity.Request
 
 	capacities memo[v1.ResourceName, []int64]
+	supplies   memo[v1.ResourceName, *Supply]
 	topologies memo[string, *Topology]
 	rules      memo[string, *NodeRules]
 	selections memo[string, labels.Bitset]
@@ -48,7 +51,7 @@ func (s *State) Table() *Table {
 	for n, h := range t.Hosts {
 		t.Nodes[n], t.allocatable[n], t.nodeOf[h] = s.hosts[h].node, s.hosts[h].allocatable, int32(n+1)
 	}
-	t.Index = affinity.NewNodes(t.Nodes)
+	t.Index, t.Devices = affinity.NewNodes(t.Nodes), commonDevices(t.allocatable)
 	t.perNode = sync.OnceValue(func() *Topology {
 		domain := make([]int32, len(t.Nodes))
 		for n := range domain {

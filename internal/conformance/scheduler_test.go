@@ -33,16 +33,16 @@ func (c *testCase) checkScheduler(ctx context.Context) error {
 	if err := c.checkFits(); err != nil {
 		return err
 	}
-	policies := []pack.Style{pack.Spread, pack.Pack}
+	policies := []pack.Style{pack.Ahead, pack.Spread, pack.Pack}
 	var checked []verify.Plan
-	for _, config := range []engine.Config{{Policy: policies[0]}, {Policy: policies[1]}, {Policy: policies[len(c.snapshot.Pods)%2], Preempt: true}} {
+	for _, config := range []engine.Config{{Policy: policies[0]}, {Policy: policies[1+len(c.snapshot.Pods)%2]}, {Policy: policies[len(c.snapshot.Pods)%3], Preempt: true}} {
 		plan, err := engine.Schedule(ctx, c.snapshot, config)
 		if err != nil {
 			return err
 		}
 		steps := verify.Plan{Evictions: plan.Evictions, Placements: plan.Placements}
 		for _, p := range plan.Pending {
-			steps.Pending = append(steps.Pending, p.Ref)
+			steps.Pending = append(steps.Pending, *p.Ref)
 		}
 		if slices.ContainsFunc(checked, func(old verify.Plan) bool { return reflect.DeepEqual(old, steps) }) {
 			continue

@@ -6,11 +6,11 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/solve"
 )
 
@@ -20,7 +20,17 @@ const admissionRounds = 4
 
 // solveAdmitted plans the pods that the caller's check admits. So that a pod without room does
 // not use up a quota, those go to the back of the line and the batch is planned again.
-func (e *Engine) solveAdmitted(ctx context.Context, state *cluster.State, p *problem.Problem, options problem.Options) (*solve.Outcome, error) {
+func (r *round) solveAdmitted() (*solve.Outcome, error) {
+	ctx, options := r.ctx, r.options
+	options.Evictions = r.config.Preempt
+	r.mu.Lock()
+	state := r.state.Fork() // which is read again as the verdicts change
+	r.version, r.order = r.state.Version(), queue.New(r.withForeignNominees(r.state.Pending()))
+	r.mu.Unlock()
+	p, err := problem.Compile(ctx, state, r.order, options)
+	if err != nil {
+		return nil, err
+	}
 	units := solve.Units(p)
 	demote := func(idle func(rank int32) bool) (moved bool) {
 		var front, back []solve.Unit
@@ -41,15 +51,14 @@ func (e *Engine) solveAdmitted(ctx context.Context, state *cluster.State, p *pro
 		demote(idle)
 	}
 	for round := 1; ; round++ {
-		var err error
-		options.Holds = ask(ctx, p, units, e.config.Hooks.Admit())
+		options.Holds = ask(ctx, p, units, r.config.Hooks.Admit())
 		if round > 1 || slices.ContainsFunc(options.Holds, func(h *model.Hold) bool { return h != nil }) {
 			p, err = problem.Compile(ctx, state, p.Queue, options)
 		}
 		if err != nil {
 			return nil, err
 		}
-		outcome := solve.Solve(ctx, p, solve.Options{Policy: e.config.Policy})
+		outcome := solve.Solve(ctx, p, solve.Options{Policy: r.config.Policy})
 		again := demote(func(rank int32) bool { return p.Pods[rank].Hold == nil && !outcome.IsPlaced(rank) })
 		if round == admissionRounds || ctx.Err() != nil || !again {
 			return outcome, nil

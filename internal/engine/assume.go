@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
@@ -24,8 +25,10 @@ func (e *Engine) Assume(plan *Plan) error {
 	if err != nil {
 		return err
 	}
-	if err := e.recheck(plan.Placements, victims); err != nil {
-		return err
+	if current := e.current(); current == nil || !sameSteps(current, plan) {
+		if err := e.recheck(plan.Placements, victims); err != nil {
+			return err
+		}
 	}
 	for _, pod := range victims {
 		e.state.AssumeEviction(pod)
@@ -34,6 +37,12 @@ func (e *Engine) Assume(plan *Plan) error {
 		e.state.Assume(find(e.state, placement.Ref), placement.Node, &placement.Bindings)
 	}
 	return nil
+}
+
+func sameSteps(a, b *Plan) bool {
+	return slices.Equal(a.Evictions, b.Evictions) && slices.EqualFunc(a.Placements, b.Placements, func(x, y model.Placement) bool {
+		return x.Ref == y.Ref && x.Node == y.Node && x.Equal(&y.Bindings)
+	})
 }
 
 // victimsOf returns the plan's victims that have not gone yet.

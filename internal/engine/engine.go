@@ -3,7 +3,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +21,6 @@ import (
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/rule/volume"
-	"github.com/flowsched/flowsched/internal/solve"
 )
 
 // Config is the public Config, and what only the project's own packages may ask for.
@@ -64,7 +62,8 @@ type Engine struct {
 	mu    sync.Mutex
 	state *cluster.State
 
-	scratch atomic.Pointer[problem.Scratch] // nil while a plan has it
+	memory atomic.Pointer[memory] // nil while a plan has it
+	latest atomic.Pointer[made]
 }
 
 // New returns a scheduler for an empty cluster.
@@ -88,6 +87,8 @@ func (e *Engine) Load(ctx context.Context, snapshot *model.Snapshot) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.state = state
+	e.memory.Store(nil) // which would keep the old state alive
+	e.latest.Store(nil)
 	return nil
 }
 
@@ -123,41 +124,6 @@ func (e *Engine) Snapshot() *model.Snapshot {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.state.Snapshot()
-}
-
-// Plan plans the pending pods. It changes nothing.
-func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
-	options := e.options()
-	options.Cost, options.Evictions, options.Scratch = e.config.Hooks.Cost, e.config.Preempt, cmp.Or(e.scratch.Swap(nil), &problem.Scratch{})
-	defer e.scratch.Store(options.Scratch)
-
-	e.mu.Lock()
-	state, order := e.state, queue.New(e.queued())
-	if e.config.Hooks.Admit != nil {
-		state = state.Fork() // which is read again as the verdicts change
-	}
-	p, err := problem.Compile(ctx, state, order, options)
-	e.mu.Unlock()
-
-	var outcome *solve.Outcome
-	if err == nil && e.config.Hooks.Admit != nil {
-		outcome, err = e.solveAdmitted(ctx, state, p, options)
-	} else if err == nil {
-		outcome = solve.Solve(ctx, p, solve.Options{Policy: e.config.Policy})
-	}
-	if err != nil {
-		return unstarted(order, err), err
-	}
-	return report(ctx, outcome)
-}
-
-// queued returns the pending pods, and those of other schedulers for which room is kept.
-func (e *Engine) queued() []*cluster.Pod {
-	foreign := slices.DeleteFunc(e.state.Nominees(), func(pod *cluster.Pod) bool { return pod.Phase != cluster.Foreign })
-	if len(foreign) == 0 {
-		return e.state.Pending()
-	}
-	return append(foreign, e.state.Pending()...)
 }
 
 // options are those for checking placements, and not for choosing them.

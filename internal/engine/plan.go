@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/waitlist"
 )
 
 // Plan is the public Plan before it is written out. The root documents the fields.
@@ -15,17 +15,12 @@ type Plan struct {
 	Stats      Stats
 }
 
-// Pending is a pod without a node. Pods that wait for the same reason share a Why.
-type Pending struct {
-	model.Ref
-	*Why
-}
-
-// Why says why some pods are pending.
-type Why struct {
-	Reason model.Reason
-	explain.Explanation
-}
+type (
+	// Pending is a pod without a node.
+	Pending = waitlist.Entry
+	// Why says why some pods are pending.
+	Why = waitlist.Why
+)
 
 // GangResult converts to the public GangResult.
 type GangResult struct {

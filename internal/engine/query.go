@@ -56,9 +56,10 @@ func (e *Engine) Explain(pod *v1.Pod, name string) (*Pending, error) {
 	case node < 0:
 		return nil, errNoNode(name)
 	case subject.Hold != nil:
-		return &Pending{subject.Ref(), because(subject.Hold.Reason, subject.Hold.Message)}, nil
+		return &Pending{Ref: new(subject.Ref()), Why: because(subject.Hold.Reason, subject.Hold.Message)}, nil
 	case !l.Fits(subject.Class, node):
-		return &Pending{subject.Ref(), &Why{model.CannotFit, *explain.Class(room.New(l), subject.Class, l.PerNode().NodesIn(node))}}, nil
+		why := explain.Class(room.New(l), subject.Class, l.PerNode().NodesIn(node))
+		return &Pending{Ref: new(subject.Ref()), Why: &Why{Reason: model.CannotFit, Explanation: why}}, nil
 	}
 	return nil, nil
 }

@@ -50,14 +50,14 @@ func unstarted(order *queue.Order, err error) *Plan {
 	plan, why := &Plan{Pending: make([]Pending, 0, len(order.Pods))}, because(model.OutOfTime, err.Error())
 	for _, pod := range order.Pods {
 		if pod.Phase != cluster.Foreign {
-			plan.Pending = append(plan.Pending, Pending{pod.Ref(), why})
+			plan.Pending = append(plan.Pending, Pending{Ref: new(pod.Ref()), Why: why})
 		}
 	}
 	return plan
 }
 
 func because(reason model.Reason, message string) *Why {
-	return &Why{reason, explain.Explanation{Message: message}}
+	return &Why{Reason: reason, Explanation: &explain.Explanation{Message: message}}
 }
 
 // pending explains the pods that are not placed, once for each class.
@@ -67,12 +67,12 @@ func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error
 		switch pod := &o.Pods[rank]; {
 		case pod.Phase == cluster.Foreign:
 		case pod.Hold != nil:
-			all = append(all, Pending{pod.Ref(), because(pod.Hold.Reason, pod.Hold.Message)})
+			all = append(all, Pending{Ref: new(pod.Ref()), Why: because(pod.Hold.Reason, pod.Hold.Message)})
 		case !o.IsPlaced(int32(rank)):
 			if byClass[pod.Class.ID] == nil {
 				byClass[pod.Class.ID] = explainClass(ctx, o, pod.Class)
 			}
-			all = append(all, Pending{pod.Ref(), byClass[pod.Class.ID]})
+			all = append(all, Pending{Ref: new(pod.Ref()), Why: byClass[pod.Class.ID]})
 		}
 	}
 	return all, ctx.Err()
@@ -81,13 +81,13 @@ func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error
 func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class) *Why {
 	switch refusal := cmp.Or(o.Refused.Gangs[c.Gang], o.Refused.Parts[c.Part]); {
 	case refusal != nil:
-		return &Why{model.GangDoesNotFit, *refusal}
+		return &Why{Reason: model.GangDoesNotFit, Explanation: refusal}
 	case ctx.Err() != nil:
 		return because(model.OutOfTime, ctx.Err().Error())
 	case o.Infeasible[c.ID] && o.Placed(c) == 0:
-		return &Why{model.CannotFit, *explain.Class(o.Index, c, nil)}
+		return &Why{Reason: model.CannotFit, Explanation: explain.Class(o.Index, c, nil)}
 	}
-	return &Why{model.NoRoom, *explain.Class(o.Index, c, nil)}
+	return &Why{Reason: model.NoRoom, Explanation: explain.Class(o.Index, c, nil)}
 }
 
 // evictions lists the victims, the least important first.

@@ -28,7 +28,8 @@ type Explanation struct {
 	Missing    v1.ResourceList
 	Blocker    *cluster.Pod
 
-	lacking []int // by resource: how many nodes
+	scarcest problem.Ask // that the most nodes cannot meet
+	lacking  int         // how many those are
 }
 
 // Rejection counts the nodes that one rule turned down.
@@ -43,131 +44,41 @@ const missingLabel = "missing required label"
 // Class explains a class against the ledger as it is now, over a set of nodes or, if
 // that is nil, over all.
 func Class(l *room.Index, c *problem.Class, within labels.Bitset) *Explanation {
-	e := &Explanation{Rejections: make([]Rejection, 0, len(c.Nodes.Base.Masks)+len(c.Asks)), lacking: make([]int, len(l.Resources))}
-	nodes := labels.FullBitset(len(l.Nodes))
-	if within != nil {
-		nodes.And(within)
+	s := takeCensus(l, c, within)
+	return s.explain(func(ask int) int64 { return l.Room(s.nearest)[c.Asks[ask].Resource] })
+}
+
+// explain writes the census out, given the nearest node's room for each ask.
+func (s *census) explain(room func(ask int) int64) *Explanation {
+	e := &Explanation{Rejections: s.rejections(), Blocker: s.blocker}
+	for i, ask := range s.class.Asks {
+		// On a tie, a device says more than the CPU that goes with it.
+		if cmp.Or(s.lacking[i]-e.lacking, max(ask.Resource, problem.PodSlots)-max(e.scarcest.Resource, problem.PodSlots)) > 0 {
+			e.scarcest, e.lacking = ask, s.lacking[i]
+		}
+		if s.nearest < 0 || room(i) >= ask.Amount {
+			continue
+		}
+		if e.Missing == nil {
+			e.Nearest, e.Missing = s.l.Nodes[s.nearest].Name, v1.ResourceList{}
+		}
+		e.Missing[s.l.Resources[ask.Resource]] = *Quantity(s.l.Resources[ask.Resource], ask.Amount-room(i))
 	}
-	total := nodes.Count()
-	left := total
-	for _, m := range slices.Concat(c.Nodes.Base.Masks, c.Nodes.Masks) {
-		nodes.And(m.Nodes)
-		before := left
-		left = nodes.Count()
-		e.reject(m.Cause, m.Detail, before-left)
-	}
-	e.byPods(l, c, nodes)
-	message, separator := strconv.AppendInt(append(make([]byte, 0, 1024), "0/"...), int64(total), 10), ": "
+	message, separator := strconv.AppendInt(append(make([]byte, 0, 1024), "0/"...), int64(s.total), 10), ": "
 	message = append(message, " nodes are available"...)
 	for _, r := range e.Rejections {
 		message = append(strconv.AppendInt(append(message, separator...), int64(r.Nodes), 10), ' ')
 		message, separator = r.appendPhrase(message), ", "
 	}
-	e.Message = string(append(append(message, '.'), awaited(l, c)+e.taintedDomain(l, c)...))
+	message = append(append(message, '.'), awaited(s.l, s.class)...)
+	if slices.ContainsFunc(e.Rejections, func(r Rejection) bool { return r.Objection == model.Objection{Cause: model.CauseTopologySpread} }) {
+		if s.tainted == nil {
+			s.tainted = new(taintedDomain(s.l, s.class))
+		}
+		message = append(message, *s.tainted...)
+	}
+	e.Message = string(message)
 	return e
-}
-
-func (e *Explanation) reject(cause model.Cause, detail string, nodes int) {
-	for i := range e.Rejections {
-		if r := &e.Rejections[i]; r.Cause == cause && r.Detail == detail {
-			r.Nodes += nodes
-			return
-		}
-	}
-	if nodes > 0 {
-		e.Rejections = append(e.Rejections, Rejection{model.Objection{Cause: cause, Detail: detail}, nodes})
-	}
-}
-
-// byPods counts the nodes where other pods are in the way.
-func (e *Explanation) byPods(l *room.Index, c *problem.Class, nodes labels.Bitset) {
-	ports := 0
-	for ports < len(c.Rules) && c.Rules[ports].Cause == model.CauseHostPort {
-		ports++
-	}
-	byRule := func(rules []problem.Rule, node int32) bool {
-		r := l.Broken(rules, node)
-		switch {
-		case r == nil:
-			return false
-		case r.Domain[node] < 0:
-			e.reject(r.Cause, missingLabel, 1)
-		default:
-			e.reject(r.Cause, "", 1)
-			if e.Blocker == nil && r.Kind == problem.Apart {
-				e.Blocker = blocker(l, r, node)
-			}
-		}
-		return true
-	}
-	if ports > 0 {
-		open := labels.NewBitset(len(l.Nodes))
-		for node := range nodes.All() {
-			if !byRule(c.Rules[:ports], int32(node)) {
-				open.Add(node)
-			}
-		}
-		nodes = open
-	}
-	e.byResources(l, c, nodes)
-	for i := range nodes.All() {
-		if objection := l.Objection(c, int32(i)); objection.Cause != "" {
-			e.reject(objection.Cause, objection.Detail, 1)
-		} else if !byRule(c.Rules[ports:], int32(i)) && l.Crowds(c, int32(i)) {
-			e.reject(model.CauseNominatedPod, "", 1)
-		}
-	}
-}
-
-// nearestOf returns the node that lacks the smallest share of the asks, or -1.
-func nearestOf(l *room.Index, nodes labels.Bitset, asks []problem.Ask) int32 {
-	nearest, least := int32(-1), math.Inf(1)
-	var query room.Query
-	query.Ask(l.Sieve(), nil)
-	bounds := slices.Clone(asks)
-	for node := range query.Among(nodes, 0) {
-		gap, free := 0.0, l.Room(node)
-		for _, ask := range asks {
-			gap += float64(max(ask.Amount-free[ask.Resource], 0)) / float64(ask.Amount)
-		}
-		if gap < least {
-			// A nearer node lacks less than that of each ask.
-			nearest, least = node, gap
-			for i, ask := range asks {
-				bounds[i].Amount = int64(max(float64(ask.Amount)*(1-gap), problem.MinFree)) + 1
-			}
-			query.Ask(l.Sieve(), bounds)
-		}
-	}
-	return nearest
-}
-
-// byResources counts the nodes that lack each resource, takes them out of the set, and
-// notes the nearest of them.
-func (e *Explanation) byResources(l *room.Index, c *problem.Class, nodes labels.Bitset) {
-	shortages := make([]problem.Ask, 0, len(c.Asks))
-	short, lacking := labels.NewBitset(len(l.Nodes)), labels.NewBitset(len(l.Nodes))
-	for _, ask := range c.Asks {
-		l.Lacking(ask, nodes, lacking)
-		e.lacking[ask.Resource] = lacking.Count()
-		if e.lacking[ask.Resource] > 0 {
-			e.reject(model.CauseResource, string(l.Resources[ask.Resource]), e.lacking[ask.Resource])
-			short.Or(lacking)
-			shortages = append(shortages, ask)
-		}
-	}
-	nodes.AndNot(short)
-	l.Scanned()
-	nearest := nearestOf(l, short, shortages)
-	if nearest < 0 {
-		return
-	}
-	e.Nearest, e.Missing = l.Nodes[nearest].Name, v1.ResourceList{}
-	for _, s := range shortages {
-		if missing := s.Amount - l.Room(nearest)[s.Resource]; missing > 0 {
-			e.Missing[l.Resources[s.Resource]] = *Quantity(l.Resources[s.Resource], missing)
-		}
-	}
 }
 
 // Quantity writes an amount of a resource in its usual unit.
@@ -200,29 +111,32 @@ func blocker(l *room.Index, r *problem.Rule, node int32) (first *cluster.Pod) {
 	return first
 }
 
-// awaited adds a sentence when required affinity matches no pod at all.
-func awaited(l *room.Index, c *problem.Class) string {
+// Awaits returns a required affinity of the class that no pod meets on any node, or nil.
+func Awaits(l *room.Index, c *problem.Class) *problem.Rule {
 	for i := range c.Rules {
-		r := &c.Rules[i]
-		if r.Kind != problem.Near || l.Tally(r.Counter).Sum > 0 || l.Founds(r) {
-			continue
+		if r := &c.Rules[i]; r.Kind == problem.Near && l.Tally(r.Counter).Sum == 0 && !l.Founds(r) {
+			return r
 		}
-		adders := l.Counters[r.Counter].Adders
-		if j := slices.IndexFunc(adders, func(adder *problem.Class) bool { return adder != c && l.Left(adder) > 0 }); j >= 0 {
-			return fmt.Sprintf(" No running pod matches its required pod affinity; %v does, but is pending too.", l.Pods[l.Next(adders[j])].Key)
-		}
-		return " No running pod matches its required pod affinity."
 	}
-	return ""
+	return nil
+}
+
+// awaited adds a sentence about that.
+func awaited(l *room.Index, c *problem.Class) string {
+	r := Awaits(l, c)
+	if r == nil {
+		return ""
+	}
+	adders := l.Counters[r.Counter].Adders
+	if j := slices.IndexFunc(adders, func(adder *problem.Class) bool { return adder != c && l.Left(adder) > 0 }); j >= 0 {
+		return fmt.Sprintf(" No running pod matches its required pod affinity; %v does, but is pending too.", l.Pods[l.Next(adders[j])].Key)
+	}
+	return " No running pod matches its required pod affinity."
 }
 
 // taintedDomain adds a sentence when a spread is held back by a domain that the class cannot
 // enter, as it does not tolerate the taints of any node there.
-func (e *Explanation) taintedDomain(l *room.Index, c *problem.Class) string {
-	skewed := func(r Rejection) bool { return r.Cause == model.CauseTopologySpread && r.Detail == "" }
-	if !slices.ContainsFunc(e.Rejections, skewed) {
-		return ""
-	}
+func taintedDomain(l *room.Index, c *problem.Class) string {
 	for _, r := range c.Rules {
 		if r.Kind != problem.Even || r.FromZero {
 			continue
@@ -265,13 +179,4 @@ func (r Rejection) appendPhrase(b []byte) []byte {
 		return append(b, phrases[r.Cause]+" ("+missingLabel+")"...)
 	}
 	return append(append(b, phrases[r.Cause]...), r.Detail...)
-}
-
-// scarcest returns the ask that the most nodes could not meet, if any could not.
-func (e *Explanation) scarcest(c *problem.Class) (problem.Ask, bool) {
-	ask := slices.MaxFunc(c.Asks, func(a, b problem.Ask) int {
-		// On a tie, a device says more than the CPU that goes with it.
-		return cmp.Or(cmp.Compare(e.lacking[a.Resource], e.lacking[b.Resource]), cmp.Compare(max(a.Resource, problem.PodSlots), max(b.Resource, problem.PodSlots)))
-	})
-	return ask, e.lacking[ask.Resource] > 0
 }

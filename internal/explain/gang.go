@@ -34,8 +34,8 @@ func shortfall(l *room.Index, subject string, counted int, a joint.Attempt) *Exp
 		return &Explanation{Message: message + "."}
 	}
 	e := Class(l, a.Missing[0].Class, a.Nodes)
-	if ask, ok := e.scarcest(a.Missing[0].Class); ok {
-		message += "; short of " + amount(l.Resources[ask.Resource], lacking(l, a, ask))
+	if e.lacking > 0 {
+		message += "; short of " + amount(l.Resources[e.scarcest.Resource], lacking(l, a, e.scarcest))
 	}
 	if a.Key != "" {
 		message += " in the best " + path.Base(a.Key)

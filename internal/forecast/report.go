@@ -42,7 +42,7 @@ func (r *run) blocked() *engine.Pending {
 	for _, updated := range []bool{true, false} {
 		for _, member := range r.members {
 			if why := r.play.unready(member); why != nil && !member.gone && member.revision.updated == updated {
-				return &engine.Pending{Ref: member.ref(), Why: why}
+				return &engine.Pending{Ref: new(member.ref()), Why: why}
 			}
 		}
 	}

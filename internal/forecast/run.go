@@ -165,11 +165,11 @@ func (r *run) refuse(name string, reason model.Reason, err error) {
 }
 
 func pendingFor(ref model.Ref, reason model.Reason, message string) *engine.Pending {
-	return &engine.Pending{Ref: ref, Why: why(reason, message)}
+	return &engine.Pending{Ref: &ref, Why: why(reason, message)}
 }
 
 func why(reason model.Reason, message string) *engine.Why {
-	return &engine.Why{Reason: reason, Explanation: explain.Explanation{Message: message}}
+	return &engine.Why{Reason: reason, Explanation: &explain.Explanation{Message: message}}
 }
 
 // remove deletes a pod. It goes at once, unless luck or an unreachable node keeps it.

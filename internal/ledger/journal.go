@@ -185,3 +185,6 @@ func (l *Ledger) Changed(cursor *Cursor, refresh func(node int32)) {
 	}
 	*cursor = Cursor(c.forgotten + len(c.nodes))
 }
+
+// Touched calls visit for each node whose room may ever have changed.
+func (l *Ledger) Touched(visit func(node int32)) { l.Changed(new(Cursor), visit) }

@@ -57,11 +57,12 @@ type Ledger struct {
 // New returns a ledger with nothing placed.
 func New(p *problem.Problem) *Ledger {
 	l := &Ledger{
-		Problem: p, width: len(p.Resources), free: p.CopyFree(), states: make([]rule.State, len(p.Rules)),
+		Problem: p, width: len(p.Resources), states: make([]rule.State, len(p.Rules)),
 		tallies: make([]problem.Tally, len(p.Counters)), owned: make([]bool, len(p.Counters)),
 		placed: make([]int32, len(p.Classes)), pinned: make([]int32, len(p.Classes)),
-		seats: make([]seat, len(p.Pods)), on: make([][]int32, 1), onIndex: p.NumberPerNode(),
+		seats: make([]seat, len(p.Pods)), on: make([][]int32, 1),
 	}
+	l.free, l.onIndex = p.Lend(l)
 	for i, c := range p.Counters {
 		l.tallies[i] = c.Start
 	}

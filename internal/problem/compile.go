@@ -82,14 +82,15 @@ func (c *compiler) interrupted(turn int) bool { return turn%256 == 0 && c.ctx.Er
 // holdPods holds the pods that cannot be placed as they are.
 func (c *compiler) holdPods() {
 	for rank, pod := range c.Queue.Pods {
-		c.Pods[rank] = Pod{Pod: pod, Hold: holdOf(pod)}
+		c.Pods[rank] = Pod{Pod: pod, Hold: HoldOf(pod)}
 		if c.Holds != nil && c.Holds[rank] != nil {
 			c.Pods[rank].Hold = c.Holds[rank]
 		}
 	}
 }
 
-func holdOf(pod *cluster.Pod) *model.Hold {
+// HoldOf returns the hold that a pod has whatever the other objects are, or nil.
+func HoldOf(pod *cluster.Pod) *model.Hold {
 	switch {
 	case pod.Terminating:
 		return &model.Hold{Reason: model.Terminating, Message: "the pod is being deleted"}
@@ -216,10 +217,13 @@ func (p *Problem) enrol() {
 	}
 }
 
-// measureResources numbers the resources that the classes and gangs ask for, and
-// works out what is free of them.
+// measureResources numbers the resources that the classes and gangs ask for, and the common
+// devices, and works out what is free of them.
 func (c *compiler) measureResources() {
 	index := map[v1.ResourceName]int{}
+	for _, name := range c.Devices {
+		index[name] = 0
+	}
 	for _, class := range c.Classes {
 		for _, r := range class.Shape.Takes {
 			index[r.Name] = 0
@@ -237,20 +241,12 @@ func (c *compiler) measureResources() {
 	c.Resources = append(c.Resources, slices.Sorted(maps.Keys(index))...)
 
 	width := len(c.Resources)
-	c.scratch = cmp.Or(c.Scratch, &Scratch{})
-	c.scratch.reset(len(c.Nodes), width)
-	c.Free = c.scratch.amounts.take()
+	scratch := cmp.Or(c.Scratch, &Scratch{})
+	scratch.follow(c.state)
+	c.sheet, c.market = scratch.sheet(c.state, c.Resources), &scratch.market
+	c.Free = c.sheet.free
 	for r, name := range c.Resources {
-		total, used := c.Capacity(name), c.state.Used(name)
-		index[name], c.Total = r, append(c.Total, total)
-		free := c.Free
-		for n, host := range c.Hosts {
-			amount := total[n]
-			if uint(host) < uint(len(used)) {
-				amount -= used[host]
-			}
-			free[n*width+r] = max(amount, MinFree)
-		}
+		index[name], c.Total = r, append(c.Total, c.Capacity(name))
 	}
 	for _, class := range c.Classes {
 		class.Request, class.Asks = make([]int64, width), make([]Ask, len(class.Shape.Takes))

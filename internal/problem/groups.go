@@ -68,7 +68,7 @@ func sortBy[V int32 | int64](p *partition, values []V) {
 
 // Group partitions the nodes for the classes.
 func (p *Problem) Group(classes []*Class) *Groups {
-	parts := &partition{of: p.NumberPerNode(), next: 1, split: []int32{0}}
+	parts := &partition{of: make([]int32, len(p.Nodes)), next: 1, split: []int32{0}}
 	g := &Groups{Of: parts.of, Offers: map[*NodeSet][]Offer{}}
 	cuts, sorted, costed := map[*uint64]bool{}, map[*cluster.Topology]bool{}, map[*int64]bool{}
 	cut := func(set labels.Bitset) {
@@ -111,7 +111,7 @@ func (p *Problem) Group(classes []*Class) *Groups {
 
 	// Number the groups by their first nodes, whatever the order of the cuts.
 	number, firsts := make([]int32, parts.next), labels.NewBitset(len(p.Nodes))
-	sizes, storage := make([]int32, parts.next), p.NumberPerNode()
+	sizes, storage := make([]int32, parts.next), make([]int32, len(p.Nodes))
 	for _, part := range parts.of {
 		sizes[part]++
 	}

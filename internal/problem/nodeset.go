@@ -103,6 +103,9 @@ func (c *compiler) newNodeSet(class *Class, source *source) *NodeSet {
 		}
 	}
 	set.Size = set.Allowed.Count()
+	if len(set.Extra) > 0 {
+		set.floor = slices.Min(set.Extra)
+	}
 	return set
 }
 

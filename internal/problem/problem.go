@@ -26,9 +26,6 @@ const (
 // load, so a policy only chooses among nodes that serve the preferences equally.
 const Preference = 1 << 20
 
-// MinFree is the floor of what is free, so that taking any request from it cannot overflow.
-const MinFree = -1 << 61
-
 // Problem is one batch to place. Nodes are numbered as in the table, and pods by
 // their place in the queue, their rank.
 type Problem struct {
@@ -51,7 +48,8 @@ type Problem struct {
 
 	Warnings []string
 
-	scratch *Scratch
+	sheet  *sheet
+	market *market
 }
 
 // NomineesOn returns the classes of the pods that are nominated to a node.
@@ -179,6 +177,7 @@ type NodeSet struct {
 	Masks   []rule.Mask // beyond Base
 	Charges []Charge
 	Extra   []int64 // the caller's cost by node, or nil
+	floor   int64
 }
 
 // Charge is a cost for being on, or else for being off, a set of nodes.
@@ -200,6 +199,9 @@ func (s *NodeSet) Cost(node int32) (cost int64) {
 	}
 	return cost
 }
+
+// Floor returns a cost that no node is below.
+func (s *NodeSet) Floor() int64 { return s.floor }
 
 // Rule is a hard test of a counter in the node's domain.
 type Rule struct {

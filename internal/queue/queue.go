@@ -12,6 +12,8 @@ import (
 	"sort"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
@@ -99,6 +101,25 @@ func Sort(pods []*cluster.Pod) {
 
 // MayEvict reports whether a pending pod outranks a running one.
 func MayEvict(pod, victim *cluster.Pod) bool { return pod.Priority > victim.Priority }
+
+// Might says which pending pods have any running pod that they could evict.
+type Might struct {
+	above int32 // priority
+}
+
+// MightIn returns that for a state. Without preemption, no pod has.
+func MightIn(state *cluster.State, preempt bool) Might {
+	if !preempt {
+		return Might{math.MaxInt32}
+	}
+	return Might{state.LowestPriority()}
+}
+
+// Preempts reports whether the pod is one of them.
+func (m Might) Preempts(pod *cluster.Pod) bool {
+	policy := pod.Object.Spec.PreemptionPolicy
+	return pod.Priority > m.above && (policy == nil || *policy != v1.PreemptNever)
+}
 
 // Defers reports whether a pod must leave alone the room that is kept for a nominated one. The
 // pods' own priorities count as well as their groups', as they are all that kube-scheduler reads.

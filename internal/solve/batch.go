@@ -38,8 +38,9 @@ func withPods(classes []*problem.Class, infeasible []bool) []*problem.Class {
 	})
 }
 
-func newBatch(l *ledger.Ledger, classes []*problem.Class, options Options) *batch {
-	b := &batch{Options: options, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
+func (s *Solver) newBatch(l *ledger.Ledger, classes []*problem.Class) *batch {
+	b := &batch{Options: s.Options, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
+	b.mix.Outlook = s.outlook
 	for _, c := range classes {
 		if c.Nominated >= 0 && c.Gang == nil {
 			turn, _ := l.Queue.Span(c.Tier)

@@ -11,7 +11,7 @@ import (
 )
 
 // consider keeps a finished attempt if it is the best so far.
-func (s *solver) consider(a *attempt) {
+func (s *Solver) consider(a *attempt) {
 	s.Solves, s.Arcs, s.Fault = s.Solves+a.router.Solves, s.Arcs+a.router.Arcs, cmp.Or(s.Fault, a.fault)
 	if s.best == nil || s.ctx.Err() == nil && (s.best.jumped() || a.better(s.best)) {
 		s.best = a
@@ -19,7 +19,7 @@ func (s *solver) consider(a *attempt) {
 }
 
 // outranksRunning reports whether the first pod that waits and may preempt outranks any running pod.
-func (s *solver) outranksRunning() bool {
+func (s *Solver) outranksRunning() bool {
 	for _, c := range s.Classes { // in queue order
 		if !c.Preempts || len(c.Pods) == 0 || s.best != nil && s.best.Left(c) == 0 {
 			continue

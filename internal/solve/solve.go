@@ -46,12 +46,18 @@ type Refusals struct {
 // Credit is how many pods each stage added to the plan, less those that it took out.
 type Credit struct{ Flow, Greedy, Gangs, Repair, Preemption int }
 
-type solver struct {
+// Solver is a problem on its way to an outcome.
+type Solver struct {
 	Outcome
 	Options
-	ctx   context.Context
-	batch *batch // of the feasible classes
-	best  *attempt
+	ctx      context.Context
+	feasible []*problem.Class
+	outlook  *problem.Outlook // if the policy looks ahead
+
+	done      bool     // without any attempt
+	headStart []choice // for the first attempt
+	batch     *batch   // of the feasible classes
+	best      *attempt
 
 	// The tight attempt starts on another core at the first sign of a shortage. It is thrown
 	// away if it turns out not to be needed, so timing has no part in the result.
@@ -62,8 +68,23 @@ type solver struct {
 
 // Solve plans the problem.
 func Solve(ctx context.Context, p *problem.Problem, options Options) *Outcome {
-	s := &solver{Outcome: Outcome{Index: room.New(ledger.New(p))}, Options: options, ctx: ctx}
-	s.screen()
+	return Begin(ctx, p).Finish(options)
+}
+
+// Begin sets aside the classes that cannot be placed, so that they have no effect on the
+// others. Its ledger stays empty until it finishes.
+func Begin(ctx context.Context, p *problem.Problem) *Solver {
+	s := &Solver{Outcome: Outcome{Index: room.New(ledger.New(p))}, ctx: ctx}
+	s.Infeasible = Screen(ctx, s.Index)
+	s.feasible = withPods(s.Classes, s.Infeasible)
+	return s
+}
+
+// Finish plans the others.
+func (s *Solver) Finish(options Options) *Outcome {
+	s.Options = options
+	s.lookAhead()
+	s.placeDirectly()
 	s.followPolicy()
 	s.packTightly()
 	s.evict()
@@ -71,18 +92,21 @@ func Solve(ctx context.Context, p *problem.Problem, options Options) *Outcome {
 	return &s.Outcome
 }
 
-// screen sets aside the classes that cannot be placed, so that they have no effect on the others.
-func (s *solver) screen() {
-	s.Infeasible = Screen(s.ctx, s.Index)
-	if classes := withPods(s.Classes, s.Infeasible); len(classes) > 0 && s.ctx.Err() == nil {
-		s.batch = newBatch(s.Ledger, classes, s.Options)
+// lookAhead takes the pods that might be placed to be like those that are still to come.
+func (s *Solver) lookAhead() {
+	if s.Policy == pack.Ahead {
+		s.outlook = s.Outlook(slices.DeleteFunc(slices.Clone(s.feasible), func(c *problem.Class) bool { return s.Infeasible[c.ID] }))
 	}
 }
 
 // followPolicy makes the attempt that serves the preferences and the policy.
-func (s *solver) followPolicy() {
-	if s.batch == nil {
+func (s *Solver) followPolicy() {
+	if s.done || len(s.feasible) == 0 || s.ctx.Err() != nil {
 		return
+	}
+	s.batch = s.newBatch(s.Ledger, s.feasible)
+	for i := 0; i < len(s.headStart) && !s.batch.exact; i++ {
+		s.Place(s.headStart[i].class, s.headStart[i].node)
 	}
 	tightCtx, abandon := context.WithCancel(s.ctx)
 	s.abandonTight, s.startTight = abandon, sync.OnceFunc(func() {
@@ -98,7 +122,7 @@ func (s *solver) followPolicy() {
 }
 
 // packTightly makes the attempt that only counts pods, if the first has left some waiting.
-func (s *solver) packTightly() {
+func (s *Solver) packTightly() {
 	if s.batch == nil {
 		return
 	}
@@ -113,19 +137,19 @@ func (s *solver) packTightly() {
 }
 
 // evict makes the attempt that may evict, if that is allowed and could help a pod that waits.
-func (s *solver) evict() {
+func (s *Solver) evict() {
 	if s.Running == nil || s.ctx.Err() != nil || !s.outranksRunning() {
 		return
 	}
 	x := room.New(ledger.New(s.Problem))
-	a := newBatch(x.Ledger, withPods(s.Classes, nil), s.Options).attempt(s.ctx, x, pack.Tight)
+	a := s.newBatch(x.Ledger, withPods(s.Classes, nil)).attempt(s.ctx, x, pack.Tight)
 	a.evictor = preempt.New(s.ctx, a.Ledger, a.mix, a.Picker, a.Placer)
 	a.run()
 	s.consider(a)
 }
 
 // polish brings the best attempt back towards the policy and the preferences.
-func (s *solver) polish() {
+func (s *Solver) polish() {
 	if a := s.best; a != nil {
 		a.polish(s.ctx)
 		s.Index, s.Refused, s.Credit, s.Repacked = a.Index, a.refused, a.finalCredit(), a.style == pack.Tight

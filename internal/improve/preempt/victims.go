@@ -124,7 +124,7 @@ func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
 		return false
 	}
 	// Where what is free was clamped, what an eviction frees is unknown.
-	if node := int(e.NodeOf(pod)); node >= 0 && slices.Min(e.Free[node*len(e.Resources):][:len(e.Resources)]) == problem.MinFree {
+	if node := int(e.NodeOf(pod)); node >= 0 && slices.Min(e.Free[node*len(e.Resources):][:len(e.Resources)]) == cluster.MinFree {
 		return false
 	}
 	return !e.Evicted(pod) && !e.Running.Protects(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)

@@ -27,6 +27,8 @@ const (
 type Mix struct {
 	Mean   []int64 // request, by resource
 	Layers []Layer // scarcest first
+	// Outlook is for the style Ahead, whose user sets it.
+	Outlook *problem.Outlook
 
 	classes int
 	layerOf []int     // by class

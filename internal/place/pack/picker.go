@@ -16,15 +16,19 @@ import (
 // Style says which node is best.
 type Style uint8
 
-// The styles. The first two put preferences before load.
+// The styles. The first three put preferences before load.
 const (
 	Spread Style = iota // the least loaded
 	Pack                // the most loaded
+	Ahead               // the one that leaves the most for the pods to come
 	Tight               // the one that strands the least room; only gangs' preferences count
 )
 
 // Serves reports whether the style heeds the preferences of the class.
 func (s Style) Serves(c *problem.Class) bool { return s != Tight || c.Gang != nil }
+
+// scans reports whether a node's cost depends on the class, so that no tree can keep it.
+func (s Style) scans() bool { return s == Tight || s == Ahead }
 
 // Area is some nodes of one group, and how many pods may go there.
 type Area struct {
@@ -33,7 +37,7 @@ type Area struct {
 	Nodes []int32 // nil for the whole group
 }
 
-// Picker chooses nodes. Tight scans the groups. Spread and Pack do so at first, and then
+// Picker chooses nodes. Tight and Ahead scan the groups. Spread and Pack do so at first, and then
 // search a tree per group, so that a pod costs the logarithm of the number of nodes. Once
 // room gets short, a sieve skips the nodes that have none.
 type Picker struct {
@@ -43,6 +47,8 @@ type Picker struct {
 	mix    *Mix
 	style  Style
 	width  int
+	sight  *foresight // for Ahead
+	shift  uint8      // of the costs of preferences
 
 	trees   []*tree       // by group, made on first use
 	leafOf  []int32       // by node
@@ -74,11 +80,15 @@ type cursor struct {
 
 // NewPicker returns a picker for the classes that the groups and the mix were made for.
 func NewPicker(ctx context.Context, l *room.Index, groups *problem.Groups, mix *Mix, style Style) *Picker {
-	return &Picker{
+	p := &Picker{
 		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources),
 		trees: make([]*tree, len(groups.Nodes)), scanAt: make([]int32, len(groups.Nodes)), members: make([]labels.Bitset, len(groups.Nodes)),
 		window: min(max(windowBudget/max(mix.classes, 1), narrowestWindow), widestWindow),
 	}
+	if style == Ahead {
+		p.sight, p.shift = newForesight(l.Ledger, mix.Outlook), scoreShift
+	}
+	return p
 }
 
 func (p *Picker) policyCost(node int32) int64 {
@@ -133,6 +143,9 @@ func (p *Picker) areasWithin(set *problem.NodeSet, within labels.Bitset) (areas 
 // FillAreas is Fill over areas that the class is allowed. It uses up their quotas.
 func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area) int32 {
 	p.class, p.wanted = c, n
+	if p.sight != nil {
+		p.sight.aim(c)
+	}
 	// A node turned down may qualify later, once the emptiest has filled up.
 	for before := int32(0); p.wanted > 0 && p.wanted != before && p.ctx.Err() == nil; {
 		before = p.wanted
@@ -140,11 +153,11 @@ func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area) int32 {
 		for p.wanted > 0 && p.ctx.Err() == nil && p.placeOne() {
 			p.wanted--
 		}
-		if !c.Ordered && p.style != Tight {
+		if !c.Ordered && !p.style.scans() {
 			break
 		}
 	}
-	if p.wanted > 0 || p.style == Tight {
+	if p.wanted > 0 || p.style.scans() {
 		p.ledger.Scanned()
 	}
 	return n - p.wanted
@@ -167,7 +180,7 @@ func (p *Picker) start(areas []Area) {
 			for _, node := range cur.Nodes {
 				p.consider(cur, node)
 			}
-		case p.style == Tight || p.worthScanning(cur.Group):
+		case p.style.scans() || p.worthScanning(cur.Group):
 			p.scan(cur)
 		case p.wanted == 1:
 			if best := p.descend(p.tree(cur.Group), 1, candidate{cost: math.MaxInt64}); best.cost < math.MaxInt64 {
@@ -190,13 +203,16 @@ func (p *Picker) offer(cur *cursor, t *tree, v int32) {
 
 func (p *Picker) exact(node int32) candidate {
 	c := candidate{node: node}
-	if p.style == Tight {
+	switch p.style {
+	case Tight:
 		c.cost = p.mix.loss(p.ledger.Room(node), p.class.Request)
-	} else {
+	case Ahead:
+		c.cost = p.sight.cost(node)
+	default:
 		c.cost = p.policyCost(node)
 	}
 	if len(p.class.LocalSoft) > 0 && p.style.Serves(p.class) {
-		c.cost += p.ledger.SoftCost(p.class.LocalSoft, node)
+		c.cost += p.ledger.SoftCost(p.class.LocalSoft, node) << p.shift
 	}
 	return c
 }
@@ -211,7 +227,7 @@ func (p *Picker) rankAreas() {
 		}
 		cur.offset = 0
 		if p.style.Serves(p.class) {
-			cur.offset = cur.Cost + p.ledger.SoftCost(p.class.WideSoft, cur.candidates[0].node)
+			cur.offset = (cur.Cost + p.ledger.SoftCost(p.class.WideSoft, cur.candidates[0].node)) << p.shift
 		}
 		p.open = append(p.open, cur.head(int32(i)))
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// Tight compares only so many spare nodes of a group, and fewer as the classes get very
+	// Tight and Ahead compare only so many spare nodes of a group, and fewer as the classes get very
 	// many, so that its cost does not grow with classes times nodes. Narrower windows place fewer
 	// pods in BenchmarkStages, and wider ones slow BenchmarkAwkward/all_different_and_too_many.
 	widestWindow, narrowestWindow = 2048, 128
@@ -65,11 +65,11 @@ func (p *Picker) worthScanning(group int32) bool {
 	return true
 }
 
-// scan lists the nodes of the cursor's group where the class fits. Tight stops once its
-// window is full, and goes on from there the next time.
+// scan lists the nodes of the cursor's group where the class fits. Tight and Ahead stop once their
+// window is full, and go on from there the next time.
 func (p *Picker) scan(cur *cursor) {
 	limit := math.MaxInt
-	if p.style == Tight {
+	if p.style.scans() {
 		limit = p.window + int(min(p.wanted, cur.Quota))
 	}
 	for node := range p.roomy(cur.Group, p.scanAt[cur.Group]) {
@@ -81,16 +81,20 @@ func (p *Picker) scan(cur *cursor) {
 	}
 }
 
-// consider makes a node a candidate if the class fits it, and returns 1 if so. If
-// one pod is wanted, only the best candidate is kept.
+// consider makes a node a candidate if the class fits it, and returns 1 if it takes up a place in
+// the window: Ahead goes on past those that miss a preference. If one pod is wanted, only the best candidate is kept.
 func (p *Picker) consider(cur *cursor, node int32) int {
 	if !p.ledger.FitsLocally(p.class, node) {
 		return 0
 	}
-	if c := p.exact(node); p.wanted > 1 || len(cur.candidates) == 0 {
+	c := p.exact(node)
+	if p.wanted > 1 || len(cur.candidates) == 0 {
 		cur.candidates = append(cur.candidates, c)
 	} else if c.less(cur.candidates[0]) {
 		cur.candidates[0] = c
+	}
+	if p.style == Ahead && c.cost > 2*maxScore*scoreSteps {
+		return 0
 	}
 	return 1
 }

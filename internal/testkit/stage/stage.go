@@ -43,12 +43,13 @@ func Draw(t *rapid.T, features testkit.Features) *Set {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.Index, s.Style = room.New(ledger.New(p)), rapid.SampledFrom([]pack.Style{pack.Spread, pack.Pack, pack.Tight}).Draw(t, "style")
+	s.Index, s.Style = room.New(ledger.New(p)), rapid.SampledFrom([]pack.Style{pack.Spread, pack.Pack, pack.Ahead, pack.Tight}).Draw(t, "style")
 	for graded := rapid.Bool().Draw(t, "graded"); graded && !s.Graded(); {
 		s.Scanned()
 	}
 	s.Batch = slices.DeleteFunc(slices.Clone(p.Classes), func(c *problem.Class) bool { return len(c.Pods) == 0 })
 	s.Groups, s.Mix = p.Group(s.Batch), pack.NewMix(s.Ledger, s.Batch, false)
+	s.Mix.Outlook = p.Outlook(s.Batch)
 	s.Picker = pack.NewPicker(t.Context(), s.Index, s.Groups, s.Mix, s.Style)
 	s.Placer = joint.NewPlacer(t.Context(), s.Ledger, s.Groups, s.Mix, s.Picker)
 	return s

@@ -1,0 +1,199 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/explain"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/solve"
+	"github.com/flowsched/flowsched/internal/waitlist"
+)
+
+// A batch is large from so many pods, and so many for each hopeless one. To set those aside and
+// compile the others again would cost more than to carry them along.
+const largeBatch, podsPerHopeless = 256, 4
+
+// memory is what one plan leaves for the next. It saves time, and never changes a plan.
+type memory struct {
+	scratch problem.Scratch
+	waiting waitlist.List
+}
+
+// made is a plan, and the moment that it is for.
+type made struct {
+	plan    *Plan
+	version cluster.Version
+}
+
+// round is one call of Plan. It is whole if it plans every pending pod in one problem. Otherwise
+// the hopeless pods are parked, and nothing is evicted.
+type round struct {
+	*Engine
+	*memory
+	ctx     context.Context
+	options problem.Options
+	version cluster.Version
+	might   queue.Might
+
+	whole   bool
+	order   *queue.Order // of the pods that were not parked before
+	solver  *solve.Solver
+	sifting *waitlist.Sifting // if there are more pods to park
+	rest    *problem.Problem  // of the others
+}
+
+// Plan plans the pending pods. It changes nothing, and the plan is read-only.
+func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
+	if plan := e.unchanged(); plan != nil && ctx.Err() == nil {
+		return plan, nil
+	}
+	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), ctx: ctx, options: e.options()}
+	defer e.memory.Store(r.memory)
+	defer r.scratch.Release()
+	r.options.Cost, r.options.Scratch = e.config.Hooks.Cost, &r.scratch
+	r.whole = e.config.Hooks.Filter != nil || e.config.Hooks.Admit != nil // which may say otherwise each time
+
+	outcome, err := r.solve()
+	if err == nil && !r.whole && ctx.Err() == nil && r.leavesPreemptor(outcome) {
+		r.whole = true
+		outcome, err = r.solve()
+	}
+	plan, err := r.report(outcome, err)
+	if err == nil {
+		e.latest.Store(&made{plan, r.version})
+	}
+	return plan, err
+}
+
+// unchanged returns the last plan if the same would be made again.
+func (e *Engine) unchanged() *Plan {
+	if hooks := &e.config.Hooks; hooks.Filter != nil || hooks.Cost != nil || hooks.Admit != nil {
+		return nil
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.current()
+}
+
+// current returns the last plan if there has been no event since. The caller holds the lock.
+func (e *Engine) current() *Plan {
+	if latest := e.latest.Load(); latest != nil && latest.version == e.state.Version() {
+		return latest.plan
+	}
+	return nil
+}
+
+func (r *round) solve() (*solve.Outcome, error) {
+	if r.config.Hooks.Admit != nil {
+		return r.solveAdmitted()
+	}
+	if err := r.read(); err != nil {
+		return nil, err
+	}
+	if r.sifting != nil {
+		if err := r.sifting.Park(r.ctx, r.rest.Queue.Pods); err != nil {
+			return nil, err
+		}
+		r.solver = solve.Begin(r.ctx, r.rest)
+	}
+	return r.solver.Finish(solve.Options{Policy: r.config.Policy}), nil
+}
+
+// read takes from the state all that the round needs.
+func (r *round) read() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer r.state.DropNews()
+	r.version, r.might, r.sifting = r.state.Version(), queue.MightIn(r.state, r.config.Preempt), nil
+	r.waiting.Follow(r.state, r.might)
+	pods := r.waiting.Active(r.state)
+	everything := r.whole || large(len(pods), r.waiting.Parked())
+	if everything {
+		r.waiting.WakeAll()
+		pods = r.state.Pending()
+	}
+	if err := r.begin(pods, everything); err != nil || r.whole {
+		return err
+	}
+	sifting := r.waiting.Sift(r.state, r.solver.Index, r.solver.Infeasible)
+	r.whole = large(len(r.order.Pods)-sifting.Hopeless, r.waiting.Parked()+sifting.Hopeless) || r.needsEveryPod()
+	switch {
+	case r.whole && !everything && (r.waiting.Parked() > 0 || r.config.Preempt):
+		r.waiting.WakeAll()
+		return r.begin(r.state.Pending(), true)
+	case r.whole || sifting.Hopeless == 0:
+		return nil
+	}
+	var err error
+	r.sifting, r.options.Evictions = sifting, false
+	r.rest, err = problem.Compile(r.ctx, r.state, queue.New(sifting.Rest(r.ctx)), r.options)
+	return err
+}
+
+func large(pods, hopeless int) bool { return pods >= max(largeBatch, podsPerHopeless*hopeless) }
+
+// begin compiles and screens some pending pods, with those of other schedulers for which room is kept.
+func (r *round) begin(pods []*cluster.Pod, everything bool) error {
+	r.order, r.options.Evictions = queue.New(r.withForeignNominees(pods)), everything && r.config.Preempt
+	p, err := problem.Compile(r.ctx, r.state, r.order, r.options)
+	if err == nil {
+		r.solver = solve.Begin(r.ctx, p)
+	}
+	return cmp.Or(err, r.ctx.Err())
+}
+
+func (r *round) withForeignNominees(pods []*cluster.Pod) []*cluster.Pod {
+	foreign := slices.DeleteFunc(r.state.Nominees(), func(pod *cluster.Pod) bool { return pod.Phase != cluster.Foreign })
+	if len(foreign) == 0 {
+		return pods
+	}
+	return append(foreign, pods...)
+}
+
+// needsEveryPod reports whether the plan is likely to evict, which may make room for any pod,
+// or whether an explanation may have to name one.
+func (r *round) needsEveryPod() bool {
+	s := r.solver
+	return slices.ContainsFunc(s.Classes, func(c *problem.Class) bool {
+		infeasible := s.Infeasible[c.ID]
+		preempts := func(rank int32) bool { return r.might.Preempts(s.Pods[rank].Pod) }
+		return (infeasible || c.Gang != nil) && slices.ContainsFunc(c.Pods, preempts) || infeasible && len(c.Pods) > 0 && explain.Awaits(s.Index, c) != nil
+	})
+}
+
+func (r *round) leavesPreemptor(o *solve.Outcome) bool {
+	for rank := range int32(len(o.Pods)) {
+		if pod := &o.Pods[rank]; pod.Hold == nil && !o.IsPlaced(rank) && r.might.Preempts(pod.Pod) {
+			return true
+		}
+	}
+	return false
+}
+
+// report writes out the outcome, or the error in its place, with the parked pods.
+func (r *round) report(o *solve.Outcome, err error) (*Plan, error) {
+	var plan *Plan
+	var waiting []*cluster.Pod
+	if err != nil {
+		plan = unstarted(r.order, err)
+		waiting = slices.DeleteFunc(r.order.Pods, func(pod *cluster.Pod) bool { return pod.Phase == cluster.Foreign })
+	} else {
+		plan, err = report(r.ctx, o)
+	}
+	if plan == nil || r.waiting.Parked() == 0 {
+		return plan, err
+	}
+	for rank := int32(0); o != nil && int(rank) < len(o.Pods); rank++ {
+		if pod := o.Pods[rank].Pod; o.IsPlaced(rank) {
+			r.waiting.Take(pod, o.Node(rank))
+		} else if pod.Phase != cluster.Foreign {
+			waiting = append(waiting, pod)
+		}
+	}
+	plan.Pending, plan.Stats.Classes = r.waiting.Entries(plan.Pending, waiting), plan.Stats.Classes+r.waiting.Shapes()
+	return plan, err
+}

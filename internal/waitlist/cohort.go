@@ -1,0 +1,94 @@
+package waitlist
+
+import (
+	"slices"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/explain"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/rule"
+)
+
+// cohort is parked pods that wait for one reason, and wake together.
+//
+// Most lack room wherever they may go, and so only room can help them. The others are watchful:
+// they are also woken by any pod, bound or active, that a rule relates to them.
+type cohort struct {
+	pods     map[*cluster.Pod]struct{}
+	keys     []cohortKey
+	why      *Why
+	standing *explain.Standing // nil for held pods
+
+	// For a watchful cohort:
+	shape   *cluster.Shape // nil for held pods
+	samples []*cluster.Pod // one with each set of labels
+	rules   rule.Set
+	// readsObjects is set if its fate hangs on objects other than pods, nodes and namespaces.
+	readsObjects bool
+
+	woken, outdated bool
+}
+
+// cohortKey is what makes a new pod share a cohort's fate: its hold, or else its shape and, if the
+// cohort is watchful, its labels.
+type cohortKey struct {
+	hold      model.Hold
+	shape     string
+	labelling cluster.Fingerprint
+}
+
+// likeness is equal for pending pods that the same cohorts feel.
+type likeness struct {
+	shape     *cluster.Shape
+	labelling cluster.Fingerprint
+	rules     rule.Set
+}
+
+func likenessOf(pod *cluster.Pod) likeness { return likeness{pod.Shape, pod.Labelling, pod.Rules} }
+
+// counts reports whether an unbound pod may come to be counted on a node.
+func counts(pod *cluster.Pod) bool { return pod.Nominated || problem.HoldOf(pod) == nil }
+
+// mayPark reports whether a pod, if it is hopeless, means nothing to the rest of a plan.
+func (l *List) mayPark(state *cluster.State, pod *cluster.Pod) bool {
+	switch {
+	case pod.Gang != nil || pod.Nominated || state.MayBeUndecided(pod):
+		return false
+	case problem.HoldOf(pod) != nil:
+		return true
+	}
+	return len(pod.Shape.Warnings) == 0 && !l.might.Preempts(pod)
+}
+
+// feels reports whether a hard rule relates a pod to a watchful cohort.
+func (c *cohort) feels(state *cluster.State, pod *cluster.Pod) bool {
+	if c.rules&pod.Rules != 0 || c.shape == nil {
+		return c.rules&pod.Rules != 0
+	}
+	picks := func(s *affinity.PodSelector, pod *cluster.Pod) bool {
+		if s.NamespaceLabels == nil {
+			return slices.Contains(s.Namespaces, pod.Namespace) && s.Matches(pod.Namespace, nil, pod.Object.Labels)
+		}
+		return s.Matches(pod.Namespace, state.Namespace(pod.Namespace), pod.Object.Labels)
+	}
+	for _, port := range c.shape.Ports {
+		if slices.ContainsFunc(pod.Shape.Ports, port.Conflicts) {
+			return true
+		}
+	}
+	for i := range c.shape.Spread {
+		if s := &c.shape.Spread[i]; s.Required && picks(&s.Pods, pod) {
+			return true
+		}
+	}
+	for _, t := range c.shape.Terms {
+		if t.Kind != cluster.Preferred && picks(&t.Pods, pod) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(pod.Shape.Terms, func(t *cluster.Term) bool {
+		return t.Kind == cluster.RequiredAntiAffinity && slices.ContainsFunc(c.samples, func(own *cluster.Pod) bool { return picks(&t.Pods, own) })
+	})
+}

@@ -1,0 +1,156 @@
+package flowsched_test
+
+import (
+	"flag"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/manifest"
+)
+
+func isPending(p *v1.Pod) bool { return p.Spec.NodeName == "" }
+
+// BenchmarkArrivals hands over the pending pods of some clusters, and of any files given after
+// -args, a few at a time, and plans and assumes after each round.
+func BenchmarkArrivals(b *testing.B) {
+	for _, name := range append([]string{"tight", "contended"}, flag.Args()...) {
+		for _, batch := range []int{1, 20, 400} {
+			b.Run(fmt.Sprint(filepath.Base(name), "/round=", batch), func(b *testing.B) {
+				snapshot := clusterNamed(name)
+				arrivals := slices.DeleteFunc(slices.Clone(snapshot.Pods), func(p *v1.Pod) bool { return !isPending(p) })
+				snapshot.Pods = slices.DeleteFunc(snapshot.Pods, isPending)
+				b.ReportAllocs()
+				var plan *flowsched.Plan
+				for b.Loop() {
+					s := loaded(snapshot, flowsched.Config{})
+					for pods := range slices.Chunk(arrivals, batch) {
+						plan = round(b, s, pods)
+					}
+				}
+				b.ReportMetric(float64(len(arrivals)-len(plan.Pending)), "placed")
+			})
+		}
+	}
+}
+
+// clusterNamed returns a scenario, or the objects of a file.
+func clusterNamed(name string) *flowsched.Snapshot {
+	if filepath.Ext(name) == "" {
+		return scenario(name, 1)
+	}
+	return must(flowsched.NewSnapshot(must(manifest.Load(manifest.Options{}, manifest.Path(name))).Objects...))
+}
+
+func round(b *testing.B, s *flowsched.Scheduler, pods []*v1.Pod) *flowsched.Plan {
+	for _, p := range pods {
+		ok(b, s.Upsert(p))
+	}
+	plan := must(s.Plan(b.Context()))
+	ok(b, s.Assume(plan))
+	return plan
+}
+
+// live is mixed with its plan assumed, which leaves some 120,000 pods bound at a scale of one.
+type live struct {
+	*flowsched.Scheduler
+	bound, stuck []*v1.Pod
+	arrivals     []*v1.Pod // copies of pending pods that still fit
+}
+
+func renamed(p *v1.Pod, name string) *v1.Pod {
+	return podBuilder{p.DeepCopy()}.edit(func(p *v1.Pod) { p.Name, p.UID = name, "" }).Pod
+}
+
+func newLive(b *testing.B, s *flowsched.Scheduler, snapshot *flowsched.Snapshot, plan *flowsched.Plan) *live {
+	b.Helper()
+	ok(b, s.Assume(plan))
+	l, waits := &live{Scheduler: s}, map[string]bool{}
+	for _, p := range plan.Pending {
+		waits[p.Name] = true
+	}
+	var pending []*v1.Pod
+	for _, p := range snapshot.Pods {
+		switch {
+		case waits[p.Name]:
+			l.stuck = append(l.stuck, p)
+		case isPending(p):
+			pending = append(pending, p)
+		default:
+			l.bound = append(l.bound, p)
+		}
+	}
+	for i := 0; len(l.arrivals) < 400; i++ {
+		if p := renamed(pending[i*397%len(pending)], fmt.Sprint("new-", i)); len(must(s.Fits(p))) > 100 {
+			l.arrivals = append(l.arrivals, p)
+		}
+	}
+	return l
+}
+
+// rounds times new pods from their events to their assumed placements, and then deletes them.
+func (l *live) rounds(b *testing.B, pods int) {
+	b.ReportAllocs()
+	waiting := len(round(b, l.Scheduler, nil).Pending)
+	runtime.GC()
+	var took []time.Duration
+	for i := 0; b.Loop(); i++ {
+		batch, start := l.arrivals[i*pods%len(l.arrivals):][:pods], time.Now()
+		if plan := round(b, l.Scheduler, batch); len(plan.Placements) != pods {
+			b.Fatalf("placed %d of %d", len(plan.Placements), pods)
+		}
+		took = append(took, time.Since(start))
+		for _, p := range batch {
+			ok(b, l.Delete(p))
+		}
+	}
+	slices.Sort(took) // the mean includes collections of the whole heap, input objects and all
+	b.ReportMetric(float64(took[len(took)/2].Microseconds()), "median-µs")
+	b.ReportMetric(float64(waiting), "waiting")
+}
+
+func (l *live) unchanged(b *testing.B) {
+	b.ReportAllocs()
+	round(b, l.Scheduler, nil)
+	for b.Loop() {
+		must(l.Plan(b.Context()))
+	}
+}
+
+func BenchmarkLive(b *testing.B) {
+	snapshot := scenario("mixed", 1)
+	before := heapInUse()
+	s := loaded(snapshot, flowsched.Config{})
+	plan := must(s.Plan(b.Context()))
+	state := heapInUse() - before
+	l := newLive(b, s, snapshot, plan)
+
+	b.Run("event", func(b *testing.B) {
+		b.ReportAllocs()
+		for i := 0; b.Loop(); i++ {
+			p := l.bound[i*7919%len(l.bound)]
+			ok(b, s.Upsert(p))
+		}
+		b.ReportMetric(float64(state)/1e6, "state-MB")
+	})
+	b.Run("fork", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			s.Fork()
+		}
+	})
+	b.Run("pods=1", func(b *testing.B) { l.rounds(b, 1) })
+	b.Run("pods=100", func(b *testing.B) { l.rounds(b, 100) })
+	b.Run("unchanged", l.unchanged)
+	for i := len(l.stuck); i < 10000; i++ {
+		ok(b, s.Upsert(renamed(l.stuck[i%len(l.stuck)], fmt.Sprint("stuck-", i))))
+	}
+	b.Run("crowded/pods=1", func(b *testing.B) { l.rounds(b, 1) })
+	b.Run("crowded/unchanged", l.unchanged)
+}
