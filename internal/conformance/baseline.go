@@ -9,13 +9,15 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"github.com/flowsched/flowsched/internal/model"
 )
 
 // Schedule takes the pending pods one at a time through kube-scheduler's own
-// scheduling cycle, by priority and then age, and returns how many it placed. Like
+// scheduling cycle, by priority and then age, and returns where it put them. Like
 // the real queue, it tries a pod again only if a later placement could have helped
 // it. It neither preempts nor keeps gangs whole.
-func (u *Upstream) Schedule() (placed int, err error) {
+func (u *Upstream) Schedule() (placed []model.Placement, err error) {
 	type attempt struct {
 		pod   *v1.Pod
 		after int // placements made before its last try
@@ -26,14 +28,14 @@ func (u *Upstream) Schedule() (placed int, err error) {
 			waiting = append(waiting, attempt{pod, -1})
 		}
 	}
-	for len(waiting) > 0 && waiting[0].after < placed {
+	for len(waiting) > 0 && waiting[0].after < len(placed) {
 		pod := waiting[0].pod
 		waiting = waiting[1:]
 		state := framework.NewCycleState()
 		node, err := u.cycle(state, pod)
 		if fit, ok := errors.AsType[*framework.FitError](err); ok &&
 			fit.Diagnosis.UnschedulablePlugins.HasAny(names.InterPodAffinity, names.PodTopologySpread) {
-			waiting = append(waiting, attempt{pod, placed})
+			waiting = append(waiting, attempt{pod, len(placed)})
 		}
 		if err != nil {
 			continue
@@ -41,7 +43,7 @@ func (u *Upstream) Schedule() (placed int, err error) {
 		if err := u.assume(state, pod, node); err != nil {
 			return placed, err
 		}
-		placed++
+		placed = append(placed, model.Placement{Ref: model.Ref{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, Node: node})
 	}
 	return placed, u.ctx.Err()
 }

@@ -101,3 +101,21 @@ func unique(c *cluster) {
 		}
 	}
 }
+
+// services has nothing but the policy to spread its pods.
+func services(c *cluster) {
+	cpu := 0
+	for i := range c.scaled(500) {
+		m := pick(c, machine{"m.2xlarge", 8, 32, 0}, machine{"m.4xlarge", 16, 64, 0}, machine{"c.4xlarge", 16, 32, 0}, machine{"r.2xlarge", 8, 64, 0})
+		c.addMachine("node", zones[i%len(zones)], m)
+		cpu += m.cores * 300
+	}
+	for i := 0; cpu > 0; i++ {
+		r := res{cpu: pick(c, 100, 100, 250, 250, 500, 500, 1000, 2000)}
+		r.mem = r.cpu * pick(c, 1, 2, 2, 4, 4, 8) * gi / 1000
+		replicas := int(2 * c.pareto(30))
+		c.enqueue(c.newWorkload("ReplicaSet", "services", fmt.Sprintf("app-%04d", i), r), replicas)
+		cpu -= replicas * r.cpu
+	}
+	c.arriveInBursts()
+}

@@ -11,6 +11,7 @@
 //	contended     1,000       0    8,000  one size, overlapping node sets, no room to spare
 //	tight         1,000       0   ~8,000  mixed sizes filling 97% of CPU and memory
 //	gangs         1,000       0   ~3,600  400 PodGroups asking for 130% of the GPUs
+//	services        500       0   ~3,000  workloads without rules, which take 30% of the CPU
 //
 // Contended and tight are built from a complete assignment, so every pod can be placed.
 package synth
@@ -32,7 +33,7 @@ func scenarios() []scenario {
 	return []scenario{
 		{"basic", basic}, {"antiaffinity", antiAffinity}, {"affinity", affinity}, {"spread", spread},
 		{"preferred", preferred}, {"mixed", mixed}, {"unique", unique}, {"contended", contended},
-		{"tight", tight}, {"gangs", gangs},
+		{"tight", tight}, {"gangs", gangs}, {"services", services},
 	}
 }
 

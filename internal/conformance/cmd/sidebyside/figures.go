@@ -24,11 +24,18 @@ type figures struct {
 }
 
 type row struct {
-	Name      string `json:"name"`
-	Nodes     int    `json:"nodes"`
-	Pending   int    `json:"pending"`
-	Upstream  result `json:"kubeScheduler"`
-	Flowsched result `json:"flowsched"`
+	Name      string     `json:"name"`
+	Nodes     int        `json:"nodes"`
+	Pending   int        `json:"pending"`
+	Upstream  result     `json:"kubeScheduler"`
+	Flowsched result     `json:"flowsched"`
+	InRounds  []inRounds `json:"inRounds,omitempty"`
+}
+
+// inRounds is flowsched's result when it gets so many pods at a time.
+type inRounds struct {
+	Size int `json:"size"`
+	result
 }
 
 type result struct {
@@ -93,6 +100,9 @@ func (f *figures) table() string {
 	for _, r := range f.Rows {
 		lines = append(lines, p.Sprintf("| %s | %d | %d | %d | %d | %.2f | %.3f | %s |\n", r.label(), r.Nodes, r.Pending,
 			r.Upstream.Placed, r.Flowsched.Placed, r.Upstream.Seconds, r.Flowsched.Seconds, times(r.speedUp())))
+		for _, in := range r.InRounds {
+			lines = append(lines, p.Sprintf("| … %d a round | | | | %d | | %.3f | %s |\n", in.Size, in.Placed, in.Seconds, times(r.Upstream.Seconds/in.Seconds)))
+		}
 	}
 	return strings.Join(lines, "")
 }

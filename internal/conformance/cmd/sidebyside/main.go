@@ -1,7 +1,7 @@
 // Command sidebyside runs kube-scheduler and flowsched on the same clusters, in one
 // process and one after the other, and prints a Markdown table of the results.
 //
-//	sidebyside [-scenario NAME,...] [-seed N] [-scale X] [-runs N] [-save FILE] [-svg FILE] [FILE...]
+//	sidebyside [-scenario NAME,...] [-seed N] [-scale X] [-runs N] [-round N]... [-save FILE] [-svg FILE] [FILE...]
 //	sidebyside -load FILE [-svg FILE]
 //
 // Each FILE is a manifest that holds one cluster. With neither files nor -scenario,
@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/flowsched/flowsched"
@@ -39,6 +40,7 @@ type options struct {
 	seed            uint64
 	scale           float64
 	runs            int
+	rounds          []int
 	save, load, svg string
 }
 
@@ -57,6 +59,14 @@ func parse(args []string, stderr io.Writer) (o options, err error) {
 	flags.Uint64Var(&o.seed, "seed", 1, "random seed of the scenarios")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies the scenarios' nodes and pods")
 	flags.IntVar(&o.runs, "runs", 5, "report the median of this many runs of flowsched; kube-scheduler runs once")
+	flags.Func("round", "also give flowsched the pods this `many` at a time; may be repeated", func(text string) error {
+		size, err := strconv.Atoi(text)
+		if err != nil || size < 1 {
+			return errors.New("want a whole number above zero")
+		}
+		o.rounds = append(o.rounds, size)
+		return nil
+	})
 	flags.StringVar(&o.save, "save", "", "write the figures to this JSON `file`")
 	flags.StringVar(&o.load, "load", "", "run nothing, and read the figures from this JSON `file`")
 	flags.StringVar(&o.svg, "svg", "", "draw the speed-ups in this `file`")
@@ -111,7 +121,7 @@ func raceAll(ctx context.Context, o options, progress io.Writer) (*figures, erro
 		if err != nil {
 			return nil, err
 		}
-		r, err := race(ctx, s, o.runs)
+		r, err := race(ctx, s, o)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}

@@ -39,8 +39,8 @@ func table(t *testing.T, args ...string) string {
 
 func TestRaceSaveAndLoad(t *testing.T) {
 	saved := write(t, "figures.json", "")
-	first := table(t, "-scenario", "spread", "-scale", "0.01", "-runs", "1", "-save", saved, write(t, "own.yaml", "# two pods, one slot"+twoPodsOneSlot))
-	for _, want := range []string{"| spread | 50 | 100 | 100 | 100 |", "| own | 1 | 2 | 1 | 1 |"} {
+	first := table(t, "-scenario", "spread", "-scale", "0.01", "-runs", "1", "-round", "7", "-save", saved, write(t, "own.yaml", "# two pods, one slot"+twoPodsOneSlot))
+	for _, want := range []string{"| spread | 50 | 100 | 100 | 100 |", "| … 7 a round | | | | 100 |", "| own | 1 | 2 | 1 | 1 |"} {
 		if !strings.Contains(first, want) {
 			t.Errorf("no row %q in\n%s", want, first)
 		}

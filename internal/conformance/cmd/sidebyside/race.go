@@ -13,25 +13,24 @@ import (
 
 // race gives both schedulers the same objects, and times each from those objects
 // to its last decision. A plan that fails verification is an error, not a figure.
-func race(ctx context.Context, s *model.Snapshot, runs int) (r row, err error) {
+func race(ctx context.Context, s *model.Snapshot, o options) (r row, err error) {
 	s, err = conformance.Admit(s)
 	if err != nil {
 		return r, err
 	}
 	r.Nodes = len(s.Nodes)
-	var plan *flowsched.Plan
-	seconds := make([]float64, runs)
-	for i := range seconds {
-		seconds[i] = timed(func() { plan, err = flowsched.Schedule(ctx, (*flowsched.Snapshot)(s), flowsched.Config{}) })
-		if err != nil {
-			return r, err
-		}
+	r.Flowsched, r.Pending, err = measure(s, o.runs, func() (*flowsched.Plan, error) {
+		return flowsched.Schedule(ctx, (*flowsched.Snapshot)(s), flowsched.Config{})
+	})
+	for i := 0; i < len(o.rounds) && err == nil; i++ {
+		r.InRounds = append(r.InRounds, inRounds{Size: o.rounds[i]})
+		r.InRounds[i].result, _, err = measure(s, o.runs, func() (*flowsched.Plan, error) {
+			return conformance.InRounds(ctx, s, flowsched.Config{}, o.rounds[i])
+		})
 	}
-	if err := flowsched.Verify((*flowsched.Snapshot)(s), plan); err != nil {
+	if err != nil {
 		return r, err
 	}
-	slices.Sort(seconds)
-	r.Pending, r.Flowsched = len(plan.Placements)+len(plan.Pending), result{len(plan.Placements), seconds[runs/2]}
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -39,13 +38,28 @@ func race(ctx context.Context, s *model.Snapshot, runs int) (r row, err error) {
 	if err != nil {
 		return r, err
 	}
+	var placed []model.Placement
 	r.Upstream.Seconds = timed(func() {
 		err = upstream.Load(s)
 		if err == nil {
-			r.Upstream.Placed, err = upstream.Schedule()
+			placed, err = upstream.Schedule()
 		}
 	})
+	r.Upstream.Placed = len(placed)
 	return r, err
+}
+
+func measure(s *model.Snapshot, runs int, schedule func() (*flowsched.Plan, error)) (_ result, pending int, err error) {
+	var plan *flowsched.Plan
+	seconds := make([]float64, runs)
+	for i := range seconds {
+		seconds[i] = timed(func() { plan, err = schedule() })
+		if err != nil {
+			return result{}, 0, err
+		}
+	}
+	slices.Sort(seconds)
+	return result{len(plan.Placements), seconds[runs/2]}, len(plan.Placements) + len(plan.Pending), flowsched.Verify((*flowsched.Snapshot)(s), plan)
 }
 
 // timed leaves out the cost of collecting earlier work's garbage.
