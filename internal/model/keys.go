@@ -1,6 +1,10 @@
 package model
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
 
 // This file has the parts that map keys and sort keys are made of.
 
@@ -16,6 +20,14 @@ func AppendText(key []byte, texts ...string) []byte {
 		key = append(AppendInt(key, len(text)), text...)
 	}
 	return key
+}
+
+// AppendQuantity appends an amount to a map key.
+func AppendQuantity(key []byte, q resource.Quantity) []byte {
+	if n, whole := q.AsInt64(); whole {
+		return AppendInt(append(key, 'n'), n)
+	}
+	return AppendText(append(key, 'q'), q.String())
 }
 
 // TrueFirst compares two conditions, for sorting what meets one before what does not.
