@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/place/pack"
 )
@@ -17,11 +18,14 @@ type Config struct {
 	SchedulerName string
 	// Preempt lets a plan evict running pods for pods of higher priority.
 	Preempt bool
-	Hooks   Hooks
+	// Selectors compiles the CEL of device classes and resource claims: set it to NewCompiler() of
+	// package affinity/cel. Without it, a pod whose devices are picked by a selector stays pending.
+	Selectors affinity.SelectorCompiler
+	Hooks     Hooks
 }
 
 func (c Config) settings() (engine.Config, error) {
-	settings := engine.Config{SchedulerName: c.SchedulerName, Preempt: c.Preempt, Hooks: engine.Hooks(c.Hooks)}
+	settings := engine.Config{SchedulerName: c.SchedulerName, Preempt: c.Preempt, Selectors: c.Selectors, Hooks: engine.Hooks(c.Hooks)}
 	switch c.Policy {
 	case LookAhead:
 		settings.Policy = pack.Ahead

@@ -41,7 +41,18 @@ func publicPlan(p *engine.Plan, pending *pendingList) *Plan {
 }
 
 func publicPlacement(p model.Placement) Placement {
-	return Placement{PodRef: PodRef(p.Ref), Node: p.Node, Gang: p.Gang, Claims: some(p.Claims, func(b model.ClaimBinding) ClaimBinding { return ClaimBinding(b) })}
+	return Placement{
+		PodRef: PodRef(p.Ref), Node: p.Node, Gang: p.Gang,
+		Claims:  some(p.Claims, func(b model.ClaimBinding) ClaimBinding { return ClaimBinding(b) }),
+		Devices: some(p.Devices, func(d model.Device) Device { return Device(d) }),
+	}
+}
+
+func (p Placement) step() model.Placement {
+	return model.Placement{Ref: model.Ref(p.PodRef), Node: p.Node, Bindings: model.Bindings{
+		Claims:  some(p.Claims, func(b ClaimBinding) model.ClaimBinding { return model.ClaimBinding(b) }),
+		Devices: some(p.Devices, func(d Device) model.Device { return model.Device(d) }),
+	}}
 }
 
 func publicEviction(e model.Eviction) Eviction {
@@ -65,10 +76,7 @@ func publicPending(p engine.Pending) Pending {
 // steps returns what carrying out the plan does.
 func (p *Plan) steps() *engine.Plan {
 	return &engine.Plan{
-		Placements: each(p.Placements, func(p Placement) model.Placement {
-			claims := some(p.Claims, func(b ClaimBinding) model.ClaimBinding { return model.ClaimBinding(b) })
-			return model.Placement{Ref: model.Ref(p.PodRef), Node: p.Node, Bindings: model.Bindings{Claims: claims}}
-		}),
+		Placements: each(p.Placements, Placement.step),
 		Evictions: each(p.Evictions, func(e Eviction) model.Eviction {
 			return model.Eviction{Ref: model.Ref(e.PodRef), Node: e.Node, For: model.Ref(e.For)}
 		}),

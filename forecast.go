@@ -71,8 +71,8 @@ const (
 	RolloutComplete Outcome = forecast.Complete
 	// RolloutStuck means that neither the controller nor the scheduler can go on.
 	RolloutStuck Outcome = forecast.Stuck
-	// RolloutUnknown means that the object's kind cannot be played, or that the rollout
-	// completes only if chance is kind. Only [ForecastRelease] gives it.
+	// RolloutUnknown means that the object's kind cannot be played or that the rollout completes only
+	// if chance is kind, which only [ForecastRelease] says, or that it is not known which devices are free.
 	RolloutUnknown Outcome = forecast.Unknown
 )
 

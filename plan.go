@@ -37,6 +37,9 @@ type Placement struct {
 	Gang string `json:"gang,omitempty"`
 	// Claims are the pod's WaitForFirstConsumer claims, to be bound before it is.
 	Claims []ClaimBinding `json:"claims,omitempty"`
+	// Devices are those of the pod's resource claims, also of the ones that were allocated before.
+	// [Scheduler.Reservations] says what to write to the claims before the pod is bound.
+	Devices []Device `json:"devices,omitempty"`
 }
 
 // ClaimBinding settles an unbound claim in the pod's namespace.
@@ -91,6 +94,9 @@ const (
 	Terminating = Reason(model.Terminating)
 	// WaitingForVolume means that a claim or volume is missing or not yet bound.
 	WaitingForVolume = Reason(model.WaitingForVolume)
+	// WaitingForDevice means that a resource claim or a device class is missing, or
+	// that a claim cannot be used as it is.
+	WaitingForDevice = Reason(model.WaitingForDevice)
 	// WaitingForGang means that the pod's gang lacks members, or the object that
 	// states its minimum.
 	WaitingForGang = Reason(model.WaitingForGang)
@@ -122,6 +128,7 @@ const (
 	CauseVolume               = Cause(model.CauseVolume)
 	CauseHostPort             = Cause(model.CauseHostPort)
 	CauseResource             = Cause(model.CauseResource)
+	CauseDevice               = Cause(model.CauseDevice)
 	CauseTopologySpread       = Cause(model.CauseTopologySpread)
 	CausePodAffinity          = Cause(model.CausePodAffinity)
 	CausePodAntiAffinity      = Cause(model.CausePodAntiAffinity)

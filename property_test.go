@@ -25,8 +25,9 @@ func drawCluster(t *rapid.T, features testkit.Features) *flowsched.Snapshot {
 
 func drawConfig(t *rapid.T) flowsched.Config {
 	return flowsched.Config{
-		Policy:  rapid.SampledFrom([]flowsched.Policy{flowsched.LookAhead, flowsched.Spread, flowsched.Pack}).Draw(t, "policy"),
-		Preempt: rapid.Bool().Draw(t, "preempt"),
+		Policy:    rapid.SampledFrom([]flowsched.Policy{flowsched.LookAhead, flowsched.Spread, flowsched.Pack}).Draw(t, "policy"),
+		Preempt:   rapid.Bool().Draw(t, "preempt"),
+		Selectors: flowsched.Selectors,
 	}
 }
 
@@ -34,11 +35,13 @@ func objectsOf(s *flowsched.Snapshot) []metav1.Object { return (*model.Snapshot)
 
 func TestPlansKeepTheirPromises(t *testing.T) {
 	for name, features := range map[string]testkit.Features{
-		"all":      testkit.All,
-		"pods":     testkit.InterPod | testkit.Soft | testkit.Priorities | testkit.Ports | testkit.Selectors | testkit.Nominated,
-		"gangs":    testkit.Gangs | testkit.GangTopology | testkit.Priorities | testkit.Budgets | testkit.InterPod,
-		"storage":  testkit.Volumes | testkit.Priorities | testkit.Nominated,
-		"ordinary": testkit.Resources | testkit.Priorities | testkit.Selectors | testkit.Taints,
+		"all":          testkit.All,
+		"pods":         testkit.InterPod | testkit.Soft | testkit.Priorities | testkit.Ports | testkit.Selectors | testkit.Nominated,
+		"gangs":        testkit.Gangs | testkit.GangTopology | testkit.Priorities | testkit.Budgets | testkit.InterPod,
+		"storage":      testkit.Volumes | testkit.Priorities | testkit.Nominated,
+		"devices":      testkit.Devices | testkit.Priorities | testkit.Resources,
+		"device gangs": testkit.Devices | testkit.Gangs | testkit.Priorities,
+		"ordinary":     testkit.Resources | testkit.Priorities | testkit.Selectors | testkit.Taints,
 	} {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
 			plan := checkedPlan(t, drawCluster(t, features), drawConfig(t))
@@ -71,7 +74,7 @@ func TestOrderDoesNotMatterAndInputIsUntouched(t *testing.T) {
 func TestCannotFitIsTrueOfThePodAlone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		snapshot := drawCluster(t, testkit.All&^testkit.Nominated)
-		s := loaded(snapshot, flowsched.Config{})
+		s := loaded(snapshot, flowsched.Config{Selectors: flowsched.Selectors})
 		for _, p := range must(s.Plan(t.Context())).Pending {
 			for _, object := range snapshot.Pods {
 				if object.UID == p.UID && p.Reason == flowsched.CannotFit && len(must(s.Fits(object))) > 0 && !inAnyGang(object) {
@@ -108,7 +111,7 @@ func TestACancelledPlanIsValidAtomicAndExplained(t *testing.T) {
 		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("got the error %v", err)
 		}
-		if err := flowsched.Verify(snapshot, plan); err != nil {
+		if err := flowsched.VerifyWith(snapshot, plan, config.Selectors); err != nil {
 			t.Fatal(err)
 		}
 		want(t, "pods accounted for", len(whole.Placements)+len(whole.Pending), len(plan.Placements)+len(plan.Pending))

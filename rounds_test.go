@@ -52,9 +52,9 @@ func (s *stream) plan(t *rapid.T) *flowsched.Plan {
 func (s *stream) round(t *rapid.T) {
 	plan := s.plan(t)
 	ok(t, s.Assume(plan))
-	config := flowsched.Config{Hooks: flowsched.Hooks{Filter: func(*v1.Pod, *v1.Node) error { return nil }}}
+	config := flowsched.Config{Selectors: s.config.Selectors, Hooks: flowsched.Hooks{Filter: func(*v1.Pod, *v1.Node) error { return nil }}}
 	after := must(flowsched.Schedule(t.Context(), s.Snapshot(), config))
-	binds := func(p flowsched.Placement) bool { return len(p.Claims) > 0 } // a bound claim objects in other words
+	binds := func(p flowsched.Placement) bool { return len(p.Claims)+len(p.Devices) > 0 } // a bound claim objects in other words
 	if len(plan.Evictions)+len(after.Placements) > 0 || slices.ContainsFunc(plan.Placements, binds) {
 		return
 	}
@@ -73,6 +73,7 @@ func TestRoundsMatchFreshLoads(t *testing.T) {
 		"ordinary": ordinary,
 		"pods":     testkit.PodAntiAffinity | testkit.Spread | testkit.Ports | testkit.Soft | testkit.Namespaces | testkit.Nominated,
 		"joining":  testkit.InterPod,
+		"devices":  testkit.Devices | testkit.Resources | testkit.Priorities,
 		"storage":  testkit.Volumes,
 	} {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
@@ -104,7 +105,7 @@ func TestRoundsMatchFreshLoads(t *testing.T) {
 					ctx := &countdown{Context: context.Background()}
 					ctx.left.Store(rapid.Int64Range(0, 60).Draw(t, "looks"))
 					cut, _ := s.Plan(ctx)
-					ok(t, flowsched.Verify(s.Snapshot(), cut))
+					ok(t, flowsched.VerifyWith(s.Snapshot(), cut, config.Selectors))
 					whole := s.plan(t)
 					want(t, "pods accounted for", len(whole.Placements)+len(whole.Pending), len(cut.Placements)+len(cut.Pending))
 				},

@@ -87,7 +87,7 @@ func podIdentity(ref flowsched.PodRef) string { return "*v1.Pod " + ref.String()
 
 func TestEventsMatchAFreshLoad(t *testing.T) {
 	// An assumed plan also binds claims, which the record cannot show.
-	const features = testkit.All &^ testkit.UnboundVolumes
+	const features = testkit.All &^ testkit.UnboundVolumes &^ testkit.Devices
 	rapid.Check(t, func(t *rapid.T) {
 		// The two clusters reuse names, so objects are also replaced by unlike ones.
 		pool := slices.Concat(objectsOf(drawCluster(t, features)), objectsOf(drawCluster(t, features)))

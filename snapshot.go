@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +35,11 @@ type Snapshot struct {
 	CSIStorageCapacities   []*storagev1.CSIStorageCapacity
 	VolumeAttachments      []*storagev1.VolumeAttachment
 
+	DeviceClasses    []*resourcev1.DeviceClass
+	ResourceSlices   []*resourcev1.ResourceSlice
+	ResourceClaims   []*resourcev1.ResourceClaim
+	DeviceTaintRules []*resourcev1.DeviceTaintRule
+
 	// Groups state the minimums of gangs, and may name a priority class.
 	Groups          []*gang.Group
 	PriorityClasses []*schedulingv1.PriorityClass
@@ -54,6 +60,7 @@ type Snapshot struct {
 	ControllerRevisions      []*appsv1.ControllerRevision
 	HorizontalPodAutoscalers []*autoscalingv2.HorizontalPodAutoscaler
 	LimitRanges              []*v1.LimitRange
+	ResourceClaimTemplates   []*resourcev1.ResourceClaimTemplate
 	ResourceQuotas           []*v1.ResourceQuota
 	RuntimeClasses           []*nodev1.RuntimeClass
 }

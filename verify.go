@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/verify"
 )
@@ -15,14 +16,17 @@ import (
 // It also checks gangs' minimums and required topology, and that evictions stay
 // within disruption budgets and leave no running gang short.
 //
-// A plan need not mention every pending pod, nor fill in UIDs or [Placement.Claims].
+// A plan need not mention every pending pod, nor fill in UIDs, [Placement.Claims] or [Placement.Devices].
 // Verify does not ask whether more pods could have been placed, and knows nothing
 // of hooks. It shares no rule with the scheduler, and takes seconds on the largest
 // clusters.
 //
 // A plan that breaks rules gives a [*VerifyError]. Any other error is about the arguments.
-func Verify(snapshot *Snapshot, plan *Plan) error {
-	outcome, err := replayPlan(snapshot, plan)
+func Verify(snapshot *Snapshot, plan *Plan) error { return VerifyWith(snapshot, plan, nil) }
+
+// VerifyWith is [Verify] for clusters whose devices are picked by selectors. It takes what [Config.Selectors] does.
+func VerifyWith(snapshot *Snapshot, plan *Plan, selectors affinity.SelectorCompiler) error {
+	outcome, err := replayPlan(snapshot, plan, selectors)
 	if err != nil {
 		return err
 	}
@@ -78,10 +82,10 @@ func newVerifyError(found []verify.Violation) error {
 	return e
 }
 
-func replayPlan(snapshot *Snapshot, plan *Plan) (*verify.Outcome, error) {
+func replayPlan(snapshot *Snapshot, plan *Plan, selectors affinity.SelectorCompiler) (*verify.Outcome, error) {
 	if snapshot == nil || plan == nil {
 		return nil, errors.New("the snapshot or the plan to verify is nil")
 	}
 	steps, pending := plan.steps(), each(plan.Pending, func(p Pending) model.Ref { return model.Ref(p.PodRef) })
-	return verify.Replay((*model.Snapshot)(snapshot), verify.Plan{Evictions: steps.Evictions, Placements: steps.Placements, Pending: pending})
+	return verify.Replay((*model.Snapshot)(snapshot), verify.Plan{Evictions: steps.Evictions, Placements: steps.Placements, Pending: pending, Selectors: selectors})
 }

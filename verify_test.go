@@ -12,12 +12,17 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/affinity/cel"
 )
+
+// Selectors is the compiler that the tests share.
+var Selectors = cel.NewCompiler()
 
 // CheckPromises is Verify for our own plans, which must also list every pending
 // pod, and be maximal and fair.
 func CheckPromises(snapshot *Snapshot, plan *Plan) error {
-	o, err := replayPlan(snapshot, plan)
+	o, err := replayPlan(snapshot, plan, Selectors)
 	if err != nil {
 		return err
 	}

@@ -20,8 +20,8 @@ type Constraints struct {
 	Features       []string        // that the node must declare, sorted
 	Spread         []Spread
 
-	// Unsupported names what the pod needs that cannot be evaluated, such as
-	// dynamic resource allocation. Such a pod must not be placed.
+	// Unsupported names what the pod needs that this package cannot evaluate: dynamic resource
+	// allocation, which takes the scheduler. Such a pod must not be placed by these constraints alone.
 	Unsupported string
 	// Warnings describe values that were replaced by a default.
 	Warnings []string

@@ -32,7 +32,7 @@ func (x *expander) createNamed() {
 			x.refuse(e, x.quotas.Charge(e.object))
 		}
 		if isPod && e.rejected == nil && !e.admitted && pod.Spec.NodeName == "" {
-			e.rejected = x.ephemeralClaims(e, pod)
+			e.rejected = x.ownClaims(e, pod)
 		}
 		if claim, ok := e.object.(*v1.PersistentVolumeClaim); ok && e.fresh && e.refused == nil {
 			x.bind(e, claim)
@@ -97,7 +97,15 @@ func (x *expander) provide(e *entry, pod *v1.Pod, claims []*v1.PersistentVolumeC
 	if err := quotas.Charge(pod); err != nil {
 		return err
 	}
-	return x.ephemeralClaims(e, pod)
+	return x.ownClaims(e, pod)
+}
+
+// ownClaims makes the claims, for volumes and for devices, that come and go with a pod.
+func (x *expander) ownClaims(e *entry, pod *v1.Pod) error {
+	if err := x.ephemeralClaims(e, pod); err != nil {
+		return err
+	}
+	return x.deviceClaims(e, pod)
 }
 
 // ephemeralClaims makes the claims that a pod owns, which know it by its UID.

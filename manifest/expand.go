@@ -60,6 +60,7 @@ func expand(s *store, rules *admission.Rules) (int, error) {
 	}
 	slices.SortFunc(x.nodes, func(a, b *v1.Node) int { return cmp.Compare(a.Name, b.Name) })
 
+	x.noteMissingClaims()
 	x.createNamed()
 
 	// This order puts Deployments before their ReplicaSets, and keeps generated names
@@ -112,7 +113,7 @@ func (x *expander) workload(e *entry) error {
 // order books a pod for each slot.
 func (x *expander) order(o order, field string, slots iter.Seq[int]) error {
 	t := o.template
-	cost := 1 + (len(t.Labels)+len(t.Annotations)+len(t.Spec.Volumes))/100
+	cost := 1 + len(t.Spec.ResourceClaims) + (len(t.Labels)+len(t.Annotations)+len(t.Spec.Volumes))/100
 	if o.stateful != nil {
 		cost += len(o.stateful.Spec.VolumeClaimTemplates)
 	}

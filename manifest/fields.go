@@ -19,7 +19,7 @@ import (
 
 // rules are the fields within which every field restricts where a pod may go.
 var rules = []string{
-	"affinity", "nodeAffinity", "nodeSelector", "podAffinity", "podAntiAffinity", "resources",
+	"affinity", "constraints", "exactly", "firstAvailable", "nodeAffinity", "nodeSelector", "podAffinity", "podAntiAffinity", "resources",
 	"schedulingGates", "schedulingGroup", "taints", "tolerations", "topologySpreadConstraints",
 }
 

@@ -51,6 +51,10 @@ func (c *controller) carryOut(ctx context.Context, s *step) {
 		s.prepared = true
 		return
 	}
+	defer c.releaseUnbound(ctx, s)
+	if !s.each(gangWidth, func(m *member) error { return c.reserveDevices(writing, m) }) {
+		return
+	}
 	width := gangWidth
 	if slices.ContainsFunc(s.members, func(m *member) bool { return len(m.selectors()) > 0 }) {
 		width = 1 // members may rely on each other

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,10 +23,11 @@ type cluster struct {
 	claims  listers.PersistentVolumeClaimLister
 	volumes listers.PersistentVolumeLister
 
-	mu    sync.RWMutex
-	pods  map[types.UID]seenPod
-	nodes map[string]seenNode
-	clock uint64 // counts the events that could spoil a placement
+	mu           sync.RWMutex
+	pods         map[types.UID]seenPod
+	nodes        map[string]seenNode
+	deviceClaims map[types.UID]*resourcev1.ResourceClaim
+	clock        uint64 // counts the events that could spoil a placement
 }
 
 type seenPod struct {
@@ -39,7 +41,7 @@ type seenNode struct {
 }
 
 func newCluster() *cluster {
-	return &cluster{changed: make(chan struct{}, 1), pods: map[types.UID]seenPod{}, nodes: map[string]seenNode{}, clock: 1}
+	return &cluster{changed: make(chan struct{}, 1), pods: map[types.UID]seenPod{}, nodes: map[string]seenNode{}, deviceClaims: map[types.UID]*resourcev1.ResourceClaim{}, clock: 1}
 }
 
 // apply passes an event to the scheduler and to the controller's own view. It holds the view's
@@ -56,6 +58,8 @@ func (c *controller) apply(object metav1.Object, deleted bool) {
 		c.cluster.noteNode(o, deleted)
 	case *v1.Pod:
 		c.cluster.notePod(o, deleted, c.name)
+	case *resourcev1.ResourceClaim:
+		c.cluster.noteClaim(o, deleted)
 	}
 	c.cluster.mu.Unlock()
 	if err != nil {

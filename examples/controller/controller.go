@@ -81,6 +81,7 @@ func lead(term, stop context.Context, api *clients, config flowsched.Config, m *
 	if err := c.watch(term, fail); err != nil {
 		return err
 	}
+	c.releaseLeftovers(ctx)
 	go c.volcano.writePhases(ctx, api)
 	slog.Info("leading", "schedulerName", c.name)
 	m.leader.Set(1)

@@ -66,6 +66,9 @@ func TestController(t *testing.T) {
 		{"ForeignNominee", leavesRoomToForeignNominee},
 		{"Preemption", preempts},
 		{"PreemptionRefused", evictsNobodyInVain},
+		{"Devices", allocatesDevices},
+		{"DevicesTakenBack", takesDevicesBack},
+		{"BindingConditions", waitsForBindingConditions},
 		{"Failover", schedulesThroughFailuresAndFailover},
 	} {
 		t.Run(scenario.name, func(t *testing.T) { scenario.play(newWorld(t, s)) })

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/affinity/cel"
 )
 
 // options are the flags.
@@ -32,7 +33,7 @@ type options struct {
 }
 
 func main() {
-	var o options
+	o := options{Config: flowsched.Config{Selectors: cel.NewCompiler()}}
 	flag.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: as for kubectl, or else the pod's service account)")
 	flag.StringVar(&o.SchedulerName, "name", "flowsched", "the spec.schedulerName to serve, which also names the lease")
 	flag.TextVar(&o.Policy, "policy", o.Policy, "the `policy` that chooses among nodes")

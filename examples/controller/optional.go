@@ -45,7 +45,7 @@ func newOptional(resource schema.GroupResource, apply func(metav1.Object, bool))
 
 // watchOptional follows the optional resources until ctx ends.
 func (c *controller) watchOptional(ctx context.Context) error {
-	all := []*optional{newOptional(volcanoJobs, c.volcano.note)}
+	all := []*optional{newOptional(volcanoJobs, c.volcano.note), newOptional(taintRules.GroupResource(), c.apply)}
 	for _, resource := range flowsched.Watched() {
 		if resource.Version == "" {
 			all = append(all, newOptional(resource.GroupResource(), c.apply))

@@ -48,6 +48,11 @@ func (c *controller) recheck(s *step, m *member) error {
 	for _, v := range s.victims {
 		_ = without.Delete(v.pod) // the scheduler has taken this pod before
 	}
+	for _, r := range m.reserved {
+		if r.Extended != nil {
+			_ = without.Delete(r.Claim) // which has a name, and would keep the pod from every node
+		}
+	}
 	if why, err := without.Explain(pod, m.Node); why != nil || err != nil {
 		return errCalledOff
 	}

@@ -67,6 +67,7 @@ func startServer(t testing.TB) *server {
 		"--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", ports[2],
 		"--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.0.0.0/24", "--delete-collection-workers", "8",
 		"--disable-admission-plugins", "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection", "--authorization-mode", "RBAC",
+		"--feature-gates", "DRAExtendedResource=true,DRADeviceBindingConditions=true",
 		"--token-auth-file", writeFile(t, adminToken+",admin,1,system:masters\n"),
 		"--service-account-issuer", "https://127.0.0.1", "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile))
 

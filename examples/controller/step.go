@@ -37,8 +37,9 @@ type member struct {
 	prerequisites []prerequisite
 	completes     bool // its gang was left half bound before
 
-	bound bool
-	err   error // of its own request, if that failed
+	reserved []flowsched.Reservation // that may have been written
+	bound    bool
+	err      error // of its own request, if that failed
 }
 
 // prerequisite is a write that a placement needs before its pod is bound, such as a claim's.
@@ -66,6 +67,7 @@ func (c *controller) steps(plan *flowsched.Plan, version uint64) (steps []*step)
 			members[i].pod.Pod = &v1.Pod{}
 		}
 	}
+	c.awaitVictimsDevices(members, plan.Evictions)
 	gatherGangs(members)
 	last := map[types.NamespacedName]int{}
 	for i, m := range members {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,14 +22,22 @@ import (
 
 var podResource = v1.SchemeGroupVersion.WithResource("pods")
 
-// required returns the built-in resources. Without one of them, plans could be wrong.
-func required() (resources []schema.GroupVersionResource) {
+// taintRules became stable later than the other resources for devices, and is read in any version.
+var taintRules = resourcev1.SchemeGroupVersion.WithResource("devicetaintrules")
+
+// required returns the built-in resources. Without one of them, plans could be wrong. Those for
+// devices are left out if the server is too old to have them, and then pods with claims wait.
+func required(ctx context.Context, api *clients) (resources []schema.GroupVersionResource, err error) {
+	_, err = api.Discovery().ServerResourcesForGroupVersionWithContext(ctx, resourcev1.SchemeGroupVersion.String())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
 	for _, resource := range flowsched.Watched() {
-		if resource.Version != "" {
+		if resource.Version != "" && resource != taintRules && (err == nil || resource.Group != resourcev1.GroupName) {
 			resources = append(resources, resource)
 		}
 	}
-	return resources
+	return resources, nil
 }
 
 // mayList keeps a copy that cannot read the cluster from taking the lease, or from looking
@@ -36,7 +45,11 @@ func required() (resources []schema.GroupVersionResource) {
 func mayList(ctx context.Context, api *clients) error {
 	ctx, cancel := context.WithTimeout(ctx, longestTurn)
 	defer cancel()
-	for _, resource := range required() {
+	resources, err := required(ctx, api)
+	if err != nil {
+		return err
+	}
+	for _, resource := range resources {
 		_, err := api.custom.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
 		if err != nil {
 			return fmt.Errorf("listing %v: %w", resource.GroupResource(), err)
@@ -53,7 +66,11 @@ func (c *controller) watch(ctx context.Context, fail context.CancelCauseFunc) er
 	c.cluster.claims, c.cluster.volumes = core.PersistentVolumeClaims().Lister(), core.PersistentVolumes().Lister()
 	pods := cache.NewSharedIndexInformer(c.listWatchPods(), nil, 0, nil)
 	var synced []cache.DoneChecker
-	for _, resource := range required() {
+	resources, err := required(ctx, c.api)
+	if err != nil {
+		return err
+	}
+	for _, resource := range resources {
 		informer := pods
 		if resource != podResource {
 			generic, err := factory.ForResource(resource)
@@ -180,6 +197,9 @@ func trim(event any) (any, error) {
 			return nil, err
 		}
 		return snapshot.Pods[0], nil
+	}
+	if u, ok := event.(*unstructured.Unstructured); ok && u.GroupVersionKind().Group == taintRules.Group {
+		u.SetAPIVersion(taintRules.GroupVersion().String()) // without the selector fields that it has lost, a rule only taints more
 	}
 	return event, nil
 }

@@ -27,6 +27,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/affinity/cel"
 	"github.com/flowsched/flowsched/examples/internal/cli"
 	"github.com/flowsched/flowsched/manifest"
 )
@@ -80,6 +81,7 @@ func parse(args []string, stderr io.Writer) (options, error) {
 		o.unchecked = append(o.unchecked, kind)
 		return nil
 	})
+	o.config.Selectors = cel.NewCompiler()
 	flags.TextVar(&o.config.Policy, "policy", flowsched.Spread, "`spread` pods over the nodes, or pack them onto few")
 	flags.BoolVar(&o.config.Preempt, "preempt", true, "evict pods of lower priority to make room, as kube-scheduler does")
 	flags.DurationVar(&o.timeout, "timeout", 0, "fail if the forecasts take longer than this")

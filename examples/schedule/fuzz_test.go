@@ -42,7 +42,7 @@ func FuzzSchedule(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if err := r.verify(); err != nil {
+		if err := r.verify(o.config); err != nil {
 			t.Fatal(err)
 		}
 		r.addHooks()

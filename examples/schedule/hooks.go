@@ -37,9 +37,9 @@ func (r *result) planHooks(ctx context.Context, config flowsched.Config) error {
 	return nil
 }
 
-func (r *result) verify() error {
+func (r *result) verify(config flowsched.Config) error {
 	for _, h := range append(slices.Clip(r.hooks), hook{r.snapshot, r.plan}) {
-		if err := flowsched.Verify(h.snapshot, h.plan); err != nil {
+		if err := flowsched.VerifyWith(h.snapshot, h.plan, config.Selectors); err != nil {
 			return fmt.Errorf("the plan does not verify: %w", err)
 		}
 	}

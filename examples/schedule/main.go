@@ -26,6 +26,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/affinity/cel"
 	"github.com/flowsched/flowsched/examples/internal/cli"
 	"github.com/flowsched/flowsched/manifest"
 )
@@ -59,7 +60,7 @@ type options struct {
 }
 
 func parse(args []string, stderr io.Writer) (options, error) {
-	o := options{format: "table"}
+	o := options{format: "table", config: flowsched.Config{Selectors: cel.NewCompiler()}}
 	flags := flag.NewFlagSet("schedule", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.Usage = func() {
@@ -124,7 +125,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return fail(exitBadInput, planErr)
 	}
 	if o.verify {
-		if err := r.verify(); err != nil {
+		if err := r.verify(o.config); err != nil {
 			return fail(exitFailure, err)
 		}
 	}

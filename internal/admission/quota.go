@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -18,7 +19,8 @@ import (
 
 // Quotas keeps account of a cluster's ResourceQuotas. It is not safe for concurrent use.
 type Quotas struct {
-	quotas map[string][]*v1.ResourceQuota // by namespace, in order of name
+	quotas   map[string][]*v1.ResourceQuota // by namespace, in order of name
+	extended map[string]string              // by device class: the resource that it serves
 	// The lists in used are replaced and never changed, so clones share them.
 	used map[*v1.ResourceQuota]v1.ResourceList
 }
@@ -26,9 +28,12 @@ type Quotas struct {
 // NewQuotas starts from what the snapshot's objects use, or from a quota's status where
 // that is more, as it is when a dump leaves some of them out.
 func NewQuotas(s *model.Snapshot) *Quotas {
-	q := &Quotas{byNamespace(s.ResourceQuotas), map[*v1.ResourceQuota]v1.ResourceList{}}
+	q := &Quotas{byNamespace(s.ResourceQuotas), map[string]string{}, map[*v1.ResourceQuota]v1.ResourceList{}}
 	if len(q.quotas) == 0 {
 		return q
+	}
+	for _, class := range s.DeviceClasses {
+		q.extended[class.Name] = text(class.Spec.ExtendedResourceName)
 	}
 	for _, list := range model.Lists() {
 		for _, object := range s.In(list) {
@@ -46,7 +51,7 @@ func NewQuotas(s *model.Snapshot) *Quotas {
 }
 
 // Clone returns an account that goes its own way from here.
-func (q *Quotas) Clone() *Quotas { return &Quotas{q.quotas, maps.Clone(q.used)} }
+func (q *Quotas) Clone() *Quotas { return &Quotas{q.quotas, q.extended, maps.Clone(q.used)} }
 
 // Charge counts a new object, which has been through [Rules]. If a quota refuses it,
 // Charge counts nothing and says why.
@@ -55,7 +60,7 @@ func (q *Quotas) Charge(object metav1.Object) error {
 	if len(quotas) == 0 {
 		return nil
 	}
-	usage := usageOf(object)
+	usage := q.usageOf(object)
 	for _, quota := range quotas {
 		err := firstFault(quota.Spec.Hard, func(name v1.ResourceName, hard resource.Quantity) error {
 			if pod, ok := object.(*v1.Pod); ok {
@@ -84,7 +89,7 @@ func (q *Quotas) add(quotas []*v1.ResourceQuota, object metav1.Object, sign int)
 	if len(quotas) == 0 {
 		return
 	}
-	usage := usageOf(object)
+	usage := q.usageOf(object)
 	for _, quota := range quotas {
 		used := make(v1.ResourceList, len(quota.Spec.Hard))
 		for name := range quota.Spec.Hard {
@@ -128,7 +133,7 @@ func undeclared(pod *v1.Pod, limited v1.ResourceName) *v1.Container {
 }
 
 // usageOf returns what an object uses, under every name that a quota may have for it.
-func usageOf(object metav1.Object) v1.ResourceList {
+func (q *Quotas) usageOf(object metav1.Object) v1.ResourceList {
 	one, kind := *resource.NewQuantity(1, resource.DecimalSI), kindOf(object)
 	usage := v1.ResourceList{v1.ResourceName("count/" + strings.TrimSuffix(kind.Resource+"."+kind.Group, ".")): one}
 	if pod, ok := object.(*v1.Pod); ok && (pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed) {
@@ -151,6 +156,8 @@ func usageOf(object metav1.Object) v1.ResourceList {
 				usage["limits."+name] = amount
 			}
 		}
+	case *resourcev1.ResourceClaim:
+		q.addDevices(usage, o)
 	case *v1.PersistentVolumeClaim:
 		size := larger(o.Spec.Resources.Requests[v1.ResourceStorage], o.Status.AllocatedResources[v1.ResourceStorage])
 		usage[v1.ResourceRequestsStorage] = size

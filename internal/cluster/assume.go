@@ -32,10 +32,10 @@ type assumption struct {
 func (s *State) believe(old *Pod, a assumption) {
 	phase := PhaseOf(a.seen, s.schedulerName)
 	if phase != Pending {
-		a.node, a.writes, a.held = "", nil, false
+		a.node, a.writes, a.held = "", slices.DeleteFunc(slices.Clone(a.writes), outlivesPod), false
 	}
 	a.evicted = a.evicted && phase != Finished && a.seen.DeletionTimestamp == nil
-	if a.node == "" && !a.evicted && !a.held {
+	if a.node == "" && !a.evicted && !a.held && len(a.writes) == 0 {
 		s.replace(old, s.read(a.seen, &s.shapes))
 		return
 	}
@@ -54,6 +54,11 @@ func (s *State) believe(old *Pod, a assumption) {
 	s.replace(old, pod)
 }
 
+func outlivesPod(w model.Write) bool {
+	_, creates := w.(model.Creation)
+	return !creates
+}
+
 func (p *Pod) assumption() assumption {
 	if p.assumed != nil {
 		return *p.assumed
@@ -69,11 +74,11 @@ func (s *State) Assume(pod *Pod, node string, bindings *model.Bindings) {
 	a := pod.assumption()
 	a.node, a.held = node, false
 	for i := range pod.Rules.All() {
-		a.writes = append(a.writes, s.Rules[i].Writes(pod.Object, node, bindings)...)
+		a.writes = append(a.writes, s.Rules[i].Writes(s.Scene(context.Background()), pod.Object, node, bindings)...)
 	}
 	s.believe(pod, a)
 	for _, w := range a.writes {
-		s.expect(w.Target(), func(all []ownedWrite) []ownedWrite { return append(all, ownedWrite{w, pod.Ref()}) })
+		s.expect(w, func(all []ownedWrite) []ownedWrite { return append(all, ownedWrite{w, pod.Ref()}) })
 	}
 }
 
@@ -142,6 +147,8 @@ func keyOf(obj metav1.Object) objectKey {
 type expectation struct {
 	seen   metav1.Object
 	writes []ownedWrite
+	// unborn is set if there has been no event yet, and what is seen is the target of a creation.
+	unborn bool
 }
 
 type ownedWrite struct {
@@ -149,22 +156,28 @@ type ownedWrite struct {
 	pod model.Ref
 }
 
-// expect changes the writes that are assumed of an object, if that exists.
-func (s *State) expect(target metav1.Object, change func([]ownedWrite) []ownedWrite) {
-	key := keyOf(target)
+// expect changes the writes that are assumed of a write's object, if that exists or is created by it.
+func (s *State) expect(w model.Write, change func([]ownedWrite) []ownedWrite) {
+	key := keyOf(w.Target())
 	e := s.expected.Get(key)
 	if e == nil {
 		e = &expectation{seen: s.Objects.Lookup(key.list, key.Key)}
 	}
-	if e.seen != nil {
-		s.expected.Set(key, &expectation{e.seen, change(slices.Clone(e.writes))})
+	if e.seen == nil && !outlivesPod(w) {
+		e.seen, e.unborn = w.Target(), true
+	}
+	switch writes := change(slices.Clone(e.writes)); {
+	case e.unborn && len(writes) == 0:
+		s.Delete(e.seen)
+	case e.seen != nil:
+		s.expected.Set(key, &expectation{e.seen, writes, e.unborn})
 		s.upsert(e.seen)
 	}
 }
 
 func (s *State) withdrawWrites(pod *Pod) {
 	for _, w := range pod.assumption().writes {
-		s.expect(w.Target(), func(all []ownedWrite) []ownedWrite {
+		s.expect(w, func(all []ownedWrite) []ownedWrite {
 			return slices.DeleteFunc(all, func(o ownedWrite) bool { return o.pod.Key() == pod.Key })
 		})
 	}
@@ -185,7 +198,7 @@ func (s *State) withWrites(obj metav1.Object) metav1.Object {
 		s.expected.Delete(key)
 		return obj
 	}
-	s.expected.Set(key, &expectation{obj, open})
+	s.expected.Set(key, &expectation{obj, open, e.unborn && obj == e.seen})
 	for _, w := range open {
 		obj = w.Apply(obj)
 	}

@@ -59,8 +59,13 @@ func (d *Demand) Of(device v1.ResourceName) int64 {
 	return 0
 }
 
-func (d *Demand) add(one *Demand, pods int64) {
+// AddSize adds so many pods with one's CPU and memory, but not its devices.
+func (d *Demand) AddSize(one *Demand, pods int64) {
 	d.Pods, d.CPU, d.Memory = d.Pods+pods, d.CPU+pods*one.CPU, d.Memory+pods*one.Memory
+}
+
+func (d *Demand) add(one *Demand, pods int64) {
+	d.AddSize(one, pods)
 	for _, r := range one.Devices {
 		i := slices.IndexFunc(d.Devices, func(sum affinity.Request) bool { return sum.Name == r.Name })
 		if i < 0 {

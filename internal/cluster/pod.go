@@ -108,7 +108,7 @@ func (s *State) Read(obj *v1.Pod) *Pod {
 	unbound := *obj
 	unbound.Spec.NodeName, unbound.Spec.SchedulerName, unbound.Status.Phase = "", s.schedulerName, v1.PodPending
 	pod := s.read(&unbound, &shapeCache{})
-	pod.Priority = s.priorityOf(pod)
+	pod.Priority, pod.Rules = s.priorityOf(pod), pod.Rules|s.suppliersOf(pod)
 	return pod
 }
 
@@ -163,6 +163,7 @@ func (s *State) replace(old, pod *Pod) {
 
 // add enters a pod in everything but s.pods, and remove undoes that.
 func (s *State) add(pod *Pod) {
+	pod.Rules |= s.suppliersOf(pod)
 	if pod.Gang != nil {
 		s.enterGang(pod)
 	}
@@ -177,7 +178,7 @@ func (s *State) add(pod *Pod) {
 		s.occupy(pod)
 		s.bound.add(pod)
 		for i := range pod.Rules.All() {
-			s.Rules[i].Reside(pod.Object, 1)
+			s.reside(i, pod, 1)
 		}
 	}
 	s.note(pod, 1)
@@ -196,7 +197,7 @@ func (s *State) remove(pod *Pod) {
 		s.vacate(pod)
 		s.bound.remove(pod)
 		for i := range pod.Rules.All() {
-			s.Rules[i].Reside(pod.Object, -1)
+			s.reside(i, pod, -1)
 		}
 	}
 }

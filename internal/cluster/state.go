@@ -66,7 +66,9 @@ type State struct {
 	log              changeLog
 
 	// Rules are the stores of the rules with state.
-	Rules []rule.Store
+	Rules     []rule.Store
+	concerned []Demand // by rule: the size of the bound pods that it concerns
+	supplies  cow.Map[supply, int]
 
 	// Objects holds all but the pods and nodes.
 	Objects  model.Store
@@ -81,7 +83,7 @@ type State struct {
 // New returns an empty cluster. Only the unbound pods that name the scheduler count
 // as pending; with an empty name they all do.
 func New(schedulerName string, rules ...rule.Store) *State {
-	return &State{schedulerName: schedulerName, Rules: rules, budgets: &disruption.Budgets{}, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}, priorities: map[int32]int{}}
+	return &State{schedulerName: schedulerName, Rules: rules, concerned: make([]Demand, len(rules)), budgets: &disruption.Budgets{}, seeds: seeds{maphash.MakeSeed(), maphash.MakeSeed()}, used: map[v1.ResourceName]*usage{}, priorities: map[int32]int{}}
 }
 
 // Fork returns an independent copy.
@@ -102,6 +104,8 @@ func (s *State) Fork() *State {
 		demands:       s.demands.Clone(),
 		priorities:    maps.Clone(s.priorities),
 		groups:        s.groups.Fork(),
+		concerned:     s.Concerned(),
+		supplies:      s.supplies.Fork(),
 		Objects:       s.Objects.Fork(),
 		expected:      s.expected.Fork(),
 		budgets:       s.budgets.Fork(),
@@ -138,6 +142,8 @@ func (s *State) upsert(obj metav1.Object) (replaced bool) {
 	}
 	s.index(obj, 1)
 	s.reprioritize(obj)
+	s.resupply(old)
+	s.resupply(obj)
 	return old != nil
 }
 
@@ -153,6 +159,7 @@ func (s *State) Delete(obj metav1.Object) {
 			s.expected.Delete(keyOf(old))
 			s.index(old, -1)
 			s.reprioritize(old)
+			s.resupply(old)
 		}
 	}
 }
@@ -177,6 +184,7 @@ func (s *State) index(obj metav1.Object, sign int) {
 	for _, store := range s.Rules {
 		store.Index(obj, sign)
 	}
+	s.countSupplies(obj, sign)
 }
 
 func store[K comparable, V any](m *cow.Map[K, V], key K, value V, sign int) {

@@ -39,15 +39,18 @@ type Supply struct {
 
 // Supply returns that of a resource.
 func (t *Table) Supply(name v1.ResourceName) *Supply {
-	return t.supplies.get(name, func() *Supply {
-		s := &Supply{Everywhere: true, Share: make([]float32, len(t.Nodes))}
-		for node, amount := range t.Capacity(name) {
-			if amount <= 0 {
-				s.Everywhere = false
-				continue
-			}
-			s.Total, s.Largest, s.Share[node] = s.Total+float64(amount), max(s.Largest, float64(amount)), 1/float32(amount)
+	return t.supplies.get(name, func() *Supply { return NewSupply(t.Capacity(name)) })
+}
+
+// NewSupply sums up what each node has of something.
+func NewSupply(amounts []int64) *Supply {
+	s := &Supply{Everywhere: true, Share: make([]float32, len(amounts))}
+	for node, amount := range amounts {
+		if amount <= 0 {
+			s.Everywhere = false
+			continue
 		}
-		return s
-	})
+		s.Total, s.Largest, s.Share[node] = s.Total+float64(amount), max(s.Largest, float64(amount)), 1/float32(amount)
+	}
+	return s
 }

@@ -14,7 +14,8 @@ import (
 	"k8s.io/kubernetes/pkg/apis/core"
 	_ "k8s.io/kubernetes/pkg/apis/core/install" // registers defaults
 	corev1 "k8s.io/kubernetes/pkg/apis/core/v1"
-	_ "k8s.io/kubernetes/pkg/apis/storage/install" // registers defaults
+	_ "k8s.io/kubernetes/pkg/apis/resource/install" // registers defaults
+	_ "k8s.io/kubernetes/pkg/apis/storage/install"  // registers defaults
 	podregistry "k8s.io/kubernetes/pkg/registry/core/pod"
 
 	"github.com/flowsched/flowsched/internal/model"
@@ -40,6 +41,10 @@ func Admit(s *model.Snapshot) (*model.Snapshot, error) {
 	out.CSIDrivers = stored(s.CSIDrivers, false)
 	out.CSIStorageCapacities = stored(s.CSIStorageCapacities, true)
 	out.VolumeAttachments = stored(s.VolumeAttachments, false)
+	out.DeviceClasses = stored(s.DeviceClasses, false)
+	out.ResourceSlices = stored(s.ResourceSlices, false)
+	out.ResourceClaims = stored(s.ResourceClaims, true)
+	out.DeviceTaintRules = stored(s.DeviceTaintRules, false)
 
 	for _, claim := range out.PersistentVolumeClaims {
 		// The volume controller writes both; hand-written claims have only the phase.

@@ -43,6 +43,9 @@ func (u *Upstream) Schedule() (placed []model.Placement, err error) {
 		if err := u.assume(state, pod, node); err != nil {
 			return placed, err
 		}
+		if err := u.bindClaims(pod, u.claims.proposed); err != nil {
+			return placed, err
+		}
 		placed = append(placed, model.Placement{Ref: model.Ref{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, Node: node})
 	}
 	return placed, u.ctx.Err()

@@ -17,6 +17,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"pgregory.net/rapid"
 
+	"github.com/flowsched/flowsched/affinity/cel"
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/conformance"
 	"github.com/flowsched/flowsched/internal/model"
@@ -30,6 +31,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+var selectors = cel.NewCompiler()
+
 // testCase is one cluster, as generated and as the API server would store it.
 type testCase struct {
 	upstream           *conformance.Upstream
@@ -41,11 +44,16 @@ type testCase struct {
 // kube-scheduler does not know.
 func check(t *testing.T, property func(*rapid.T, *testCase)) {
 	t.Helper()
+	checkWith(t, testkit.All&^testkit.Bandwidth, property)
+}
+
+func checkWith(t *testing.T, features testkit.Features, property func(*rapid.T, *testCase)) {
+	t.Helper()
 	upstream, err := conformance.NewUpstream(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	clusters := testkit.Cluster(testkit.All &^ testkit.Bandwidth)
+	clusters := testkit.Cluster(features)
 	rapid.Check(t, func(t *rapid.T) {
 		c := &testCase{upstream: upstream, snapshot: testkit.Draw(t, clusters)}
 		withoutDifferences(c.snapshot)
@@ -87,7 +95,7 @@ func byUID(pods []*v1.Pod) map[types.UID]*v1.Pod {
 }
 
 // load gives kube-scheduler the cluster without the evicted pods, and without the attachments
-// of their volumes, which the controllers would remove.
+// of their volumes and the allocations of their claims, which the controllers would remove.
 func (c *testCase) load(evicted []types.UID) error {
 	s := *c.stored
 	s.Pods = slices.DeleteFunc(slices.Clone(s.Pods), func(pod *v1.Pod) bool { return slices.Contains(evicted, pod.UID) })
@@ -97,6 +105,7 @@ func (c *testCase) load(evicted []types.UID) error {
 			return pod.Spec.NodeName == a.Spec.NodeName && slices.Contains(c.handlesOf(pod), c.handle(*a.Spec.Source.PersistentVolumeName))
 		})
 	})
+	s.ResourceClaims = released(s.ResourceClaims, evicted)
 	return c.upstream.Load(&s)
 }
 

@@ -36,7 +36,12 @@ func (c *testCase) checkScheduler(ctx context.Context) error {
 	policies := []pack.Style{pack.Ahead, pack.Spread, pack.Pack}
 	var checked []verify.Plan
 	for _, config := range []engine.Config{{Policy: policies[0]}, {Policy: policies[1+len(c.snapshot.Pods)%2]}, {Policy: policies[len(c.snapshot.Pods)%3], Preempt: true}} {
-		plan, err := engine.Schedule(ctx, c.snapshot, config)
+		config.Selectors = selectors
+		e := engine.New(config)
+		if err := e.Load(ctx, c.snapshot); err != nil {
+			return err
+		}
+		plan, err := e.Plan(ctx)
 		if err != nil {
 			return err
 		}
@@ -47,7 +52,7 @@ func (c *testCase) checkScheduler(ctx context.Context) error {
 		if slices.ContainsFunc(checked, func(old verify.Plan) bool { return reflect.DeepEqual(old, steps) }) {
 			continue
 		}
-		if err := c.checkPlan(steps); err != nil {
+		if err := c.checkPlan(e, steps); err != nil {
 			return fmt.Errorf("%w\npolicy %v, preempt %t: %v", err, config.Policy, config.Preempt, steps)
 		}
 		checked = append(checked, steps)
@@ -56,7 +61,7 @@ func (c *testCase) checkScheduler(ctx context.Context) error {
 }
 
 func (c *testCase) checkFits() error {
-	s, err := flowsched.New(flowsched.Config{})
+	s, err := flowsched.New(flowsched.Config{Selectors: selectors})
 	if err != nil {
 		return err
 	}
@@ -66,7 +71,7 @@ func (c *testCase) checkFits() error {
 	if err := c.load(nil); err != nil {
 		return err
 	}
-	var idle verify.Plan // which makes all the pods one scheduler's
+	idle := verify.Plan{Selectors: selectors} // which makes all the pods one scheduler's
 	for _, pod := range c.upstream.Pending() {
 		idle.Pending = append(idle.Pending, model.Ref{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID})
 	}
@@ -76,6 +81,13 @@ func (c *testCase) checkFits() error {
 	}
 	for _, pod := range c.upstream.Pending() {
 		nodes, held := s.Fits(c.original[pod.UID])
+		// Doubtful nodes are those that we may leave out for the sake of devices.
+		for _, node := range twin.Feasible(c.original[pod.UID]) {
+			if !slices.Contains(nodes, node) && twin.Doubtful(pod, node) {
+				nodes = append(nodes, node)
+			}
+		}
+		slices.Sort(nodes)
 		if diff := c.diffFeasible(pod, nodes, c.upstream.Pending()); diff != "" {
 			return fmt.Errorf("nodes for %s, held for %v (-upstream +flowsched):\n%s", pod.Name, held, diff)
 		}
@@ -87,7 +99,7 @@ func (c *testCase) checkFits() error {
 	return nil
 }
 
-func (c *testCase) checkPlan(plan verify.Plan) error {
+func (c *testCase) checkPlan(e *engine.Engine, plan verify.Plan) error {
 	var evicted []types.UID
 	for _, e := range plan.Evictions {
 		evicted = append(evicted, e.UID)
@@ -96,10 +108,11 @@ func (c *testCase) checkPlan(plan verify.Plan) error {
 		return err
 	}
 	for _, p := range plan.Placements {
-		if err := c.upstream.Place(c.admitted[p.UID], p.Node); err != nil {
+		if err := c.place(e, p); err != nil {
 			return fmt.Errorf("kube-scheduler rejects %s on %s: %w", p.Name, p.Node, err)
 		}
 	}
+	plan.Selectors = selectors
 	o, err := verify.Replay(c.snapshot, plan)
 	if err != nil {
 		return err

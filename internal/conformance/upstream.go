@@ -8,10 +8,13 @@ import (
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
@@ -20,7 +23,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"github.com/flowsched/flowsched/internal/model"
 )
@@ -36,6 +41,11 @@ type Upstream struct {
 	snapshot  *cache.Snapshot
 	informers informers.SharedInformerFactory
 	queue     *drivenQueue
+
+	features  feature.Features
+	claims    recorder
+	feed      claimFeed
+	selectors *cel.Cache
 
 	loads   int
 	nodes   []*v1.Node
@@ -71,9 +81,14 @@ func NewUpstream(ctx context.Context) (*Upstream, error) {
 	client := fake.NewSimpleClientset()
 	u := &Upstream{log: logr.Discard(), snapshot: cache.NewEmptySnapshot(), informers: informers.NewSharedInformerFactory(client, 0)}
 	u.ctx = klog.NewContext(ctx, u.log)
+	u.features, u.selectors = feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate), cel.NewCache(64, cel.Features{EnableConsumableCapacity: true})
+	plugins, configs := profile.Plugins.MultiPoint.Enabled, profile.PluginConfig
+	plugins[slices.IndexFunc(plugins, func(p config.Plugin) bool { return p.Name == names.DynamicResources })].Name = recordedPlugin
+	configs[slices.IndexFunc(configs, func(c config.PluginConfig) bool { return c.Name == names.DynamicResources })].Name = recordedPlugin
 	u.sched, err = scheduler.New(u.ctx, client, u.informers, nil,
 		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		scheduler.WithProfiles(profile), scheduler.WithNodeInfoSnapshot(u.snapshot))
+		scheduler.WithProfiles(profile), scheduler.WithNodeInfoSnapshot(u.snapshot),
+		scheduler.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{recordedPlugin: frameworkruntime.FactoryAdapter(u.features, u.claims.newPlugin)}))
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +101,7 @@ func NewUpstream(ctx context.Context) (*Upstream, error) {
 
 // Load replaces the cluster with a snapshot from [Admit], whose resource versions it overwrites.
 func (u *Upstream) Load(s *model.Snapshot) error {
-	if err := errors.Join(u.clear(), u.fillStores(s)); err != nil {
+	if err := errors.Join(u.clear(), u.fillStores(s), u.loadDevices(s)); err != nil {
 		return err
 	}
 	u.nodes = s.Nodes
@@ -195,21 +210,32 @@ func (u *Upstream) Feasible(pod *v1.Pod) []string {
 	return feasible
 }
 
-// Place puts a pending pod on a node, unless a filter objects.
-func (u *Upstream) Place(pod *v1.Pod, node string) error {
+// Place puts a pending pod on a node, unless a filter objects, and returns the claims that it
+// has allocated. They get the chosen devices or, without a choice, kube-scheduler's own.
+func (u *Upstream) Place(pod *v1.Pod, node string, choice *Choice) ([]*resourcev1.ResourceClaim, error) {
 	info, err := u.snapshot.Get(node)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	state := framework.NewCycleState()
 	if err := u.filter(state, pod)(info); err != nil {
-		return err
+		return nil, err
 	}
-	return u.assume(state, pod, node)
+	if err := u.assume(state, pod, node); err != nil {
+		return nil, err
+	}
+	if choice != nil && len(u.claims.proposed) > 0 {
+		if err := u.confine(u.claims.proposed, info.Node(), *choice); err != nil {
+			return nil, err
+		}
+	}
+	return u.claims.proposed, u.bindClaims(pod, u.claims.proposed)
 }
 
-// assume takes the pod's room on the node, and the volumes that Filter chose for it.
+// assume takes the pod's room on the node, and the volumes that Filter chose for it. The claims
+// that it found devices for are left in the recorder.
 func (u *Upstream) assume(state fwk.CycleState, pod *v1.Pod, node string) error {
+	u.claims.proposed = nil
 	assumed := *pod
 	assumed.Spec.NodeName = node
 	if err := u.sched.Cache.AddPod(u.log, &assumed); err != nil {

@@ -124,11 +124,12 @@ func bind(l *ledger.Ledger, pods map[model.Key]*problem.Pod, placements []model.
 			return stale(placement, pod.Hold.Message)
 		case node < 0:
 			return stale(placement, "the node is gone")
-		case !l.Fits(pod.Class, node):
-			return stale(placement, "the pod no longer fits")
 		}
 		rank := l.Next(pod.Class)
-		l.Place(pod.Class, node)
+		placed := l.Adopt(pod.Class, node, &placement.Bindings)
+		if !placed {
+			return stale(placement, "the pod no longer fits")
+		}
 		if !placement.Equal(new(l.Bindings(pod.Pod, rank))) {
 			return stale(placement, "its claims would be bound otherwise")
 		}

@@ -14,12 +14,14 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule/device"
 	"github.com/flowsched/flowsched/internal/rule/volume"
 )
 
@@ -31,7 +33,10 @@ type Config struct {
 	// IgnoreBudgets preempts as kube-scheduler does, which deletes its victims: a pod that
 	// fits no other way takes room whatever the disruption budgets say.
 	IgnoreBudgets bool
-	Hooks         Hooks
+	// FirstDevices takes the first devices that will do, as kube-scheduler does.
+	FirstDevices bool
+	Hooks        Hooks
+	Selectors    affinity.SelectorCompiler
 }
 
 // Hooks is what the public Hooks converts to.
@@ -72,7 +77,9 @@ func New(config Config) *Engine {
 }
 
 // newState returns an empty cluster. This is the list of the rules with state.
-func (c *Config) newState() *cluster.State { return cluster.New(c.SchedulerName, &volume.Store{}) }
+func (c *Config) newState() *cluster.State {
+	return cluster.New(c.SchedulerName, &volume.Store{}, device.NewStore(c.Selectors, c.FirstDevices))
+}
 
 // Load replaces all that the scheduler knows, assumed placements included, with a
 // snapshot. On an error nothing changes.

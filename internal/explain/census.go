@@ -93,6 +93,9 @@ func (s *census) byResources() (roomy labels.Bitset) {
 	shortages := make([]problem.Ask, 0, len(s.class.Asks))
 	short, lacking := labels.NewBitset(len(s.l.Nodes)), labels.NewBitset(len(s.l.Nodes))
 	for i, ask := range s.class.Asks {
+		if s.l.Invented(ask.Resource) {
+			continue
+		}
 		s.l.Lacking(ask, s.open, lacking)
 		s.lacking[i] = lacking.Count()
 		if s.lacking[i] > 0 {

@@ -11,12 +11,14 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/workload"
 )
 
 const (
@@ -79,6 +81,10 @@ type index struct {
 	volumes map[string]*v1.PersistentVolume
 	classes map[string]*storagev1.StorageClass
 	mounts  map[model.Key][]*v1.Pod // by claim
+
+	deviceClaims *deviceClaims
+	templates    map[model.Key]*resourcev1.ResourceClaimTemplate
+	unaccounted  *v1.Pod // runs, and its resource claim is missing
 }
 
 func newIndex(s *model.Snapshot) *index {
@@ -87,6 +93,7 @@ func newIndex(s *model.Snapshot) *index {
 		workloads: map[id]metav1.Object{}, strays: map[model.Key][]*v1.Pod{}, ofPriority: map[string]*v1.Pod{}, ofRuntime: map[string]*v1.Pod{},
 		claims: keyed(s.PersistentVolumeClaims), volumes: byName(s.PersistentVolumes), classes: byName(s.StorageClasses), mounts: map[model.Key][]*v1.Pod{},
 	}
+	x.deviceClaims, x.templates, x.unaccounted = newDeviceClaims(nil, s.ResourceClaims...), keyed(s.ResourceClaimTemplates), workload.WithoutClaims(s)
 	x.indexNodes()
 	for _, object := range (&model.Snapshot{Deployments: s.Deployments, StatefulSets: s.StatefulSets, DaemonSets: s.DaemonSets}).Objects() {
 		x.workloads[idOf(object)] = object

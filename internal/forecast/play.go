@@ -39,8 +39,9 @@ type play struct {
 	engine *engine.Engine
 	quotas *admission.Quotas
 	storage
-	now time.Time
-	err error // the first
+	devices *deviceClaims
+	now     time.Time
+	err     error // the first
 
 	runs       []*run
 	replicas   map[model.Key]*replica
@@ -96,7 +97,7 @@ func (s *stage) begin(ctx context.Context, luck *luck) (*play, error) {
 	}
 	p := &play{
 		stage: s, luck: luck, engine: s.engine.Fork(), quotas: s.quotas.Clone(), storage: newStorage(s.binder), now: s.now,
-		replicas: map[model.Key]*replica{}, gone: map[*v1.Pod]bool{},
+		devices: newDeviceClaims(s.unclaimed), replicas: map[model.Key]*replica{}, gone: map[*v1.Pod]bool{},
 	}
 	if luck.choosesNodes() {
 		p.engine = s.scored.fork(p)

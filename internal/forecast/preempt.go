@@ -87,7 +87,7 @@ func (p *play) victim(eviction model.Eviction) *v1.Pod {
 // overreaching returns a pod that the plan places by a preemption which is beyond
 // kube-scheduler. That takes victims only from the pod's own node, and considers a node
 // only if the pod would fit with every pod of lower priority gone, those that its
-// affinity needs included. Gangs have schedulers of their own.
+// affinity needs included. Their devices stay taken. Gangs have schedulers of their own.
 func (p *play) overreaching(plan *engine.Plan) *replica {
 	if len(plan.Evictions) == 0 || len(plan.Gangs) > 0 {
 		return nil
@@ -102,7 +102,19 @@ func (p *play) overreaching(plan *engine.Plan) *replica {
 			return r
 		}
 	}
+	if slices.ContainsFunc(plan.Placements, func(placement model.Placement) bool { return len(placement.Devices) > 0 }) && !p.devicesAreFree(plan) {
+		return p.replicas[plan.Evictions[0].For.Key()]
+	}
 	return nil
+}
+
+// devicesAreFree reports whether a plan holds if its victims leave their resource claims allocated.
+func (p *play) devicesAreFree(plan *engine.Plan) bool {
+	trial := p.engine.Fork()
+	for _, eviction := range plan.Evictions {
+		p.fail(trial.Delete(p.victim(eviction)))
+	}
+	return trial.Assume(&engine.Plan{Placements: plan.Placements}) == nil
 }
 
 func (p *play) fitsWithoutLower(pod *v1.Pod, node string) bool {
@@ -144,6 +156,7 @@ func (p *play) evict(eviction model.Eviction) {
 	p.vacate(pod, eviction.Node)
 	p.freed++
 	p.quotas.Release(pod)
+	p.releaseDevices(pod)
 	owner, owned := ownerOf(pod)
 	if !owned || owner.kind == "Node" || pod.DeletionTimestamp != nil || !p.schedules(pod) {
 		return
@@ -153,6 +166,7 @@ func (p *play) evict(eviction model.Eviction) {
 	if owner.kind == kindDaemonSet {
 		workload.Pin(successor, eviction.Node)
 	}
+	workload.NameDeviceClaims(successor)
 	p.successors = append(p.successors, successor)
 }
 

@@ -12,6 +12,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -145,6 +146,10 @@ func newChange(written, live metav1.Object) (change, error) {
 			o.Spec.VolumeName, o.Spec.StorageClassName = cmp.Or(o.Spec.VolumeName, old.Spec.VolumeName), cmp.Or(o.Spec.StorageClassName, old.Spec.StorageClassName)
 			o.Status = old.Status
 		}
+	case *resourcev1.ResourceClaim:
+		if old, ok := c.live.(*resourcev1.ResourceClaim); ok {
+			o.Status = old.Status
+		}
 	case *v1.Pod:
 		if live != nil { // a pod's node and requests cannot be changed
 			return change{live, live}, nil
@@ -192,7 +197,7 @@ func specOf(object metav1.Object) any {
 // counted reports whether an object must pass the quotas before it is stored.
 func counted(object metav1.Object) bool {
 	switch object.(type) {
-	case *appsv1.Deployment, *appsv1.StatefulSet, *appsv1.DaemonSet, *v1.PersistentVolumeClaim, *v1.Service:
+	case *appsv1.Deployment, *appsv1.StatefulSet, *appsv1.DaemonSet, *v1.PersistentVolumeClaim, *v1.Service, *resourcev1.ResourceClaim:
 		return true
 	case *v1.Pod:
 		return metav1.GetControllerOfNoCopy(object) == nil

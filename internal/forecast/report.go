@@ -27,6 +27,8 @@ func (p *play) report() (forecasts []*Forecast) {
 		}
 		if !r.controller.complete() {
 			f.Outcome, f.Blocked = Stuck, r.blocked()
+		} else if r.doubt != "" {
+			f.Outcome, f.Warnings = Unknown, append(f.Warnings, r.doubt)
 		}
 		forecasts = append(forecasts, f)
 	}

@@ -25,11 +25,12 @@ func (s *stage) findRivals(ctx context.Context) error {
 		return nil
 	}
 	s.hasRivals = true
-	probe, own := s.engine.Fork(), map[*v1.Pod]bool{}
+	probe, own, claims := s.engine.Fork(), map[*v1.Pod]bool{}, newDeviceClaims(s.unclaimed)
 	for _, subject := range s.subjects {
 		for _, r := range subject.found {
 			own[r.pod] = true
-			if err := probe.Delete(r.pod); err != nil {
+			_, err := claims.release(probe, r.pod)
+			if err := cmp.Or(err, probe.Delete(r.pod)); err != nil {
 				return err
 			}
 		}

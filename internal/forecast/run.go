@@ -35,6 +35,7 @@ type run struct {
 	leavingOf               map[*revision]int
 
 	// refusal is why the last move could not create a pod, when play.freed was refusedAt.
+	doubt     string // why its devices may not be there to be had
 	refusal   *engine.Pending
 	refusedAt int
 
@@ -133,6 +134,7 @@ func (r *run) create(rev *revision, identify func(*v1.Pod) []*v1.PersistentVolum
 		claims = identify(pod)
 	}
 	pod.UID, pod.CreationTimestamp = types.UID(pod.Name), metav1.NewTime(p.now)
+	workload.NameDeviceClaims(pod)
 	if other := p.replicas[model.KeyOf(pod)]; other != nil {
 		r.refuse(pod.Name, model.Invalid, fmt.Errorf("another pod is named %s", pod.Name))
 		return false
@@ -207,6 +209,7 @@ func (p *play) forget(member *replica) {
 	p.freed++
 	p.quotas.Release(member.pod)
 	p.deleteClaims(workload.EphemeralClaims(member.pod))
+	p.releaseDevices(member.pod)
 	if member.run != nil {
 		member.run.controller.changed(member)
 	}

@@ -143,6 +143,10 @@ func (p *play) plan(ctx context.Context, offered []*replica) {
 			r.why = why(model.WaitingForVolume, err.Error())
 			continue
 		}
+		if err := p.createDeviceClaims(r.pod); err != nil {
+			r.why = why(model.WaitingForDevice, err.Error())
+			continue
+		}
 		shown = append(shown, r)
 		p.upsert(r.pod)
 	}
@@ -193,6 +197,7 @@ func (p *play) place(placement model.Placement) {
 	p.starting = append(p.starting, r)
 	p.luck.count(r.pod, r.node, 1)
 	p.settleClaims(r, placement)
+	p.reserveDevices(r, placement)
 	if r.run != nil {
 		step := r.run.openStep()
 		step.Placed = append(step.Placed, placement)

@@ -17,8 +17,9 @@ type world struct {
 	*index
 	config Config
 	// engine has only the pods that keep their room. A play offers it the pending ones.
-	engine *engine.Engine
-	scored *scoredEngine // made when a play with luck first needs it
+	engine    *engine.Engine
+	scored    *scoredEngine // made when a play with luck first needs it
+	unclaimed *deviceClaims // as the terminating pods leave them
 
 	// The rest is set by apply.
 	rules      *admission.Rules
@@ -29,7 +30,7 @@ type world struct {
 }
 
 func load(ctx context.Context, cluster *model.Snapshot, config Config) (*world, error) {
-	config.IgnoreBudgets = true
+	config.IgnoreBudgets, config.FirstDevices = true, true
 	w := &world{config: config, engine: engine.New(config.Config)}
 	if err := w.engine.Load(ctx, cluster); err != nil {
 		return nil, err
@@ -38,10 +39,16 @@ func load(ctx context.Context, cluster *model.Snapshot, config Config) (*world, 
 	return w, w.clear(w.engine)
 }
 
-// clear takes the pending and the terminating pods out of an engine.
+// clear takes the pending and the terminating pods out of an engine, and frees the devices of the latter.
 func (w *world) clear(e *engine.Engine) error {
 	for _, pod := range slices.Concat(w.pending, w.departing) {
 		if err := e.Delete(pod); err != nil {
+			return err
+		}
+	}
+	w.unclaimed = newDeviceClaims(w.deviceClaims)
+	for _, pod := range w.departing {
+		if _, err := w.unclaimed.release(e, pod); err != nil {
 			return err
 		}
 	}

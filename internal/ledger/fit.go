@@ -20,6 +20,11 @@ func (l *Ledger) FitsLocally(c *problem.Class, node int32) bool {
 		(!c.Stateful() || l.needsMet(c, node)) && (l.Nominees == nil || !l.Crowds(c, node))
 }
 
+// fitsButForNeeds is Fits for a pod that has its grants already.
+func (l *Ledger) fitsButForNeeds(c *problem.Class, node int32) bool {
+	return c.Nodes.Allowed.Has(int(node)) && l.HasRoom(c, node) && l.Broken(c.Rules, node) == nil && (l.Nominees == nil || !l.Crowds(c, node))
+}
+
 // HasRoom reports whether the node has the resources for a pod of the class.
 func (l *Ledger) HasRoom(c *problem.Class, node int32) bool {
 	base := int(node) * l.width

@@ -5,6 +5,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/rule"
 )
 
 // entry is one change: a pod comes to a node, or with a sign of -1 leaves it. The same entry
@@ -79,6 +80,7 @@ func (l *Ledger) apply(e *entry, sign int8) {
 		l.charge(&c.Footprint, e.node, sign)
 		for i, need := range c.Needs {
 			l.states[need.Rule].Apply((*e.grants)[i], e.node, int(sign))
+			l.recount(need.Rule, e.node)
 		}
 	case runningPod:
 		if sign < 0 {
@@ -94,6 +96,7 @@ func (l *Ledger) apply(e *entry, sign int8) {
 		for i := range e.running.Rules.All() {
 			if l.states[i] != nil {
 				l.states[i].Reside(e.running.Object, e.node, int(sign))
+				l.recount(i, e.node)
 			}
 		}
 	case nominatedPod:
@@ -130,6 +133,15 @@ func (l *Ledger) charge(f *problem.Footprint, node int32, sign int8) {
 	}
 	l.count(f.Adds, node, sign)
 	l.changes.note(node, len(l.Nodes))
+}
+
+// recount sets a node's room to what a rule says is left of its counts, which a footprint only estimates.
+func (l *Ledger) recount(r int, node int32) {
+	for i := range l.Counts {
+		if c := &l.Counts[i]; c.Rule == r && c.Nodes.Has(int(node)) {
+			l.Room(node)[c.Resource] = l.states[r].(rule.CountingState).Count(c.Index, node)
+		}
+	}
 }
 
 func (l *Ledger) count(counters []int32, node int32, sign int8) {

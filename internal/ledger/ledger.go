@@ -45,6 +45,7 @@ type Ledger struct {
 	total          int
 	turn           int64
 	latest         int32
+	fallback       int // which of their fallbacks needs are met by, counting from one
 
 	running map[*cluster.Pod]*problem.Footprint // made on first use
 	evicted map[*cluster.Pod]*problem.Class     // with the class that each is evicted for
@@ -143,10 +144,41 @@ func (l *Ledger) lastSeat(c *problem.Class, node int32) seat {
 	if c.Stateful() {
 		s.grants = new(make([]rule.Grant, len(c.Needs)))
 		for i, need := range c.Needs {
+			if fallbacks := need.Traits().Fallbacks; l.fallback > 0 && len(fallbacks) > 0 {
+				need.Need = fallbacks[min(l.fallback, len(fallbacks))-1]
+			}
 			(*s.grants)[i] = l.states[need.Rule].Choose(need.Need, node)
 		}
 	}
 	return s
+}
+
+// FallingBack runs some work in which the pods that are placed make do with the n-th fallbacks of
+// their needs, or their last, and returns what that returns.
+func (l *Ledger) FallingBack(n int, work func() bool) bool {
+	defer func(before int) { l.fallback = before }(l.fallback)
+	l.fallback = n
+	return work()
+}
+
+// Adopt is Place with the grants that a plan's bindings stand for. It reports whether the pod fits so.
+func (l *Ledger) Adopt(c *problem.Class, node int32, bindings *model.Bindings) bool {
+	if !l.fitsButForNeeds(c, node) {
+		return false
+	}
+	l.turn++
+	rank, s := l.Next(c), seat{node: node, turn: l.turn}
+	if c.Stateful() {
+		s.grants = new(make([]rule.Grant, len(c.Needs)))
+		for i, need := range c.Needs {
+			(*s.grants)[i] = l.states[need.Rule].Adopt(need.Need, node, l.Pods[rank].Object, bindings)
+		}
+		if slices.Contains(*s.grants, nil) {
+			return false
+		}
+	}
+	l.put(rank, s)
+	return true
 }
 
 // Lift takes all the pods of a class out of the plan. The caller answers for no other
@@ -211,7 +243,7 @@ func (l *Ledger) Replay(order []int32) (misfit int32) {
 	}
 	for _, rank := range order {
 		c, s := l.Pods[rank].Class, l.seats[rank]
-		fits := l.Fits(c, s.node)
+		fits := l.fitsButForNeeds(c, s.node)
 		for i, need := range c.Needs {
 			fits = fits && l.states[need.Rule].Confirms((*s.grants)[i], s.node)
 		}

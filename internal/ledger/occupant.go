@@ -7,6 +7,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/rule"
 )
 
 // Occupant is a pod that might give up its room: one that the plan placed, or a running one.
@@ -42,6 +43,11 @@ func (l *Ledger) Resident(pod *cluster.Pod) Occupant {
 	f := footprint(pod)
 	if f.Request == nil {
 		f.Request = l.Amounts(pod.Shape)
+		for _, c := range l.Counts {
+			if node := l.NodeOf(pod); node >= 0 && c.Nodes.Has(int(node)) && pod.Rules&(1<<c.Rule) != 0 {
+				f.Request[c.Resource] = l.Rules[c.Rule].(rule.Counting).Frees(c.Index, pod.Object, node)
+			}
+		}
 	}
 	return Occupant{f, pod, l.NodeOf(pod), -1}
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
@@ -31,6 +32,11 @@ type Snapshot struct {
 	CSIStorageCapacities   []*storagev1.CSIStorageCapacity `kind:"storage.k8s.io/v1"`
 	VolumeAttachments      []*storagev1.VolumeAttachment   `kind:"storage.k8s.io/v1,global"`
 
+	DeviceClasses    []*resourcev1.DeviceClass     `kind:"resource.k8s.io/v1,global"`
+	ResourceSlices   []*resourcev1.ResourceSlice   `kind:"resource.k8s.io/v1,global"`
+	ResourceClaims   []*resourcev1.ResourceClaim   `kind:"resource.k8s.io/v1"`
+	DeviceTaintRules []*resourcev1.DeviceTaintRule `kind:"resource.k8s.io/v1,global"`
+
 	Groups          []*gang.Group                 // read from the custom kinds
 	PriorityClasses []*schedulingv1.PriorityClass `kind:"scheduling.k8s.io/v1,global"`
 
@@ -47,6 +53,7 @@ type Snapshot struct {
 	ControllerRevisions      []*appsv1.ControllerRevision             `kind:"apps/v1,offline"`
 	HorizontalPodAutoscalers []*autoscalingv2.HorizontalPodAutoscaler `kind:"autoscaling/v2,offline"`
 	LimitRanges              []*v1.LimitRange                         `kind:"v1,offline"`
+	ResourceClaimTemplates   []*resourcev1.ResourceClaimTemplate      `kind:"resource.k8s.io/v1,offline"`
 	ResourceQuotas           []*v1.ResourceQuota                      `kind:"v1,offline"`
 	RuntimeClasses           []*nodev1.RuntimeClass                   `kind:"node.k8s.io/v1,global,offline"`
 }

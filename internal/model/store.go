@@ -60,6 +60,17 @@ func Len[T metav1.Object](s *Store) int { return s.list(table().byType[reflect.T
 // In yields the objects of a list, in no particular order.
 func (s *Store) In(l *List) iter.Seq2[Key, metav1.Object] { return s.list(l).All() }
 
+// All yields the objects of a type, in no particular order.
+func All[T metav1.Object](s *Store) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for _, obj := range s.In(table().byType[reflect.TypeFor[T]()]) {
+			if !yield(obj.(T)) {
+				return
+			}
+		}
+	}
+}
+
 // Get returns the object of a built-in kind, or nil. A global kind ignores the namespace.
 func Get[T metav1.Object](s *Store, namespace, name string) T {
 	l, key := table().byType[reflect.TypeFor[T]()], NewKey(namespace, name)

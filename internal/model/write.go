@@ -18,16 +18,33 @@ type Write interface {
 	Apply(metav1.Object) metav1.Object
 }
 
+// Creation is a write whose object need not exist: until it does, the write applies to its target.
+// The object belongs to the pod, so the write also ends when the pod does.
+type Creation interface {
+	Write
+	Creates()
+}
+
 // Bindings is what the rules with state give a placed pod, each list in a fixed order.
 type Bindings struct {
-	Claims []ClaimBinding
+	Claims  []ClaimBinding
+	Devices []Device
 }
 
 // Equal reports whether both give the same.
-func (b *Bindings) Equal(other *Bindings) bool { return slices.Equal(b.Claims, other.Claims) }
+func (b *Bindings) Equal(other *Bindings) bool {
+	return slices.Equal(b.Claims, other.Claims) && slices.Equal(b.Devices, other.Devices)
+}
 
 // ClaimBinding settles an unbound claim in a pod's namespace.
 type ClaimBinding struct {
 	Claim  string
 	Volume string // empty: provision one for the pod's node
+}
+
+// Device is one device of a resource claim in a pod's namespace. The public Device converts to it.
+type Device struct {
+	Claim                string // empty for the claim that is made for extended resources
+	Request              string
+	Driver, Pool, Device string
 }

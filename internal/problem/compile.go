@@ -65,7 +65,7 @@ func Compile(ctx context.Context, state *cluster.State, order *queue.Order, opti
 		counters: map[string]int32{}, topologies: map[string]*cluster.Topology{}, scopes: map[string]scope{},
 	}
 	for _, step := range []func(){
-		c.holdPods, c.askRules, c.findShapes, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources,
+		c.holdPods, c.askRules, c.findShapes, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources, c.addCounts,
 		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,
 	} {
 		step()
@@ -100,8 +100,6 @@ func HoldOf(pod *cluster.Pod) *model.Hold {
 		return &model.Hold{Reason: model.SchedulingGated, Message: "the pod has scheduling gates"}
 	case pod.Err != nil:
 		return &model.Hold{Reason: model.Invalid, Message: pod.Err.Error()}
-	case pod.Shape.Unsupported != "":
-		return &model.Hold{Reason: model.Unsupported, Message: pod.Shape.Unsupported}
 	}
 	return nil
 }
@@ -239,6 +237,7 @@ func (c *compiler) measureResources() {
 		delete(index, name)
 	}
 	c.Resources = append(c.Resources, slices.Sorted(maps.Keys(index))...)
+	c.listCounts()
 
 	width := len(c.Resources)
 	scratch := cmp.Or(c.Scratch, &Scratch{})

@@ -1,6 +1,9 @@
 package problem
 
 import (
+	"cmp"
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/internal/rule"
@@ -23,7 +26,8 @@ func (n *needs) all() []Need {
 // askRules finds what each pod needs of the rules with state, and holds those that must wait.
 func (c *compiler) askRules() {
 	c.Rules = make([]rule.Rule, len(c.state.Rules))
-	scene, lists := rule.Scene{Objects: &c.state.Objects, Nodes: c.Nodes, Index: c.Index, Remember: c.Remember}, map[needs]*needs{}
+	scene, lists := c.state.Scene(c.ctx), map[needs]*needs{}
+	scene.Evictions = c.Evictions
 	for i, store := range c.state.Rules {
 		var ranks []int
 		var objects []*v1.Pod
@@ -32,7 +36,7 @@ func (c *compiler) askRules() {
 				ranks, objects = append(ranks, rank), append(objects, pod.Object)
 			}
 		}
-		if len(ranks) > 0 {
+		if len(ranks) > 0 || store.HasCounts() {
 			c.Rules[i] = store.Begin(scene, objects)
 		}
 		for turn, rank := range ranks {
@@ -40,12 +44,9 @@ func (c *compiler) askRules() {
 			if c.interrupted(turn) {
 				return
 			}
-			if pod.Hold != nil {
-				continue
-			}
-			list := needs{c.needs[rank], Need{Rule: i}}
-			list.last.Need, pod.Hold = c.Rules[i].Need(pod.Object)
-			if list.last.Need != nil {
+			need, hold := c.Rules[i].Need(pod.Object) // also of a held nominee, whose room includes what it takes
+			pod.Hold = cmp.Or(pod.Hold, hold)
+			if list := (needs{c.needs[rank], Need{need, i}}); need != nil {
 				if lists[list] == nil {
 					lists[list] = new(list)
 				}
@@ -53,4 +54,9 @@ func (c *compiler) askRules() {
 			}
 		}
 	}
+}
+
+// Has reports whether any stateful need of the class has a trait.
+func (c *Class) Has(trait func(*rule.Traits) bool) bool {
+	return slices.ContainsFunc(c.Needs, func(n Need) bool { return trait(n.Traits()) })
 }

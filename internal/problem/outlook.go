@@ -30,7 +30,7 @@ type Outlook struct {
 	Devices []Device
 }
 
-// Device is the outlook for an extended resource.
+// Device is the outlook for an extended resource, or for a rule's count.
 type Device struct {
 	*cluster.Supply
 	Resource int
@@ -92,8 +92,21 @@ func (p *Problem) Outlook(classes []*Class) *Outlook {
 		o.Prices = m.prices
 	}
 	for r, name := range p.Resources {
-		if cluster.IsDevice(name) && p.Supply(name).Total > 0 {
-			o.Devices = append(o.Devices, m.device(r, name, p.Supply(name)))
+		at := slices.IndexFunc(p.Counts, func(c Count) bool { return c.Resource == r })
+		var supply *cluster.Supply
+		if at >= 0 {
+			supply = cluster.NewSupply(p.Total[r])
+		} else if cluster.IsDevice(name) {
+			supply = p.Supply(name)
+		}
+		switch askers := m.demands.ByDevice[name]; {
+		case supply == nil || supply.Total == 0:
+		case at >= 0 && p.Counts[at].Own:
+			o.Devices = append(o.Devices, p.countOutlook(p.Counts[at], supply, classes))
+		case askers == nil:
+			o.Devices = append(o.Devices, Device{Supply: supply, Resource: r})
+		default:
+			o.Devices = append(o.Devices, newDevice(r, supply, askers, float32(askers.Of(name))))
 		}
 	}
 	for _, c := range classes {
@@ -102,14 +115,11 @@ func (p *Problem) Outlook(classes []*Class) *Outlook {
 	return o
 }
 
-func (m *market) device(r int, name v1.ResourceName, supply *cluster.Supply) Device {
-	d := Device{Supply: supply, Resource: r}
-	if askers := m.demands.ByDevice[name]; askers != nil {
-		asked := float32(askers.Of(name))
-		d.Fill = min(asked/float32(supply.Total), 1)
-		d.PerCPU, d.PerMemory, d.PerPod = asked/float32(max(askers.CPU, 1)), asked/float32(max(askers.Memory, 1)), asked/float32(askers.Pods)
+func newDevice(r int, supply *cluster.Supply, askers *cluster.Demand, asked float32) Device {
+	return Device{
+		Supply: supply, Resource: r, Fill: min(asked/float32(supply.Total), 1),
+		PerCPU: asked / float32(max(askers.CPU, 1)), PerMemory: asked / float32(max(askers.Memory, 1)), PerPod: asked / float32(max(askers.Pods, 1)),
 	}
-	return d
 }
 
 // pressure returns the highest share of any resource that a demand takes.

@@ -40,7 +40,9 @@ type Problem struct {
 	Gangs    []*Gang // in gang order
 	Queue    *queue.Order
 	// Rules are those with state. One that concerns none of the pods is nil.
-	Rules []rule.Rule
+	Rules     []rule.Rule
+	Counts    []Count
+	concerned []cluster.Demand // by rule, of the bound pods, if there are counts
 	// Nominees lists, by node, the nominated pods' classes. It is nil if there are none.
 	Nominees [][]*Class
 	// Running is set only when pods may be evicted.

@@ -1,4 +1,4 @@
-// Package rule is the seam for rules with state, such as volumes: those whose verdict on a node
+// Package rule is the seam for rules with state, such as volumes and devices: those whose verdict on a node
 // depends on what other pods have been given, and which give a placed pod something to bind.
 //
 // A rule is a package that implements the three interfaces here, one for each lifetime: a [Store]
@@ -7,6 +7,7 @@
 package rule
 
 import (
+	"context"
 	"iter"
 	"math/bits"
 
@@ -26,21 +27,32 @@ type Store interface {
 	Index(obj metav1.Object, sign int)
 	// Concerns reports whether the rule may bear on a pod. It must read nothing but the pod.
 	Concerns(pod *v1.Pod) bool
+	// Supplies returns the resources that an object lets the rule provide on nodes that have none. While
+	// there is such an object, the rule also concerns the pods that request them.
+	Supplies(obj metav1.Object) []v1.ResourceName
 	// Reside is told of the bound pods that the rule concerns.
 	Reside(pod *v1.Pod, sign int)
-	// Begin starts a plan for some pending pods that the rule concerns.
+	// HasCounts reports whether the rule has counts for the look-ahead, and so takes part even in a plan
+	// for pods that it does not concern.
+	HasCounts() bool
+	// Begin starts a plan for the pending pods that the rule concerns.
 	Begin(scene Scene, pods []*v1.Pod) Rule
 	// Writes returns what a binder writes for the rule's part of a pod's bindings.
-	Writes(pod *v1.Pod, node string, bindings *model.Bindings) []model.Write
+	Writes(scene Scene, pod *v1.Pod, node string, bindings *model.Bindings) []model.Write
 }
 
 // Scene is the cluster that a plan is made for. Nodes are known by their positions.
 type Scene struct {
+	Ctx     context.Context
 	Objects *model.Store
 	Nodes   []*v1.Node
 	Index   *affinity.Nodes
 	// Remember keeps a set of nodes that depends only on the nodes, from one plan to the next.
 	Remember func(key string, evaluate func() labels.Bitset) labels.Bitset
+	// Capacity returns what each node offers of a resource.
+	Capacity func(name v1.ResourceName) []int64
+	// Evictions is set if running pods may be taken off their nodes.
+	Evictions bool
 }
 
 // Rule is a rule as one plan sees it. The store and the objects hold still until the last call of
@@ -53,6 +65,27 @@ type Rule interface {
 	NewState() State
 	// Describe adds what a placed pod has been given to its bindings. The grant may be nil.
 	Describe(pod *v1.Pod, grant Grant, into *model.Bindings)
+}
+
+// Counting is a rule that sums up what it has on each node as resources, which the stages route and
+// pack by. Its states are [CountingState]s. A need that can be met on a node must have room there.
+type Counting interface {
+	Counts() []Count
+	// Frees returns no less than what evicting a bound pod would add to one of the counts on its node.
+	Frees(count int, pod *v1.Pod, node int32) int64
+}
+
+// CountingState knows what is left of its rule's counts. A change on one node must leave the others' alone.
+type CountingState interface {
+	Count(count int, node int32) int64
+}
+
+// Count is a resource whose amounts on some nodes are the rule's to say. It is either one that the
+// rule supplies, which on the other nodes is ordinary, or one of its own for [Traits.Takes].
+type Count struct {
+	Name        v1.ResourceName
+	Nodes       labels.Bitset
+	Total, Free []int64 // by node
 }
 
 // Need is what a class of pods asks of a rule. It is comparable and immutable.
@@ -69,6 +102,15 @@ type Traits struct {
 	// Sequential is set if what a pod is given depends on the binding order. Such a pod is not
 	// moved, and is taken out only last in, first out.
 	Sequential bool
+	// Spanning is set if evicting a pod from another node may invalidate what a pod was given.
+	Spanning bool
+	// Anchors is set if what the first pod is given may confine the others to some nodes.
+	Anchors bool
+	// Takes is the least that a pod takes of the rule's own counts, wherever it goes.
+	Takes []affinity.Request
+	// Fallbacks can be met wherever the need can, but with grants that the pod likes less. They are
+	// for a gang that cannot start otherwise.
+	Fallbacks []Need
 	// Cause is that of the objections of [State.Check].
 	Cause model.Cause
 }
@@ -100,7 +142,10 @@ type State interface {
 	Candidates(need Need) labels.Bitset
 	// Choose returns what a pod would be given on a node where Check passes.
 	Choose(need Need, node int32) Grant
-	// Confirms reports whether a grant that was chosen earlier may be given now.
+	// Adopt returns what a pod would be given on a node of its masks if it followed the bindings of
+	// a plan as far as the rule leaves a choice, or nil if it cannot be.
+	Adopt(need Need, node int32, pod *v1.Pod, bindings *model.Bindings) Grant
+	// Confirms reports whether a grant that was chosen earlier may be given now, so that Check need not be asked.
 	Confirms(grant Grant, node int32) bool
 	// Apply gives a grant.
 	Apply(grant Grant, node int32, sign int)

@@ -30,7 +30,7 @@ const (
 	Spread                                // DoNotSchedule
 	Soft                                  // preferences, soft taints, ScheduleAnyway, task classes
 	Priorities                            // spec.priority and preemptionPolicy
-	Lifecycle                             // terminating, gated and finished pods, DRA claims, missing nodes
+	Lifecycle                             // terminating, gated and finished pods, missing claims and nodes
 	Nominated                             // status.nominatedNodeName
 	DeclaredFeatures                      // that a node must declare
 	BoundVolumes                          // node affinity, zones, ReadWriteOncePod, claims that are not ready
@@ -40,6 +40,7 @@ const (
 	Gangs                                 // of every source
 	GangTopology                          // with Gangs: required and preferred domains, pod sets and slices
 	Budgets                               // PodDisruptionBudgets
+	Devices                               // classes, pools and claims, with CEL; with Resources, extended resources that a class serves
 
 	// All is every feature.
 	All Features = 1<<iota - 1
@@ -55,7 +56,7 @@ const (
 // defaults. Every object has a UID, and no two share memory.
 func Cluster(features Features) *rapid.Generator[*model.Snapshot] {
 	return rapid.Custom(func(t *rapid.T) *model.Snapshot {
-		g := &generator{t: t, bit: rapid.Bool(), Snapshot: &model.Snapshot{}}
+		g := &generator{t: t, bit: rapid.Bool(), Snapshot: &model.Snapshot{}, held: map[[3]string]bool{}}
 		keepNodes, keepPods := g.sieve(8), g.sieve(40)
 		for f := Features(1); f <= features && f != 0; f <<= 1 {
 			if features&f != 0 && (bits.OnesCount32(uint32(features)) <= 3 || g.oneIn(2)) {
@@ -67,6 +68,7 @@ func Cluster(features Features) *rapid.Generator[*model.Snapshot] {
 		}
 		g.addNamespaces()
 		g.addStorage()
+		g.addDevices()
 		for i := range 1 + g.intn(4) + g.intn(4) {
 			g.addWorkload(i)
 		}
@@ -84,7 +86,8 @@ type generator struct {
 	bit      *rapid.Generator[bool]
 	features Features
 	serial   int
-	freeCPU  []int64 // by node, in millicores
+	freeCPU  []int64            // by node, in millicores
+	held     map[[3]string]bool // devices, by driver, pool and name
 }
 
 func (g *generator) has(f Features) bool { return g.features&f != 0 }

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/flowsched/flowsched/affinity/cel"
 	"github.com/flowsched/flowsched/internal/testkit"
 	"github.com/flowsched/flowsched/internal/verify"
 )
@@ -11,9 +12,10 @@ import (
 // Property tests prove little if no pod fits, or if every pod fits everywhere.
 func TestClustersAreNeitherHopelessNorEasy(t *testing.T) {
 	var pending, placeable, choosy int
+	selectors := cel.NewCompiler()
 	for seed := range 200 {
 		s := testkit.Cluster(testkit.All).Example(seed)
-		o, err := verify.Replay(s, verify.Plan{})
+		o, err := verify.Replay(s, verify.Plan{Selectors: selectors})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -33,7 +33,7 @@ func (g *generator) addWorkload(index int) {
 
 func (g *generator) replicas(name, namespace string, firstPending bool) (pods []*v1.Pod) {
 	template := g.template(name, namespace)
-	mount := g.mounter(template)
+	mount, claim := g.mounter(template), g.claimer(name, namespace)
 	running := pick(g, 0, 0, 2, 4)              // in 4, the share of replicas that are bound
 	if !firstPending && g.uses(Priorities, 4) { // something to preempt
 		running, template.Spec.Priority = 4, new(int32(-10))
@@ -59,6 +59,7 @@ func (g *generator) replicas(name, namespace string, firstPending bool) (pods []
 			pod.Status.NominatedNodeName = g.nodeName()
 		}
 		mount(pod)
+		claim(pod)
 		push(&pods, pod)
 	}
 	return pods

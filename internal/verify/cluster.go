@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/model"
 )
@@ -23,6 +24,7 @@ type cluster struct {
 	podByName  map[types.NamespacedName]*pod
 	namespaces map[types.NamespacedName]*v1.Namespace
 	storage    *storage
+	hardware   *hardware
 	lookup     gang.Lookup
 
 	strangers          []*pod // whose Namespace is missing
@@ -95,12 +97,12 @@ func sorted[T any](byName map[types.NamespacedName]T) []T {
 }
 
 // newCluster returns a cluster whose nodes are still empty: see settle.
-func newCluster(s *model.Snapshot) (*cluster, error) {
+func newCluster(s *model.Snapshot, selectors affinity.SelectorCompiler) (*cluster, error) {
 	var err error
 	c := &cluster{
 		nodeByName: map[string]*node{}, podByName: map[types.NamespacedName]*pod{},
 		namespaces: index(&err, "Namespace", false, s.Namespaces), storage: newStorage(&err, s), lookup: newLookup(&err, s),
-		labelled: map[label][]*pod{}, tallies: map[string]*tally{},
+		hardware: newHardware(&err, s, selectors), labelled: map[label][]*pod{}, tallies: map[string]*tally{},
 		repellers: map[label][]repeller{}, eligibles: map[string]*eligible{},
 	}
 	for i, obj := range sorted(index(&err, "Node", false, s.Nodes)) {
@@ -129,6 +131,7 @@ func newCluster(s *model.Snapshot) (*cluster, error) {
 // settle puts the bound pods that were not evicted on their nodes, and notes nominations.
 func (c *cluster) settle() {
 	c.chargeProvisioning()
+	c.settleClaims()
 	for _, p := range c.pods {
 		if n := c.nodeByName[p.Spec.NodeName]; n != nil && p.bound() && !p.evicted {
 			c.add(p, n)

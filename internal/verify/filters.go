@@ -10,6 +10,8 @@ import (
 	"k8s.io/component-helpers/nodedeclaredfeatures"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/flowsched/flowsched/internal/model"
 )
 
 const everyAddress = "0.0.0.0"
@@ -19,8 +21,10 @@ type trial struct {
 	*pod
 	cluster *cluster
 	chosen  map[string]string // the plan's volume for each claim that it settles
+	devices []model.Device    // that the plan lists
 
 	resourceNames []v1.ResourceName
+	served        []v1.ResourceName // by device classes
 	nodeAffinity  nodeaffinity.RequiredNodeAffinity
 	partners      map[label]bool   // domains with a pod that matches every affinity term
 	foes          []map[label]*pod // per anti-affinity term, a matching pod in each domain
@@ -35,7 +39,7 @@ type site struct {
 }
 
 func (c *cluster) newTrial(p *pod) *trial {
-	t := &trial{pod: p, cluster: c, resourceNames: slices.Sorted(maps.Keys(p.requests))}
+	t := &trial{pod: p, cluster: c, resourceNames: slices.Sorted(maps.Keys(p.requests)), served: c.hardware.served(p)}
 	t.nodeAffinity = nodeaffinity.GetRequiredNodeAffinity(p.Pod)
 	t.findPartners()
 	t.findFoes()
@@ -77,7 +81,7 @@ func (t *trial) filter(n *node, pods []*pod) iter.Seq[*objection] {
 		(*trial).checkCordon, (*trial).checkTaints, (*trial).checkNodeAffinity, (*trial).checkPorts,
 		(*trial).checkResources, (*trial).checkBandwidth, (*trial).checkFeatures,
 		(*trial).checkClaims, (*trial).checkExclusiveClaims, (*trial).checkDisks, (*trial).checkAttachLimits, (*trial).checkDatasets,
-		(*trial).checkSpread, (*trial).checkAffinity, (*trial).checkAntiAffinity, (*trial).checkRepellers,
+		(*trial).checkSpread, (*trial).checkAffinity, (*trial).checkAntiAffinity, (*trial).checkRepellers, (*trial).checkDevices,
 	}
 	return func(yield func(*objection) bool) {
 		passed := true

@@ -79,8 +79,6 @@ func (p *pod) held() *objection {
 		return object(SchedulingGated, "the pod has the scheduling gate %q", p.Spec.SchedulingGates[0].Name)
 	case p.invalid != nil:
 		return object(Invalid, "%v", p.invalid)
-	case len(p.Spec.ResourceClaims) > 0:
-		return object(Unsupported, "dynamic resource claims cannot be evaluated")
 	}
 	return nil
 }

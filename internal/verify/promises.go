@@ -25,7 +25,7 @@ func (o *Outcome) waiting() []*pod {
 func (o *Outcome) Maximal() (found []Violation) {
 	for _, p := range o.waiting() {
 		for n := range o.feasible(p) {
-			if p.gang == nil || p.gang.admits(n) {
+			if (p.gang == nil || p.gang.admits(n)) && !o.doubtful(p, n) {
 				found = append(found, p.violation(n.Name, object(NotMaximal, "the pod is left pending, but fits")))
 				break
 			}
@@ -50,7 +50,7 @@ func (o *Outcome) Fair() (found []Violation) {
 		for _, n := range o.nodes {
 			// No tally counts an independent pod, so the trial holds without it.
 			i := slices.IndexFunc(n.pods, yields)
-			if i >= 0 && t.fits(n, slices.DeleteFunc(slices.Clone(n.pods), yields)) && !t.fits(n, n.pods) {
+			if i >= 0 && t.fits(n, slices.DeleteFunc(slices.Clone(n.pods), yields)) && !t.fits(n, n.pods) && !o.doubtful(p, n) {
 				found = append(found, p.violation(n.Name, object(Unfair, "later pods such as %q took its room", n.pods[i].key)))
 				break
 			}
@@ -59,7 +59,7 @@ func (o *Outcome) Fair() (found []Violation) {
 	return found
 }
 
-// independents returns the pending pods that are in no gang, mount no claim, are
+// independents returns the pending pods that are in no gang, have no claim, are
 // nominated to no node, and neither have nor are selected by a hard inter-pod rule.
 func (c *cluster) independents() map[*pod]bool {
 	var rules []term
@@ -73,7 +73,7 @@ func (c *cluster) independents() map[*pod]bool {
 	}
 	independent := map[*pod]bool{}
 	for _, p := range where(c.pods, (*pod).unbound) {
-		independent[p] = p.gang == nil && len(p.mounts()) == 0 && p.Status.NominatedNodeName == "" && len(p.hardTerms()) == 0 &&
+		independent[p] = p.gang == nil && len(p.mounts()) == 0 && !c.hardware.concerns(p) && p.Status.NominatedNodeName == "" && len(p.hardTerms()) == 0 &&
 			!slices.ContainsFunc(rules, func(t term) bool { return c.selects(t, p) })
 	}
 	return independent

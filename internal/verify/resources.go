@@ -105,6 +105,9 @@ func (t *trial) checkResources(at site) *objection {
 		return object(Resource, "all %d pod slots are taken", slots)
 	}
 	for _, name := range t.resourceNames {
+		if at.allocatable[name] == 0 && slices.Contains(t.served, name) {
+			continue
+		}
 		free := left(at.allocatable[name], at.pods, func(p *pod) int64 { return p.holds[name] })
 		if want := t.requests[name]; want > free {
 			unit := ""

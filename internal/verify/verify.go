@@ -13,15 +13,18 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
 // Plan is what the checks need of a plan. An empty UID matches any pod, an eviction need not name
-// its node, and claims that are left out are settled as kube-scheduler would settle them.
+// its node, and claims and devices that are left out are settled as kube-scheduler would settle them.
 type Plan struct {
 	Evictions  []model.Eviction
 	Placements []model.Placement
 	Pending    []model.Ref
+	// Selectors compiles the CEL of device selectors. Without it, a placement that rests on one is a violation.
+	Selectors affinity.SelectorCompiler
 }
 
 // Violation is one broken rule.
@@ -53,6 +56,7 @@ const (
 	Volume               Rule = "Volume"
 	HostPort             Rule = "HostPort"
 	Resource             Rule = "Resource"
+	Device               Rule = "Device"
 	TopologySpread       Rule = "TopologySpread"
 	PodAffinity          Rule = "PodAffinity"
 	PodAntiAffinity      Rule = "PodAntiAffinity"
@@ -93,7 +97,7 @@ type Outcome struct {
 // a rule still takes its room, so that each step is judged in the state that the
 // plan describes. The error is for a snapshot with nil or repeated objects.
 func Replay(s *model.Snapshot, plan Plan) (*Outcome, error) {
-	c, err := newCluster(s)
+	c, err := newCluster(s, plan.Selectors)
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +175,7 @@ func (o *Outcome) place(step model.Placement) {
 		o.report(p, n.Name, ob)
 	}
 	t := o.newTrial(p)
-	t.chosen = map[string]string{}
+	t.chosen, t.devices = map[string]string{}, step.Devices
 	for _, b := range step.Claims {
 		if volume, ok := t.chosen[b.Claim]; ok && volume != b.Volume {
 			o.report(p, n.Name, object(Volume, "the plan settles the claim %q in two ways", b.Claim))
@@ -180,6 +184,9 @@ func (o *Outcome) place(step model.Placement) {
 	}
 	o.report(p, n.Name, t.objections(n, n.pods)...)
 	o.storage.reserve(p, n, t.chosen)
+	if a, ob := t.allocate(n); a != nil && ob == nil {
+		a.reserve(p, n)
+	}
 	p.placed = true
 	o.add(p, n)
 }

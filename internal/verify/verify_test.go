@@ -146,7 +146,7 @@ func TestHeldPods(t *testing.T) {
 	for _, c := range [][2]string{
 		{"SchedulingGated", spec("schedulingGates: [{name: g}]")},
 		{"Terminating", `metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}`},
-		{"Unsupported", spec("resourceClaims: [{name: gpu}]")},
+		{"Device", spec("resourceClaims: [{name: gpu}]")},
 		{"Invalid", spec("priorityClassName: high")},
 		{"Invalid", spec(cpu("-1"))},
 		{"Invalid", "metadata: {labels: {networkRequirement: 10M}}"},

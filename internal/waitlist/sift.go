@@ -43,12 +43,18 @@ type lotKey struct {
 func (l *List) Sift(state *cluster.State, x *room.Index, infeasible []bool) *Sifting {
 	s := &Sifting{list: l, state: state, index: x, hopeless: make([]bool, len(x.Pods))}
 	for rank := range x.Pods {
-		if pod := &x.Pods[rank]; (pod.Hold != nil || infeasible[pod.Class.ID]) && l.mayPark(state, pod.Pod) {
+		if pod := &x.Pods[rank]; (pod.Hold != nil || infeasible[pod.Class.ID] && standing(x, pod.Class)) && l.mayPark(state, pod.Pod) {
 			s.hopeless[rank] = true
 			s.Hopeless++
 		}
 	}
 	return s
+}
+
+// standing reports whether a class's explanation can be kept up to date. The state does not say what
+// is left of a rule's counts, and no cohort is woken when a pending pod that shares its grants leaves.
+func standing(x *room.Index, c *problem.Class) bool {
+	return !c.Stateful() || !x.AsksCount(c) && !c.Has(func(t *rule.Traits) bool { return t.Spanning })
 }
 
 // Rest returns the pods that stay in the plan. It is the last call that reads the state.

@@ -13,6 +13,7 @@ import (
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -26,6 +27,7 @@ type Evictor struct {
 
 	waived    bool // the budgets are, for a pod that fits no other way
 	pending   map[gang.Key]*problem.Gang
+	spanning  []*problem.Class    // whose grants may rest on the pods of any node
 	residents [][]ledger.Occupant // by node, the most important first; made on first use
 }
 
@@ -37,6 +39,11 @@ func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Pick
 	}
 	for _, g := range l.Gangs {
 		e.pending[g.Key] = g
+	}
+	for _, c := range l.Classes {
+		if c.Has(func(t *rule.Traits) bool { return t.Spanning }) {
+			e.spanning = append(e.spanning, c)
+		}
 	}
 	return e
 }
@@ -140,7 +147,8 @@ func (e *Evictor) seat(c *problem.Class, o option) bool {
 func (e *Evictor) supports(o ledger.Occupant) bool {
 	ordering := func(id int32) bool { return e.Counters[id].Ordering && e.isRead(id) }
 	stateful := func(rank int32) bool { return e.Pods[rank].Class.Stateful() }
-	return slices.ContainsFunc(o.Adds, ordering) || o.Pod.Rules != 0 && o.Node >= 0 && slices.ContainsFunc(e.On(o.Node), stateful)
+	return slices.ContainsFunc(o.Adds, ordering) ||
+		o.Pod.Rules != 0 && o.Node >= 0 && (slices.ContainsFunc(e.On(o.Node), stateful) || slices.ContainsFunc(e.spanning, e.hasPlaced))
 }
 
 // isRead reports whether a hard rule of a placed pod reads the counter.

@@ -10,6 +10,7 @@ import (
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -61,6 +62,21 @@ func NewPlacer(ctx context.Context, l *ledger.Ledger, groups *problem.Groups, mi
 
 // Place meets the goal, or else changes nothing.
 func (p *Placer) Place(goal Goal) bool {
+	met := p.place(goal)
+	for n := 1; !met && goal.hasFallback(n); n++ {
+		met = p.ledger.FallingBack(n, func() bool { return p.place(goal) })
+	}
+	return met
+}
+
+// hasFallback reports whether some member of a gang has a need with so many fallbacks.
+func (g Goal) hasFallback(n int) bool {
+	return slices.ContainsFunc(g.Roles, func(role Role) bool {
+		return role.Class.Gang != nil && role.Class.Has(func(t *rule.Traits) bool { return len(t.Fallbacks) >= n })
+	})
+}
+
+func (p *Placer) place(goal Goal) bool {
 	g := p.begin(goal)
 	granted := min(p.reserve, maxSteps)
 	p.overdraft = overdraftPerItem * (len(p.ledger.Nodes) + int(goal.Total))
@@ -100,7 +116,32 @@ func (p *placing) fill(within scope) bool {
 		}
 		met = p.ledger.Try(func() bool { return p.greedy(within, plan, true) == 0 })
 	}
-	return met || (several || len(p.Roles[0].Class.Rules) > 0) && p.search(within)
+	return met || p.anchor(within) || (several || len(p.Roles[0].Class.Rules) > 0) && p.search(within)
+}
+
+// anchor meets the goal, if the first pod of some role decides where the others may go, by trying
+// each node for that pod. Otherwise, or if none will do, it changes nothing.
+func (p *placing) anchor(within scope) (met bool) {
+	i := slices.IndexFunc(p.Roles, func(role Role) bool {
+		return role.First > 0 && role.Class.Has(func(t *rule.Traits) bool { return t.Anchors })
+	})
+	if i < 0 {
+		return false
+	}
+	c := p.Roles[i].Class
+	for node := range p.allowed(c, within[i]) {
+		if met || p.steps+p.overdraft < 0 || p.ctx.Err() != nil {
+			break
+		}
+		met = p.ledger.Fits(c, node) && p.ledger.Try(func() bool {
+			p.steps -= trySteps
+			p.ledger.Place(c, node)
+			state := p.newProgress()
+			state.add(p.Roles[i].Task, 1)
+			return p.greedyFrom(state, within, firstMembers, true) == 0
+		})
+	}
+	return met
 }
 
 // greed is an order in which to try the roles.
@@ -115,7 +156,11 @@ const (
 // greedy places what it can towards the goal, and returns how many pods it is short. If
 // hasty, it stops once too many have found no room for the goal to be met.
 func (p *placing) greedy(within scope, plan greed, hasty bool) int32 {
-	state, spare := p.newProgress(), -p.Total
+	return p.greedyFrom(p.newProgress(), within, plan, hasty)
+}
+
+func (p *placing) greedyFrom(state progress, within scope, plan greed, hasty bool) int32 {
+	spare := -state.total
 	for _, role := range p.Roles {
 		spare += p.ledger.Left(role.Class)
 	}

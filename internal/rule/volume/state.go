@@ -106,10 +106,18 @@ func (s *state) Choose(need rule.Need, node int32) rule.Grant {
 	return &grant{n, picks}
 }
 
+// Adopt chooses as ever, since kube-scheduler's rules leave no choice.
+func (s *state) Adopt(need rule.Need, node int32, _ *v1.Pod, _ *model.Bindings) rule.Grant {
+	if s.Check(need, node) != "" {
+		return nil
+	}
+	return s.Choose(need, node)
+}
+
 func (s *state) Confirms(g rule.Grant, node int32) bool {
 	var room [smallPod]pick
 	picks, _ := s.match(room[:0], g.(*grant).need, node)
-	return slices.Equal(picks, g.(*grant).picks)
+	return slices.Equal(picks, g.(*grant).picks) && s.Check(g.Need(), node) == ""
 }
 
 func (s *state) Apply(g rule.Grant, node int32, sign int) {

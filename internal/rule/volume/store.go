@@ -207,3 +207,9 @@ func className(pv *v1.PersistentVolume) string {
 	}
 	return pv.Spec.StorageClassName
 }
+
+// Supplies returns nothing.
+func (*Store) Supplies(metav1.Object) []v1.ResourceName { return nil }
+
+// HasCounts returns false.
+func (*Store) HasCounts() bool { return false }

@@ -5,10 +5,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/rule"
 )
 
 // Writes returns a write for each claim that is settled.
-func (*Store) Writes(pod *v1.Pod, node string, bindings *model.Bindings) (writes []model.Write) {
+func (*Store) Writes(_ rule.Scene, pod *v1.Pod, node string, bindings *model.Bindings) (writes []model.Write) {
 	for _, b := range bindings.Claims {
 		if claim := model.NewKey(pod.Namespace, b.Claim); b.Volume != "" {
 			writes = append(writes, setAside{b.Volume, claim})

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/flowsched/flowsched/affinity/cel"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
@@ -16,9 +17,12 @@ import (
 	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule/device"
 	"github.com/flowsched/flowsched/internal/rule/volume"
 	"github.com/flowsched/flowsched/internal/testkit"
 )
+
+var selectors = cel.NewCompiler()
 
 // Set is an empty ledger with all that places pods on it.
 type Set struct {
@@ -35,7 +39,7 @@ type Set struct {
 // Draw compiles a random cluster, with its running pods.
 func Draw(t *rapid.T, features testkit.Features) *Set {
 	s := &Set{Snapshot: testkit.Draw(t, testkit.Cluster(features))}
-	state := cluster.New("", &volume.Store{})
+	state := cluster.New("", &volume.Store{}, device.NewStore(selectors, false))
 	if err := state.Load(t.Context(), s.Snapshot); err != nil {
 		t.Fatal(err)
 	}
