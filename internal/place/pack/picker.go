@@ -86,7 +86,7 @@ func NewPicker(ctx context.Context, l *room.Index, groups *problem.Groups, mix *
 		window: min(max(windowBudget/max(mix.classes, 1), narrowestWindow), widestWindow),
 	}
 	if style == Ahead {
-		p.sight, p.shift = newForesight(l.Ledger, mix.Outlook), scoreShift
+		p.sight, p.shift, p.window = newForesight(l.Ledger, mix.Outlook), scoreShift, min(aheadBudget/max(mix.classes, 1), widestWindow)
 	}
 	return p
 }

@@ -13,6 +13,10 @@ const (
 	widestWindow, narrowestWindow = 2048, 128
 	windowBudget                  = widestWindow * 1024
 
+	// Ahead has a smaller budget, as it is not there to place more of this batch. A class shares its
+	// window among its groups.
+	aheadBudget, narrowestShare = widestWindow * 192, 8
+
 	// fewNodes is how many nodes are quicker to scan than to search a tree or a sieve for. See
 	// BenchmarkAwkward/each_with_its_own_nodes.
 	fewNodes = 16
@@ -69,8 +73,11 @@ func (p *Picker) worthScanning(group int32) bool {
 // window is full, and go on from there the next time.
 func (p *Picker) scan(cur *cursor) {
 	limit := math.MaxInt
-	if p.style.scans() {
+	switch p.style {
+	case Tight:
 		limit = p.window + int(min(p.wanted, cur.Quota))
+	case Ahead:
+		limit = max(p.window/len(p.cursors), narrowestShare) + int(min(p.wanted, cur.Quota))
 	}
 	for node := range p.roomy(cur.Group, p.scanAt[cur.Group]) {
 		limit -= p.consider(cur, node)
