@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -16,11 +17,6 @@ import (
 // maxIndexedKeys bounds the label keys kept indexed for selectors that are long gone.
 const maxIndexedKeys = 4096
 
-type spacedLabel struct {
-	namespace string
-	match.Label
-}
-
 type portKey struct {
 	protocol v1.Protocol
 	number   int32
@@ -30,19 +26,20 @@ type portKey struct {
 // by the labels that those select.
 type boundIndex struct {
 	indexed  KeySet // the label keys in byLabel; replaced, never changed
-	byLabel  cow.Multimap[spacedLabel, *Pod]
-	bySpace  cow.Multimap[string, *Pod] // kept while indexed has the empty key
+	byLabel  cow.Multimap[match.Anchor, *Pod]
+	spaces   cow.Multimap[match.Label, string] // the namespaces that have each in byLabel
+	bySpace  cow.Multimap[string, *Pod]        // kept while indexed has the empty key
 	byTerm   cow.Multimap[string, *Pod]
 	byPort   cow.Multimap[portKey, *Pod]
 	byClass  cow.Multimap[affinity.TaskClass, *Pod] // but Sheep
 	terms    cow.Map[string, *Term]
-	anchored cow.Multimap[match.Label, *Term]
+	anchored match.Anchored[*Term]       // families in place of their members
 	reading  cow.Multimap[string, *Term] // by label key
 }
 
 func (x *boundIndex) fork() boundIndex {
 	return boundIndex{
-		x.indexed, x.byLabel.Fork(), x.bySpace.Fork(), x.byTerm.Fork(), x.byPort.Fork(),
+		x.indexed, x.byLabel.Fork(), x.spaces.Fork(), x.bySpace.Fork(), x.byTerm.Fork(), x.byPort.Fork(),
 		x.byClass.Fork(), x.terms.Fork(), x.anchored.Fork(), x.reading.Fork(),
 	}
 }
@@ -50,21 +47,11 @@ func (x *boundIndex) fork() boundIndex {
 func (x *boundIndex) add(pod *Pod) {
 	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), 1)
 	x.fileShape(pod, 1)
-	for _, t := range pod.Shape.Terms {
-		if x.terms.Get(t.Key) == nil {
-			x.fileTerm(t, 1)
-		}
-	}
 }
 
 func (x *boundIndex) remove(pod *Pod) {
 	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), -1)
 	x.fileShape(pod, -1)
-	for _, t := range pod.Shape.Terms {
-		if len(x.byTerm.Members(t.Key)) == 0 {
-			x.fileTerm(x.terms.Get(t.Key), -1)
-		}
-	}
 }
 
 // fileLabels files a pod under the labels that some keys gave.
@@ -73,7 +60,9 @@ func (x *boundIndex) fileLabels(pod *Pod, keys *KeySet, found []match.Label, sig
 		x.bySpace.File(pod.Namespace, pod, sign)
 	}
 	for _, label := range found {
-		x.byLabel.File(spacedLabel{pod.Namespace, label}, pod, sign)
+		if x.byLabel.File(match.Anchor{Namespace: pod.Namespace, Label: label}, pod, sign) {
+			x.spaces.File(label, pod.Namespace, sign)
+		}
 	}
 }
 
@@ -117,7 +106,10 @@ func (k *KeySet) Project(found []match.Label, set map[string]string) []match.Lab
 
 func (x *boundIndex) fileShape(pod *Pod, sign int) {
 	for _, t := range pod.Shape.Terms {
-		x.byTerm.File(t.Key, pod, sign)
+		x.fileTerm(t, pod, sign)
+		if t.Family != nil {
+			x.fileTerm(t.Family, pod, sign)
+		}
 	}
 	for _, port := range pod.Shape.Ports {
 		x.byPort.File(portKey{port.Protocol, port.Number}, pod, sign)
@@ -127,13 +119,23 @@ func (x *boundIndex) fileShape(pod *Pod, sign int) {
 	}
 }
 
-func (x *boundIndex) fileTerm(t *Term, sign int) {
-	store(&x.terms, t.Key, t, sign)
-	for _, anchor := range match.Anchors(t.Pods.Labels) {
-		x.anchored.File(anchor, t, sign)
+func (x *boundIndex) fileTerm(t *Term, pod *Pod, sign int) {
+	if onlyOwner := x.byTerm.File(t.Key, pod, sign); !onlyOwner {
+		return
 	}
+	if sign < 0 {
+		t = x.terms.Get(t.Key)
+	}
+	store(&x.terms, t.Key, t, sign)
+	if t.Family != nil {
+		return
+	}
+	x.anchored.File(t, match.Namespaces(&t.Pods), t.Pods.Labels, sign)
 	for _, r := range t.Pods.Labels {
 		x.reading.File(r.Key, t, sign)
+	}
+	if t.By != "" {
+		x.reading.File(t.By, t, sign)
 	}
 }
 
@@ -193,7 +195,7 @@ func (x *boundIndex) unindexed(selectors []*affinity.PodSelector) *KeySet {
 		}
 	}
 	for _, selector := range selectors {
-		if selector.NamespaceLabels != nil || !slices.ContainsFunc(selector.Labels, match.IsIn) {
+		if !slices.ContainsFunc(selector.Labels, match.IsIn) || selector.NamespaceLabels != nil && len(*selector.NamespaceLabels) > 0 {
 			need("")
 		}
 		for _, r := range selector.Labels {
@@ -206,7 +208,8 @@ func (x *boundIndex) unindexed(selectors []*affinity.PodSelector) *KeySet {
 }
 
 func (x *boundIndex) forgetLabels() {
-	x.indexed, x.byLabel, x.bySpace = KeySet{}, cow.Multimap[spacedLabel, *Pod]{}, cow.Multimap[string, *Pod]{}
+	x.indexed, x.byLabel, x.bySpace = KeySet{}, cow.Multimap[match.Anchor, *Pod]{}, cow.Multimap[string, *Pod]{}
+	x.spaces = cow.Multimap[match.Label, string]{}
 }
 
 // Matching yields the bound pods that an indexed selector picks.
@@ -228,48 +231,76 @@ func (s *State) Matching(selector *affinity.PodSelector) iter.Seq[*Pod] {
 	}
 }
 
+// namespacesOf returns the namespaces that a selector covers, or at least those with a pod that it picks.
 func (s *State) namespacesOf(selector *affinity.PodSelector) []string {
-	names := slices.Clone(selector.Namespaces)
-	if selector.NamespaceLabels != nil {
-		for name := range s.bound.bySpace.Keys() {
-			if (&affinity.PodSelector{NamespaceLabels: selector.NamespaceLabels}).Matches(name, s.Namespace(name), nil) {
-				names = append(names, name)
-			}
-		}
+	if selector.NamespaceLabels == nil {
+		return selector.Namespaces
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	names := match.Namespaces(selector)
+	if names[0] == "" {
+		byPods, found := fewest(selector.Labels, s.bound.spaces.Members)
+		if byOwn, listed := fewest(*selector.NamespaceLabels, s.namespaces.Members); listed && (!found || size(byOwn) < size(byPods)) {
+			byPods, found = byOwn, true
+		}
+		names = slices.Clone(selector.Namespaces)
+		for _, set := range byPods {
+			names = slices.AppendSeq(names, maps.Keys(set))
+		}
+		if !found {
+			names = slices.AppendSeq(names, s.bound.bySpace.Keys())
+		}
+		slices.Sort(names)
+	}
+	scope := affinity.PodSelector{Namespaces: selector.Namespaces, NamespaceLabels: selector.NamespaceLabels}
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !scope.Matches(name, s.Namespace(name), nil) })
 }
 
-// candidates returns disjoint sets that hold every match: those of the requirement
-// that the fewest pods meet.
-func (x *boundIndex) candidates(namespace string, selector labels.Selector) (best []map[*Pod]struct{}) {
-	fewest := -1
+// candidates returns disjoint sets that hold every match.
+func (x *boundIndex) candidates(namespace string, selector labels.Selector) []map[*Pod]struct{} {
+	sets, found := fewest(selector, func(label match.Label) map[*Pod]struct{} {
+		return x.byLabel.Members(match.Anchor{Namespace: namespace, Label: label})
+	})
+	if !found {
+		sets = append(sets, x.bySpace.Members(namespace))
+	}
+	return sets
+}
+
+// fewest returns what has the labels of the requirement that the least meets, if any lists its labels.
+func fewest[T comparable](selector labels.Selector, having func(match.Label) map[T]struct{}) (best []map[T]struct{}, found bool) {
 	for i := range selector {
 		if !match.IsIn(selector[i]) {
 			continue
 		}
-		var sets []map[*Pod]struct{}
-		size := 0
+		var sets []map[T]struct{}
 		for _, label := range match.LabelsOf(&selector[i]) {
-			set := x.byLabel.Members(spacedLabel{namespace, label})
-			sets, size = append(sets, set), size+len(set)
+			sets = append(sets, having(label))
 		}
-		if fewest < 0 || size < fewest {
-			best, fewest = sets, size
+		if !found || size(sets) < size(best) {
+			best, found = sets, true
 		}
 	}
-	if fewest < 0 {
-		return []map[*Pod]struct{}{x.bySpace.Members(namespace)}
+	return best, found
+}
+
+func size[T comparable](sets []map[T]struct{}) (sum int) {
+	for _, set := range sets {
+		sum += len(set)
 	}
-	return best
+	return sum
 }
 
 // TermKeys yields the label keys that the terms of bound pods read.
 func (s *State) TermKeys() iter.Seq[string] { return s.bound.reading.Keys() }
 
-// TermsAt returns the terms of bound pods that have the anchor.
-func (s *State) TermsAt(anchor match.Label) map[*Term]struct{} {
+// HasTerms reports whether any bound pod has a term.
+func (s *State) HasTerms() bool { return s.bound.terms.Len() > 0 }
+
+// Term returns the bound pods' term of that key, or nil.
+func (s *State) Term(key string) *Term { return s.bound.terms.Get(key) }
+
+// TermsAt returns the terms of bound pods that have the anchor, with families in place of their members.
+func (s *State) TermsAt(anchor match.Anchor) map[*Term]struct{} {
 	return s.bound.anchored.Members(anchor)
 }
 
@@ -286,17 +317,8 @@ func (s *State) OfClass(class affinity.TaskClass) map[*Pod]struct{} {
 	return s.bound.byClass.Members(class)
 }
 
-// NamespacesWith yields the namespaces in which some bound pod has matching labels, once a
+// MissingNamespaces returns, in order, the namespaces that have bound pods and no object, once a
 // selector of namespaces is indexed.
-func (s *State) NamespacesWith(selector labels.Selector) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for name := range s.bound.bySpace.Keys() {
-			for range s.Matching(&affinity.PodSelector{Namespaces: []string{name}, Labels: selector}) {
-				if !yield(name) {
-					return
-				}
-				break
-			}
-		}
-	}
+func (s *State) MissingNamespaces() []string {
+	return slices.DeleteFunc(slices.Sorted(s.bound.bySpace.Keys()), func(name string) bool { return s.Namespace(name) != nil })
 }

@@ -96,7 +96,7 @@ func (s *State) indexFor(ctx context.Context, pods []*Pod) error {
 		if pod.Phase == Pending && !seen[pod.Shape] {
 			seen[pod.Shape] = true
 			for _, t := range pod.Shape.Terms {
-				selectors = append(selectors, &t.Pods)
+				selectors = append(selectors, cmp.Or(t.Kin, &t.Pods))
 			}
 			for i := range pod.Shape.Spread {
 				selectors = append(selectors, &pod.Shape.Spread[i].Pods)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/labels"
 )
 
 // Shape is a translated pod spec, shared by the pods that have it. For bound pods
@@ -31,31 +30,6 @@ type Shape struct {
 	readsNamespaces bool // by their labels, in some term
 }
 
-// Term is a pod term as the pods that it selects feel it: a ban or a weight.
-type Term struct {
-	affinity.Term
-	Key      string // equal for equal terms
-	Selector string // equal for terms that pick the same pods
-	Kind     TermKind
-	Weight   int32 // negative repels
-}
-
-// ReadsNamespaceLabels reports whether the term picks namespaces by more than their names.
-func (t *Term) ReadsNamespaceLabels() bool {
-	byLabel := func(r labels.Requirement) bool { return r.Key != v1.LabelMetadataName }
-	return t.Pods.NamespaceLabels != nil && slices.ContainsFunc(*t.Pods.NamespaceLabels, byLabel)
-}
-
-// TermKind says which list of the pod a term is from.
-type TermKind uint8
-
-// The kinds of term.
-const (
-	Preferred TermKind = iota
-	RequiredAffinity
-	RequiredAntiAffinity
-)
-
 // Amount returns how much of a resource the shape takes.
 func (s *Shape) Amount(name v1.ResourceName) int64 {
 	for _, r := range s.Takes {
@@ -67,26 +41,10 @@ func (s *Shape) Amount(name v1.ResourceName) int64 {
 }
 
 func newShape(key string, c *affinity.Constraints) *Shape {
-	s := &Shape{Constraints: c, Key: key, NodeKey: nodeKey(c), Demand: demandOf(c)}
+	s := &Shape{Constraints: c, Key: key, NodeKey: nodeKey(c), Terms: termsOf(c), Demand: demandOf(c)}
 	s.Takes = append(append(make([]affinity.Request, 0, len(c.Requests)+1), c.Requests...), affinity.Request{Name: v1.ResourcePods, Amount: 1})
 	if c.Bandwidth > 0 {
 		s.Takes = append(s.Takes, affinity.Request{Name: Bandwidth, Amount: c.Bandwidth})
-	}
-	add := func(t affinity.Term, kind TermKind, weight int32) {
-		selector := t.Pods.String()
-		key := strconv.Itoa(int(kind)) + " " + strconv.Itoa(int(weight)) + strconv.Quote(t.TopologyKey) + selector
-		if !slices.ContainsFunc(s.Terms, func(t *Term) bool { return t.Key == key }) {
-			s.Terms = append(s.Terms, &Term{t, key, selector, kind, weight})
-		}
-	}
-	for _, t := range c.Affinity {
-		add(t, RequiredAffinity, 1)
-	}
-	for _, t := range c.AntiAffinity {
-		add(t, RequiredAntiAffinity, 0)
-	}
-	for _, t := range c.PreferredPods {
-		add(t.Term, Preferred, t.Weight)
 	}
 	s.readsNamespaces = slices.ContainsFunc(s.Terms, (*Term).ReadsNamespaceLabels)
 	return s

@@ -71,11 +71,12 @@ type State struct {
 	supplies  cow.Map[supply, int]
 
 	// Objects holds all but the pods and nodes.
-	Objects  model.Store
-	expected cow.Map[objectKey, *expectation]
-	budgets  *disruption.Budgets
-	services match.Index[*v1.Service]
-	groups   cow.Map[groupKey, *gang.Group]
+	Objects    model.Store
+	expected   cow.Map[objectKey, *expectation]
+	budgets    *disruption.Budgets
+	services   match.Index[*v1.Service]
+	namespaces cow.Multimap[match.Label, string] // by their labels
+	groups     cow.Map[groupKey, *gang.Group]
 	// groupPriorities is set once any group has stated a priority. Until then, members need not be looked up.
 	groupPriorities bool
 }
@@ -109,6 +110,7 @@ func (s *State) Fork() *State {
 		Objects:       s.Objects.Fork(),
 		expected:      s.expected.Fork(),
 		budgets:       s.budgets.Fork(),
+		namespaces:    s.namespaces.Fork(),
 		services:      s.services.Fork(),
 	}
 	f.groupPriorities, f.namespaceReaders = s.groupPriorities, s.namespaceReaders
@@ -170,6 +172,9 @@ func (s *State) index(obj metav1.Object, sign int) {
 	switch o := obj.(type) {
 	case *v1.Namespace:
 		s.log.upheavals++
+		for key, value := range o.Labels {
+			s.namespaces.File(match.Label{Key: key, Value: value}, o.Name, sign)
+		}
 	case *gang.Group:
 		store(&s.groups, groupKey{o.Key(), o.FromJob()}, o, sign)
 	case *v1.Service:

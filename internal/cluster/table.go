@@ -119,6 +119,15 @@ func newTopology(key string, domain []int32, domains int, nodes labels.Bitset) *
 	})}
 }
 
+// Fine reports whether the domains are single nodes, or too many to weigh each one for each workload.
+func (t *Topology) Fine() bool {
+	const fewDomains = 64
+	return t.PerNode || t.Domains > fewDomains
+}
+
+// Members returns the nodes of a domain, in order. The list is read-only.
+func (t *Topology) Members(domain int32) []int32 { return t.members()[domain] }
+
 // NodesIn returns the nodes of some domains.
 func (t *Topology) NodesIn(domains ...int32) labels.Bitset {
 	nodes := labels.NewBitset(len(t.Domain))

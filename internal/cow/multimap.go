@@ -57,11 +57,14 @@ func (m *Multimap[K, M]) edit(key K) map[M]struct{} {
 	return set.entries
 }
 
-// File is Add for a sign of 1, and Remove for -1.
-func (m *Multimap[K, M]) File(key K, member M, sign int) {
+// File is Add for a sign of 1, and Remove for -1. It reports whether the member is, or was, the only one.
+func (m *Multimap[K, M]) File(key K, member M, sign int) (only bool) {
 	if sign > 0 {
-		m.Add(key, member)
-	} else {
-		m.Remove(key, member)
+		set := m.edit(key)
+		set[member] = struct{}{}
+		return len(set) == 1
 	}
+	keys := m.Len()
+	m.Remove(key, member)
+	return m.Len() < keys
 }

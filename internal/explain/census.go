@@ -37,9 +37,13 @@ type census struct {
 type rejections []Rejection
 
 func (all *rejections) add(objection model.Objection, nodes int) {
-	if i := slices.IndexFunc(*all, func(r Rejection) bool { return r.Objection == objection }); i >= 0 {
-		(*all)[i].Nodes += nodes
-	} else if nodes > 0 {
+	for i := range *all {
+		if r := &(*all)[i]; r.Objection == objection {
+			r.Nodes += nodes
+			return
+		}
+	}
+	if nodes > 0 {
 		*all = append(*all, Rejection{objection, nodes})
 	}
 }

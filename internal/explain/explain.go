@@ -94,18 +94,19 @@ func Quantity(name v1.ResourceName, amount int64) *resource.Quantity {
 
 // blocker returns the first, in queue order, of the pods that break an Apart rule on a node.
 func blocker(l *room.Index, r *problem.Rule, node int32) (first *cluster.Pod) {
-	consider := func(pod *cluster.Pod, on int32) {
-		if r.Domain[on] == r.Domain[node] && (first == nil || queue.Compare(pod, first) < 0) && !l.Evicted(pod) {
+	consider := func(pod *cluster.Pod) {
+		if (first == nil || queue.Compare(pod, first) < 0) && !l.Evicted(pod) {
 			first = pod
 		}
 	}
-	counter := l.Counters[r.Counter]
-	for _, pod := range counter.Bound {
-		consider(pod, l.NodeOf(pod))
+	for _, pod := range l.Counted(r.Net, r.Domain[node]) {
+		consider(pod)
 	}
-	for _, c := range counter.Adders {
-		for _, rank := range c.Pods[:l.Placed(c)] {
-			consider(l.Pods[rank].Pod, l.Node(rank))
+	for i := 0; i < len(r.Members(r.Domain[node])) && l.Size() > 0; i++ {
+		for _, rank := range l.On(r.Members(r.Domain[node])[i]) {
+			if r.Counts(l.Pods[rank].Class.Adds) {
+				consider(l.Pods[rank].Pod)
+			}
 		}
 	}
 	return first

@@ -25,7 +25,7 @@ func (l *Ledger) Load(node int32, request []int64, pods int64) (load int64) {
 func (l *Ledger) SoftCost(softs []problem.Soft, node int32) (cost int64) {
 	for i := range softs {
 		s := &softs[i]
-		if count := int64(l.tallies[s.Counter].Get(s.Domain[node])); s.Attracts {
+		if count := int64(l.Count(s.Net, s.Domain[node])); s.Attracts {
 			cost += s.Weight / (1 + count) * 2
 		} else {
 			cost += s.Weight * count

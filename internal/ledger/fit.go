@@ -84,6 +84,8 @@ func (l *Ledger) Holds(r *problem.Rule, node int32) bool {
 	switch {
 	case domain < 0:
 		return r.Kind == problem.Apart
+	case r.Less > 0 && l.tallies[r.Less-1].Sum > 0:
+		return l.Count(r.Net, domain) == 0
 	case r.Kind == problem.Apart && l.occupied != nil && l.occupied[r.Counter] != nil:
 		return !l.occupied[r.Counter].Has(int(node))
 	case r.Kind == problem.Apart:
@@ -94,6 +96,15 @@ func (l *Ledger) Holds(r *problem.Rule, node int32) bool {
 		return tally.Get(domain) <= r.Slack
 	}
 	return tally.Get(domain)-tally.Min <= r.Slack
+}
+
+// Count returns how many pods a count takes in now, in one domain.
+func (l *Ledger) Count(c problem.Net, domain int32) int32 {
+	pods := l.tallies[c.Counter].Get(domain)
+	if c.Less > 0 && pods > 0 {
+		pods -= l.tallies[c.Less-1].Get(domain)
+	}
+	return pods
 }
 
 // Founds reports whether a Near rule lets its pod be the first of its kind.

@@ -22,6 +22,9 @@ func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 		case r.Kind == problem.Apart && pods > 0 && 2*pods >= c.Nodes.Size:
 			nodes := c.Nodes.Allowed.Clone()
 			nodes.AndNot(l.occupiedBy(r.Counter))
+			if r.Less > 0 {
+				nodes.Or(r.NodesIn(l.tallies[r.Less-1].Occupied()...))
+			}
 			if nodes.Count() <= few {
 				return nodes
 			}

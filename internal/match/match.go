@@ -13,40 +13,6 @@ import (
 	"github.com/flowsched/flowsched/labels"
 )
 
-// Label is one key and value. As an anchor, the zero Label stands for every pod.
-type Label struct{ Key, Value string }
-
-// Anchors returns labels of which any pod that the selector picks has exactly one.
-func Anchors(s labels.Selector) []Label {
-	if i := slices.IndexFunc(s, IsIn); i >= 0 {
-		return LabelsOf(&s[i])
-	}
-	return []Label{{}}
-}
-
-// AnchorsOf yields the anchors under which to look for the selectors that pick a pod.
-func AnchorsOf(podLabels map[string]string) iter.Seq[Label] {
-	return func(yield func(Label) bool) {
-		for key, value := range podLabels {
-			if key != "" && !yield(Label{key, value}) {
-				return
-			}
-		}
-		yield(Label{})
-	}
-}
-
-// IsIn reports whether a requirement lists the labels that meet it.
-func IsIn(r labels.Requirement) bool { return r.Operator == labels.In && r.Key != "" }
-
-// LabelsOf returns the distinct labels that such a requirement lists.
-func LabelsOf(r *labels.Requirement) (all []Label) {
-	for _, value := range slices.Compact(slices.Sorted(slices.Values(r.Values))) {
-		all = append(all, Label{r.Key, value})
-	}
-	return all
-}
-
 // Equal returns the selector of the pods that have all the labels.
 func Equal(set map[string]string) (s labels.Selector) {
 	for _, key := range slices.Sorted(maps.Keys(set)) {
@@ -75,16 +41,11 @@ type Entry[T any] struct {
 	Value     T
 }
 
-type anchor struct {
-	namespace string
-	Label
-}
-
 // Index holds entries by name. The zero value is empty and ready to use. Any number of
 // goroutines may read an index that none writes; Fork counts as a write.
 type Index[T any] struct {
 	byName   cow.Map[[2]string, *Entry[T]]
-	byAnchor cow.Multimap[anchor, *Entry[T]]
+	byAnchor Anchored[*Entry[T]]
 }
 
 // Fork returns an independent copy.
@@ -101,32 +62,34 @@ func (x *Index[T]) Get(namespace, name string) *Entry[T] {
 // Add enters an entry under a name that is not in use.
 func (x *Index[T]) Add(name string, e *Entry[T]) {
 	x.byName.Set([2]string{e.Namespace, name}, e)
-	for _, label := range Anchors(e.Selector) {
-		x.byAnchor.Add(anchor{e.Namespace, label}, e)
-	}
+	x.byAnchor.File(e, []string{e.Namespace}, e.Selector, 1)
 }
 
 // Remove takes out the entry of that name, if there is one.
 func (x *Index[T]) Remove(namespace, name string) {
 	if e := x.Get(namespace, name); e != nil {
 		x.byName.Delete([2]string{namespace, name})
-		for _, label := range Anchors(e.Selector) {
-			x.byAnchor.Remove(anchor{namespace, label}, e)
-		}
+		x.byAnchor.File(e, []string{namespace}, e.Selector, -1)
 	}
 }
 
 // Picking yields, in no particular order, the entries that pick a pod.
 func (x *Index[T]) Picking(namespace string, podLabels map[string]string) iter.Seq[*Entry[T]] {
 	return func(yield func(*Entry[T]) bool) {
-		if x.Len() == 0 {
+		at := func(label Label) bool {
+			for e := range x.byAnchor.Members(Anchor{namespace, label}) {
+				if e.Selector.Matches(podLabels) && !yield(e) {
+					return false
+				}
+			}
+			return true
+		}
+		if x.Len() == 0 || !at(Label{}) {
 			return
 		}
-		for label := range AnchorsOf(podLabels) {
-			for e := range x.byAnchor.Members(anchor{namespace, label}) {
-				if e.Selector.Matches(podLabels) && !yield(e) {
-					return
-				}
+		for key, value := range podLabels {
+			if key != "" && !at(Label{key, value}) {
+				return
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package problem
 import (
 	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/labels"
@@ -18,6 +19,32 @@ type Counter struct {
 	Readers []*Class // through a hard rule
 	// Ordering is set if a Near or Even rule reads it.
 	Ordering bool
+
+	sorting  sync.Once
+	byDomain map[int32][]*cluster.Pod
+}
+
+// boundIn returns the bound pods that a counter counts in one domain, in no particular order.
+func (p *Problem) boundIn(counter, domain int32) []*cluster.Pod {
+	c := p.Counters[counter]
+	c.sorting.Do(func() {
+		c.byDomain = map[int32][]*cluster.Pod{}
+		for _, pod := range c.Bound {
+			at := c.Domain[p.NodeOf(pod)]
+			c.byDomain[at] = append(c.byDomain[at], pod)
+		}
+	})
+	return c.byDomain[domain]
+}
+
+// Counted returns those of the bound pods in one domain that a count takes in.
+func (p *Problem) Counted(c Net, domain int32) []*cluster.Pod {
+	pods := p.boundIn(c.Counter, domain)
+	if c.Less == 0 {
+		return pods
+	}
+	spared := p.boundIn(c.Less-1, domain)
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return slices.Contains(spared, pod) })
 }
 
 // DomainOf returns the domain in which a pod on the node counts, or -1.
@@ -29,12 +56,14 @@ func (c *Counter) DomainOf(node int32) int32 {
 }
 
 // Tally is a count per domain. It is a hash table, because a dense array for each
-// workload's anti-affinity would grow with workloads times nodes.
+// workload's anti-affinity would grow with workloads times nodes. Once it has a cell for every
+// domain, it is such an array.
 type Tally struct {
-	cells []cell // open addressing; a power of two in length, at most half full
-	used  int32
-	shift uint8
-	Sum   int32
+	cells   []cell // open addressing; a power of two in length, at most half full
+	used    int32
+	domains int32
+	shift   uint8
+	Sum     int32
 
 	// levels[k] is the number of domains with count k. Only Even rules need it.
 	levels []int32
@@ -49,7 +78,12 @@ func (t Tally) Clone() Tally {
 	return t
 }
 
+func (t *Tally) dense() bool { return len(t.cells) == int(t.domains) }
+
 func (t *Tally) find(domain int32) *cell {
+	if t.dense() {
+		return &t.cells[domain]
+	}
 	for i := uint32(domain) * 0x9e3779b1 >> t.shift; ; i = (i + 1) & uint32(len(t.cells)-1) {
 		if c := &t.cells[i]; c.domain == domain+1 || c.domain == 0 {
 			return c
@@ -59,7 +93,7 @@ func (t *Tally) find(domain int32) *cell {
 
 // Get returns the count of a domain. That of -1 is zero.
 func (t *Tally) Get(domain int32) int32 {
-	if t.Sum == 0 {
+	if t.Sum == 0 || domain < 0 {
 		return 0
 	}
 	return t.find(domain).count
@@ -77,7 +111,7 @@ func (t *Tally) Occupied() (domains []int32) {
 
 // Add adds one or minus one to the count of a domain.
 func (t *Tally) Add(domain, delta int32) {
-	if int(2*t.used) >= len(t.cells) {
+	if int(2*t.used) >= len(t.cells) && !t.dense() {
 		t.grow()
 	}
 	c := t.find(domain)
@@ -103,7 +137,7 @@ func (t *Tally) Add(domain, delta int32) {
 
 func (t *Tally) grow() {
 	old := t.cells
-	t.cells = make([]cell, max(8, 4*len(old)))
+	t.cells = make([]cell, min(max(8, 4*len(old)), int(t.domains)))
 	t.shift = uint8(32 - bits.TrailingZeros(uint(len(t.cells))))
 	for _, c := range old {
 		if c.domain != 0 {

@@ -17,7 +17,7 @@ func TestMain(m *testing.M) {
 func TestTallyMatchesAnArray(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := make([]int32, rapid.IntRange(1, 40).Draw(t, "domains"))
-		tally, sum := Tally{levels: []int32{int32(len(want))}}, int32(0)
+		tally, sum := Tally{domains: int32(len(want)), levels: []int32{int32(len(want))}}, int32(0)
 		for range 300 {
 			domain, delta := rapid.Int32Range(0, int32(len(want)-1)).Draw(t, "domain"), int32(1)
 			if want[domain] > 0 && rapid.IntRange(0, 3).Draw(t, "remove") == 0 {

@@ -20,7 +20,7 @@ type matcher struct {
 	selectors []*selector
 	byText    map[string]*selector
 	terms     map[string]*term
-	anchored  map[match.Label][]*selector
+	anchored  map[match.Anchor][]*selector
 	keys      cluster.KeySet // the label keys that any selector reads
 	idle      bool           // there is no selector at all
 
@@ -48,8 +48,8 @@ type conjunction struct {
 
 type term struct {
 	*cluster.Term
-	selector *selector
-	owners   int32 // the counter of the pods that have it, plus one
+	selector *selector // for the member of a family, that of its kin
+	owners   int32     // the counter of the pods that have it, plus one
 }
 
 // picked is the set of selectors that pick a pod, in the order of their texts.
@@ -60,42 +60,49 @@ type picked struct {
 
 func (m *picked) has(s *selector) bool { return slices.Contains(m.selectors, s) }
 
-func (m *matcher) selector(s *affinity.PodSelector, text string) (_ *selector, isNew bool) {
+func (m *matcher) selector(s *affinity.PodSelector, text string) *selector {
 	if known := m.byText[text]; known != nil {
-		return known, false
+		return known
 	}
 	if m.byText == nil {
-		m.byText, m.terms, m.anchored = map[string]*selector{}, map[string]*term{}, map[match.Label][]*selector{}
+		m.byText, m.terms, m.anchored = map[string]*selector{}, map[string]*term{}, map[match.Anchor][]*selector{}
 	}
 	m.byText[text] = &selector{PodSelector: s, id: len(m.selectors), text: text}
 	m.selectors = append(m.selectors, m.byText[text])
-	return m.byText[text], true
+	return m.byText[text]
 }
 
 func (m *matcher) term(t *cluster.Term) *term {
-	if m.terms[t.Key] == nil {
-		s, _ := m.selector(&t.Pods, t.Selector)
-		m.terms[t.Key] = &term{Term: t, selector: s}
-		s.terms = append(s.terms, m.terms[t.Key])
+	if m.terms[t.Key] != nil {
+		return m.terms[t.Key]
 	}
-	return m.terms[t.Key]
+	made := &term{Term: t}
+	if t.Family != nil {
+		made.selector = m.selector(t.Kin, t.Kin.String())
+	} else {
+		made.selector = m.selector(&t.Pods, t.Selector)
+		made.selector.terms = append(made.selector.terms, made)
+	}
+	m.terms[t.Key] = made
+	return made
 }
 
 // addShape takes in the selectors of a pending pod.
 func (m *matcher) addShape(shape *cluster.Shape) {
-	anchor := func(s *selector, isNew bool) {
-		if isNew {
-			for _, label := range match.Anchors(s.Labels) {
-				m.anchored[label] = append(m.anchored[label], s)
-			}
+	known := len(m.selectors)
+	for _, t := range shape.Terms {
+		m.term(t)
+		if t.Family != nil {
+			m.term(t.Family)
 		}
 	}
-	for _, t := range shape.Terms {
-		anchor(m.selector(&t.Pods, t.Selector))
-		m.term(t)
-	}
 	for i := range shape.Spread {
-		anchor(m.selector(&shape.Spread[i].Pods, shape.Spread[i].Pods.String()))
+		m.selector(&shape.Spread[i].Pods, shape.Spread[i].Pods.String())
+	}
+	for _, s := range m.selectors[known:] {
+		for _, a := range match.Anchors(match.Namespaces(s.PodSelector), s.Labels, func(a match.Anchor) int { return len(m.anchored[a]) }) {
+			m.anchored[a] = append(m.anchored[a], s)
+		}
 	}
 }
 
@@ -111,7 +118,7 @@ func (m *matcher) watch(state *cluster.State) {
 			m.keys.Add(r.Key)
 		}
 	}
-	m.idle = m.keys.Len()+len(m.selectors)+len(state.TermsAt(match.Label{})) == 0
+	m.idle = len(m.selectors) == 0 && !state.HasTerms()
 }
 
 func (m *matcher) match(pod *cluster.Pod) *picked {
@@ -136,14 +143,15 @@ func (m *matcher) match(pod *cluster.Pod) *picked {
 	return result
 }
 
-func (m *matcher) search(pod *cluster.Pod, anchors []match.Label) *picked {
+func (m *matcher) search(pod *cluster.Pod, own []match.Label) *picked {
 	var found []*selector
 	namespace, ids := m.state.Namespace(pod.Namespace), []byte{0}
 	picks := func(s *affinity.PodSelector) bool { return s.Matches(pod.Namespace, namespace, pod.Object.Labels) }
 	mayPick := func(s *affinity.PodSelector) bool {
 		return namespace == nil && undecided(s, pod.Namespace) && s.Labels.Matches(pod.Object.Labels)
 	}
-	for _, anchor := range anchors {
+	for i := range 2 * len(own) {
+		anchor := match.Anchor{Namespace: [2]string{pod.Namespace}[i%2], Label: own[i/2]}
 		for _, s := range m.anchored[anchor] {
 			if mayPick(s.PodSelector) {
 				s.missing = append(s.missing, pod.Namespace)
@@ -158,6 +166,9 @@ func (m *matcher) search(pod *cluster.Pod, anchors []match.Label) *picked {
 			}
 			if picks(&t.Pods) {
 				found = append(found, m.term(t).selector)
+				if spares := m.state.Term(sparing(t, pod)); spares != nil {
+					found = append(found, m.term(spares).selector)
+				}
 			}
 		}
 	}
@@ -170,4 +181,12 @@ func (m *matcher) search(pod *cluster.Pod, anchors []match.Label) *picked {
 		m.byResult[string(ids)] = &picked{found, ids[0] == 1}
 	}
 	return m.byResult[string(ids)]
+}
+
+// sparing returns the key of the member of a family that would spare a pod, or "".
+func sparing(family *cluster.Term, pod *cluster.Pod) string {
+	if value, has := pod.Object.Labels[family.By]; has && family.By != "" {
+		return family.MemberKey(value)
+	}
+	return ""
 }

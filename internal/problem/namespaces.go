@@ -3,6 +3,7 @@ package problem
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -35,11 +36,11 @@ func (c *compiler) holdUndecided() {
 			pod.Hold = undecidedHold("the namespaceSelector of a running pod's anti-affinity", pod.Namespace)
 		}
 	}
-	holds := map[*shape]*model.Hold{}
+	holds, unknown := map[*shape]*model.Hold{}, sync.OnceValue(c.state.MissingNamespaces)
 	for rank, s := range c.shapes {
 		if pod := &c.Pods[rank]; pod.Hold == nil && len(s.Terms) > 0 {
 			if _, seen := holds[s]; !seen {
-				holds[s] = c.undecidedTerm(pod.Pod)
+				holds[s] = c.undecidedTerm(pod.Pod, unknown)
 			}
 			pod.Hold = holds[s]
 		}
@@ -50,15 +51,14 @@ func undecidedHold(subject, namespace string) *model.Hold {
 	return &model.Hold{Reason: model.Unsupported, Message: fmt.Sprintf("%s cannot be evaluated, as the Namespace %q is missing", subject, namespace)}
 }
 
-func (c *compiler) undecidedTerm(pod *cluster.Pod) *model.Hold {
+func (c *compiler) undecidedTerm(pod *cluster.Pod, unknown func() []string) *model.Hold {
 	for _, t := range pod.Shape.Terms {
+		if !t.ReadsNamespaceLabels() {
+			continue
+		}
 		missing := c.matcher.terms[t.Key].selector.missing
-		if t.ReadsNamespaceLabels() {
-			for namespace := range c.state.NamespacesWith(t.Pods.Labels) {
-				if c.state.Namespace(namespace) == nil && undecided(&t.Pods, namespace) {
-					missing = append(missing, namespace)
-				}
-			}
+		if i := slices.IndexFunc(unknown(), func(name string) bool { return undecided(&t.Pods, name) && c.runsIn(name, t) }); i >= 0 {
+			missing = append(missing, unknown()[i])
 		}
 		if len(missing) == 0 {
 			continue
@@ -70,4 +70,12 @@ func (c *compiler) undecidedTerm(pod *cluster.Pod) *model.Hold {
 		c.Warnings = append(c.Warnings, "pod "+pod.String()+" and its replicas: in a preference, "+hold.Message)
 	}
 	return nil
+}
+
+// runsIn reports whether a bound pod in a namespace has the labels that a term asks for.
+func (c *compiler) runsIn(namespace string, t *cluster.Term) bool {
+	for range c.state.Matching(&affinity.PodSelector{Namespaces: []string{namespace}, Labels: t.Pods.Labels}) {
+		return true
+	}
+	return false
 }

@@ -30,7 +30,7 @@ func (c *compiler) portRules() {
 			if isNew {
 				byNumber[port.Number] = append(byNumber[port.Number], watched{port, id})
 			}
-			c.require(class, Rule{Kind: Apart, Counter: id, Cause: model.CauseHostPort})
+			c.require(class, Rule{Kind: Apart, Net: Net{Counter: id}, Cause: model.CauseHostPort})
 		}
 	}
 	for _, class := range c.Classes {
@@ -73,7 +73,7 @@ func (c *compiler) interferenceCosts() {
 					c.join(adder, id)
 				}
 			}
-			c.prefer(class, Soft{Counter: id, Weight: cost * missedCost / 1000})
+			c.prefer(class, Soft{Net: Net{Counter: id}, Weight: cost * missedCost / 1000})
 		}
 	}
 }

@@ -164,7 +164,7 @@ func (c *Class) Stateful() bool { return len(c.Needs) > 0 }
 // Reads reports whether a hard rule of the class tests any of the counters.
 func (c *Class) Reads(counters []int32) bool {
 	for i := range c.Rules {
-		if slices.Contains(counters, c.Rules[i].Counter) {
+		if c.Rules[i].Counts(counters) {
 			return true
 		}
 	}
@@ -205,13 +205,24 @@ func (s *NodeSet) Cost(node int32) (cost int64) {
 // Floor returns a cost that no node is below.
 func (s *NodeSet) Floor() int64 { return s.floor }
 
+// Net is a count of the pods of one counter, less those of another that counts only some of them.
+type Net struct {
+	Counter int32
+	Less    int32 // plus one; only what repels has it
+}
+
+// Counts reports whether that takes in a pod which adds to some counters.
+func (c Net) Counts(adds []int32) bool {
+	return slices.Contains(adds, c.Counter) && (c.Less == 0 || !slices.Contains(adds, c.Less-1))
+}
+
 // Rule is a hard test of a counter in the node's domain.
 type Rule struct {
 	*cluster.Topology
-	Kind    RuleKind
-	Counter int32
-	Cause   model.Cause
-	Self    bool // the class adds to the counter
+	Net
+	Kind  RuleKind
+	Cause model.Cause
+	Self  bool // the class adds to the counter
 
 	// Slack is how far above the emptiest domain this one may be (Even).
 	Slack int32
@@ -236,7 +247,7 @@ const (
 // there, or when it attracts, twice Weight divided by one more than their number.
 type Soft struct {
 	*cluster.Topology
-	Counter  int32
+	Net
 	Weight   int64
 	Attracts bool
 	Self     bool // the class adds to the counter

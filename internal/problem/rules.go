@@ -39,7 +39,7 @@ func (c *compiler) counter(key string, t *cluster.Topology, s scope, bound iter.
 	if id, ok := c.counters[key]; ok {
 		return id, false
 	}
-	counter := &Counter{Topology: t, Only: s.nodes}
+	counter := &Counter{Topology: t, Only: s.nodes, Start: Tally{domains: int32(t.Domains)}}
 	if s.domains > 0 {
 		counter.Start.levels = []int32{s.domains}
 	}
@@ -88,7 +88,7 @@ func (c *compiler) ownRules(class *Class) {
 			if s.Self {
 				slack--
 			}
-			c.require(class, Rule{Kind: Even, Counter: id, Cause: model.CauseTopologySpread, Slack: slack, FromZero: domains < s.MinDomains})
+			c.require(class, Rule{Kind: Even, Net: Net{Counter: id}, Cause: model.CauseTopologySpread, Slack: slack, FromZero: domains < s.MinDomains})
 		}
 	}
 	var near []*cluster.Term
@@ -106,12 +106,20 @@ func (c *compiler) ownRules(class *Class) {
 		founding = counters
 	}
 	for _, id := range counters {
-		c.require(class, Rule{Kind: Near, Counter: id, Cause: model.CausePodAffinity, Founding: founding})
+		c.require(class, Rule{Kind: Near, Net: Net{Counter: id}, Cause: model.CausePodAffinity, Founding: founding})
 	}
 	for _, t := range class.Shape.Terms {
-		if t.Kind != cluster.RequiredAffinity {
-			c.feel(class, t, c.matching([]*selector{c.matcher.terms[t.Key].selector}, c.topology(t.TopologyKey)), model.CausePodAntiAffinity)
+		if t.Kind == cluster.RequiredAffinity {
+			continue
 		}
+		picked := func(t *cluster.Term) int32 {
+			return c.matching([]*selector{c.matcher.terms[t.Key].selector}, c.topology(t.TopologyKey))
+		}
+		count := Net{Counter: picked(cmp.Or(t.Family, t))}
+		if t.Family != nil {
+			count.Less = picked(t) + 1
+		}
+		c.feel(class, t, count, model.CausePodAntiAffinity)
 	}
 }
 
@@ -127,19 +135,30 @@ func (c *compiler) othersRules(class *Class) {
 			if t.Kind == cluster.RequiredAffinity && slices.ContainsFunc(class.Shape.Terms, own) {
 				continue // it must be there already
 			}
-			id, _ := c.counter("owning"+t.Key, c.topology(t.TopologyKey), scope{}, maps.Keys(c.state.Owners(t.Term)))
-			t.owners = id + 1
-			c.feel(class, t.Term, id, model.CauseExistingAntiAffinity)
+			count := Net{Counter: c.owning(t)}
+			if spares := c.matcher.terms[sparing(t.Term, class.First)]; spares != nil {
+				count.Less = c.owning(spares) + 1
+			}
+			c.feel(class, t.Term, count, model.CauseExistingAntiAffinity)
 		}
 	}
 }
 
+// owning returns the counter of the pods that have a term.
+func (c *compiler) owning(t *term) int32 {
+	if t.owners == 0 {
+		id, _ := c.counter("owning"+t.Key, c.topology(t.TopologyKey), scope{}, maps.Keys(c.state.Owners(t.Term)))
+		t.owners = id + 1
+	}
+	return t.owners - 1
+}
+
 // feel makes the class answer to a term through a counter.
-func (c *compiler) feel(class *Class, t *cluster.Term, counter int32, cause model.Cause) {
+func (c *compiler) feel(class *Class, t *cluster.Term, count Net, cause model.Cause) {
 	if t.Kind == cluster.RequiredAntiAffinity {
-		c.require(class, Rule{Kind: Apart, Counter: counter, Cause: cause})
+		c.require(class, Rule{Kind: Apart, Net: count, Cause: cause})
 	} else if t.Weight != 0 {
-		c.prefer(class, Soft{Counter: counter, Weight: int64(max(t.Weight, -t.Weight)), Attracts: t.Weight > 0})
+		c.prefer(class, Soft{Net: count, Weight: int64(max(t.Weight, -t.Weight)), Attracts: t.Weight > 0})
 	}
 }
 
@@ -155,8 +174,10 @@ func (c *compiler) joinCounters(class *Class) {
 		}
 	}
 	for _, t := range class.Shape.Terms {
-		if owners := c.matcher.terms[t.Key].owners; owners > 0 {
-			c.join(class, owners-1)
+		for ; t != nil; t = t.Family {
+			if owners := c.matcher.terms[t.Key].owners; owners > 0 {
+				c.join(class, owners-1)
+			}
 		}
 	}
 	var heaviest int64
@@ -198,7 +219,7 @@ func (c *compiler) join(class *Class, counter int32) {
 func (c *Class) split() {
 	for i := range c.Rules {
 		r := &c.Rules[i]
-		r.Self = slices.Contains(c.Adds, r.Counter)
+		r.Self = r.Counts(c.Adds)
 		if r.PerNode {
 			c.Local = append(c.Local, *r)
 		} else {
@@ -206,7 +227,7 @@ func (c *Class) split() {
 		}
 	}
 	for _, s := range c.softs {
-		s.Self = slices.Contains(c.Adds, s.Counter)
+		s.Self = s.Counts(c.Adds)
 		if s.PerNode {
 			c.LocalSoft = append(c.LocalSoft, s)
 		} else {

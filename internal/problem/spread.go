@@ -104,7 +104,7 @@ func (c *compiler) spreadCosts(class *Class) {
 			if class.Shape.DefaultSpread {
 				weight = missedCost / (8 * (1 + pods))
 			}
-			c.prefer(class, Soft{Counter: id, Weight: max(weight, minSpreadStep)})
+			c.prefer(class, Soft{Net: Net{Counter: id}, Weight: max(weight, minSpreadStep)})
 		}
 	}
 }

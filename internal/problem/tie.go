@@ -54,9 +54,9 @@ func (c *compiler) tie(g *Gang, classes []*Class, running []*cluster.Pod, requir
 		for _, class := range classes {
 			c.join(class, tie.Counter)
 			if tie.Required {
-				c.require(class, Rule{Kind: Near, Counter: tie.Counter, Cause: model.CauseGangTopology, Founding: []int32{tie.Counter}})
+				c.require(class, Rule{Kind: Near, Net: Net{Counter: tie.Counter}, Cause: model.CauseGangTopology, Founding: []int32{tie.Counter}})
 			} else {
-				c.prefer(class, Soft{Counter: tie.Counter, Weight: gangPull, Attracts: true})
+				c.prefer(class, Soft{Net: Net{Counter: tie.Counter}, Weight: gangPull, Attracts: true})
 			}
 		}
 		ties = append(ties, tie)

@@ -109,6 +109,8 @@ func (g *generator) podSelector(own string) *metav1.LabelSelector {
 		&metav1.LabelSelector{MatchLabels: labels{appKey: own, tierKey: "back"}},
 		one(appKey, metav1.LabelSelectorOpIn, "web", "db"), one(appKey, metav1.LabelSelectorOpNotIn, own),
 		one(tierKey, metav1.LabelSelectorOpExists), one(tierKey, metav1.LabelSelectorOpDoesNotExist),
+		&metav1.LabelSelector{MatchExpressions: append(
+			one(appKey, metav1.LabelSelectorOpExists).MatchExpressions, one(appKey, metav1.LabelSelectorOpNotIn, own).MatchExpressions...)},
 		&metav1.LabelSelector{}, nil)
 }
 

@@ -76,12 +76,9 @@ func (e *Evictor) blockers(c *problem.Class, node int32) (forced []ledger.Occupa
 		if r.Kind != problem.Apart {
 			continue
 		}
-		count, pods := e.Tally(r.Counter).Get(r.Domain[node]), e.Counters[r.Counter].Bound
-		if r.PerNode {
-			pods = e.Running.OnNode[node]
-		}
-		for _, pod := range pods {
-			if r.Domain[e.NodeOf(pod)] != r.Domain[node] || e.Evicted(pod) || !slices.Contains(e.Resident(pod).Adds, r.Counter) {
+		count := e.Count(r.Net, r.Domain[node])
+		for _, pod := range e.Counted(r.Net, r.Domain[node]) {
+			if e.Evicted(pod) {
 				continue
 			}
 			if !e.mayEvict(c, pod) {

@@ -7,6 +7,8 @@ import (
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
+const ruleSteps = 4
+
 // Evacuate makes room for waiting pods by moving others off a node, to wherever they fit
 // as things are; one of a later tier that fits nowhere else may be dropped. It looks at
 // about so many nodes, shared among the waiting classes.
@@ -47,7 +49,10 @@ func (e *evacuation) clear(c *problem.Class, node int32) bool {
 			e.leaving = append(e.leaving, e.Occupant(rank))
 		}
 	}
-	return e.RoomWithout(c, node, e.leaving) && e.Try(func() bool {
+	if !e.RoomWithout(c, node, e.leaving) || e.repelled(c, node) {
+		return false
+	}
+	return e.Try(func() bool {
 		// Those that the class's rules count go first, then the latest in the queue.
 		slices.SortFunc(e.leaving, func(x, y ledger.Occupant) int { return int(y.Rank - x.Rank) })
 		var dropped []ledger.Occupant
@@ -69,6 +74,19 @@ func (e *evacuation) clear(c *problem.Class, node int32) bool {
 		}
 		return fits
 	})
+}
+
+// repelled reports whether a pod that is staying keeps the class off the node. Finding that out
+// costs a few steps.
+func (e *evacuation) repelled(c *problem.Class, node int32) bool {
+	for i := range c.Rules {
+		r := &c.Rules[i]
+		if r.Kind == problem.Apart && !e.Holds(r, node) && !slices.ContainsFunc(e.leaving, func(o ledger.Occupant) bool { return r.Counts(o.Adds) }) {
+			e.steps -= ruleSteps
+			return true
+		}
+	}
+	return false
 }
 
 // rehouse moves a pod to the next node that takes it, and reports whether there was one.

@@ -141,21 +141,23 @@ func (r *rejoining) replace(circle []*problem.Class, more func(*problem.Class) i
 	return placed
 }
 
-// Colocate places a class whose pods must share one node and of which none runs yet. If the
-// best node for one of them does not hold them all, it takes the node that holds the most.
+// Colocate places a class whose pods must share one of many small domains, and of which none runs
+// yet. If the best domain for one of them does not hold them all, it takes the one that holds the most.
 func (d *Draft) Colocate(c *problem.Class) {
 	l, pods := d.Ledger, d.Short(c)
-	if pods < 2 || !slices.ContainsFunc(c.Local, func(r problem.Rule) bool { return r.Kind == problem.Near && l.Founds(&r) }) {
+	i := slices.IndexFunc(c.Rules, func(r problem.Rule) bool { return r.Kind == problem.Near && r.Fine() && l.Founds(&r) })
+	if pods < 2 || i < 0 {
 		return
 	}
+	founded := false
 	together := l.Try(func() bool {
-		founded := d.Picker.Fill(c, 1, nil) == 1
-		if founded {
-			d.Picker.Fill(c, pods-1, l.PerNode().NodesIn(l.Node(c.Pods[l.Placed(c)-1])))
+		founded = d.Picker.Fill(c, 1, nil) == 1
+		if r := &c.Rules[i]; founded {
+			d.Picker.Fill(c, pods-1, r.NodesIn(r.Domain[l.Node(c.Pods[l.Placed(c)-1])]))
 		}
 		return d.Short(c) == 0
 	})
-	if !together {
+	if founded && !together {
 		d.Placer.Approach(joint.Goal{
 			Roles: []joint.Role{{Class: c, First: pods}}, Tasks: []int32{pods}, Total: pods, Ties: l.Ties([]*problem.Class{c}),
 		})

@@ -42,6 +42,9 @@ func (p *placing) search(within scope) bool {
 		}
 		for _, r := range c.Local {
 			s.local = append(s.local, r.Counter)
+			if r.Less > 0 {
+				s.local = append(s.local, r.Less-1)
+			}
 		}
 		s.ordered, s.unique = s.ordered || c.Ordered || p.ledger.Nominees != nil, s.unique || c.Stateful()
 	}

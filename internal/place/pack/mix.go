@@ -100,6 +100,9 @@ func NewMix(l *ledger.Ledger, classes []*problem.Class, snug bool) *Mix {
 			for _, ask := range c.Asks {
 				m.size[c.ID] += float64(ask.Amount) / supply[ask.Resource] * math.Pow(pressure[ask.Resource], sizeExponent)
 			}
+			if slices.ContainsFunc(c.Rules, func(r problem.Rule) bool { return r.Kind == problem.Near && r.Self && r.Fine() }) {
+				m.size[c.ID] *= float64(len(c.Pods)) // they need room together
+			}
 		}
 		m.Layers, dearest = append(m.Layers, layer), max(dearest, layer.worth)
 	}

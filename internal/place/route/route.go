@@ -83,7 +83,7 @@ func (r *Router) routable(c *problem.Class) bool {
 	}
 	for i := range c.Rules {
 		rule := &c.Rules[i]
-		if rule.Kind == problem.Near && (r.Ledger.Founds(rule) && rule.PerNode || !rule.Self && pending(rule.Counter)) {
+		if rule.Kind == problem.Near && (r.Ledger.Founds(rule) && rule.Fine() || !rule.Self && pending(rule.Counter)) {
 			return false
 		}
 	}

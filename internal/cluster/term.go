@@ -1,0 +1,104 @@
+package cluster
+
+import (
+	"slices"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// Term is a pod term as the pods that it selects feel it: a ban or a weight.
+type Term struct {
+	affinity.Term
+	Key      string // equal for equal terms
+	Selector string // equal for terms that pick the same pods
+	Kind     TermKind
+	Weight   int32 // negative repels
+
+	// A term that repels "all of these pods but my own kind" picks nearly every pod, and each
+	// workload has its own. So that those are not counted once for each workload, it is taken as
+	// its Family, which repels them all, less the Kin, which are those with one value of a label.
+	Family *Term
+	Kin    *affinity.PodSelector
+	// By is the key of that label. It is set on the family.
+	By string
+}
+
+// TermKind says which list of the pod a term is from.
+type TermKind uint8
+
+// The kinds of term.
+const (
+	Preferred TermKind = iota
+	RequiredAffinity
+	RequiredAntiAffinity
+)
+
+// ReadsNamespaceLabels reports whether the term picks namespaces by more than their names.
+func (t *Term) ReadsNamespaceLabels() bool {
+	byLabel := func(r labels.Requirement) bool { return r.Key != v1.LabelMetadataName }
+	return t.Pods.NamespaceLabels != nil && slices.ContainsFunc(*t.Pods.NamespaceLabels, byLabel)
+}
+
+// MemberKey returns the key of the family's term that spares one value of its label.
+func (t *Term) MemberKey(value string) string { return t.Key + strconv.Quote(value) }
+
+func newTerm(t affinity.Term, kind TermKind, weight int32) *Term {
+	selector := t.Pods.String()
+	key := strconv.Itoa(int(kind)) + " " + strconv.Itoa(int(weight)) + strconv.Quote(t.TopologyKey) + selector
+	return &Term{Term: t, Key: key, Selector: selector, Kind: kind, Weight: weight}
+}
+
+// termsOf returns a pod's distinct terms.
+func termsOf(c *affinity.Constraints) (terms []*Term) {
+	add := func(t *Term) {
+		if !slices.ContainsFunc(terms, func(other *Term) bool { return other.Key == t.Key }) {
+			terms = append(terms, t)
+		}
+	}
+	for _, t := range c.Affinity {
+		add(newTerm(t, RequiredAffinity, 1))
+	}
+	for _, t := range c.AntiAffinity {
+		add(newTerm(t, RequiredAntiAffinity, 0))
+	}
+	for _, t := range c.PreferredPods {
+		add(newTerm(t.Term, Preferred, t.Weight))
+	}
+	for i, t := range terms {
+		// A pod counts once in a family, so only one of its terms can be in each.
+		if member := t.inFamily(); member != nil && !slices.ContainsFunc(terms[:i], func(other *Term) bool {
+			return other.Family != nil && other.Family.Key == member.Family.Key
+		}) {
+			terms[i] = member
+		}
+	}
+	return terms
+}
+
+// inFamily returns the term as one of a family, or nil if it is not of that form.
+func (t *Term) inFamily() *Term {
+	if t.Weight > 0 || t.Pods.None || t.ReadsNamespaceLabels() {
+		return nil
+	}
+	all, at := t.Pods.Labels, -1
+	for i, r := range all {
+		exists := func(other labels.Requirement) bool { return other.Key == r.Key && other.Operator == labels.Exists }
+		if r.Operator == labels.NotIn && len(r.Values) == 1 && r.Key != "" && (at < 0 || slices.ContainsFunc(all, exists)) {
+			at = i
+		}
+	}
+	if at < 0 {
+		return nil
+	}
+	wider, member := t.Term, new(*t)
+	wider.Pods.Labels = slices.Concat(all[:at], all[at+1:])
+	member.Family, member.Kin = newTerm(wider, t.Kind, t.Weight), new(t.Pods)
+	member.Family.By, member.Family.Key = all[at].Key, "family"+strconv.Quote(all[at].Key)+member.Family.Key
+	member.Key, member.Kin.Labels = member.Family.MemberKey(all[at].Values[0]), slices.Clone(all)
+	member.Kin.Labels[at].Operator = labels.In
+	return member
+}
