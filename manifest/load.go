@@ -41,6 +41,9 @@ type Options struct {
 	// RequireInput makes an error of a stream or pipe that holds no document, as that of a
 	// failed "helm template" does. Otherwise it gets a warning, like an empty file.
 	RequireInput bool
+	// Distinct makes an error of a name that is given twice. Otherwise the later object is
+	// applied to the earlier one.
+	Distinct bool
 	// Progress, if set, is called every few megabytes, from Load's goroutine. The
 	// size of a stream is reported as 0.
 	Progress func(name string, read, size int64)
@@ -117,6 +120,9 @@ func Load(opts Options, sources ...Source) (*Result, error) {
 			return nil, err
 		}
 	}
+	if l.repeated != nil {
+		return nil, l.repeated
+	}
 	l.applyHooks()
 	result := &Result{Skipped: l.skipped, Manifests: l.manifests, rules: admit(&l.store)}
 	if opts.Expand {
@@ -164,6 +170,7 @@ type loader struct {
 	skipped   map[string]int
 	unused    []string // a warning for each source that held no object
 	seen      int      // objects, skipped ones included
+	repeated  error    // for the first name that is given twice, if none may be
 }
 
 func (l *loader) add(e *entry) {
@@ -176,6 +183,8 @@ func (l *loader) add(e *entry) {
 		l.skipped[e.kind.name]++
 	case isHook(e):
 		l.hooks = append(l.hooks, e)
+	case l.opts.Distinct && l.index[e.key()] != nil:
+		l.repeated = cmp.Or(l.repeated, e.wrap(errors.New("metadata.name: appears twice")))
 	default:
 		l.apply(e)
 	}
