@@ -8,6 +8,8 @@
 //   - A [Scheduler] follows a cluster through events, plans as often as asked, and
 //     forks for what-if questions.
 //   - [ForecastRelease] says whether the rollouts of a release will finish.
+//   - [Provision], [Drain], [Consolidate] and [Defragment] say which nodes to buy, remove
+//     or replace, and which pods to move.
 //   - [Verify] checks anyone's plan.
 //
 // # What a plan promises

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -66,8 +67,15 @@ func (p *Pod) assumption() assumption {
 	return assumption{seen: p.Object}
 }
 
-// Binding reports whether the pod is assumed to be bound, with writes to other objects.
-func (p *Pod) Binding() bool { return p.assumed != nil && len(p.assumed.writes) > 0 }
+// Replace puts a pending pod of the same name in the place of a bound one, as its controller would.
+// That is ours to place, and once bound it is as ready as the old one was. What was assumed to be
+// written for the old one stands.
+func (s *State) Replace(pod *Pod) {
+	next := *pod.Object
+	next.Spec.NodeName, next.Spec.SchedulerName = "", cmp.Or(s.schedulerName, next.Spec.SchedulerName)
+	next.Status = v1.PodStatus{Phase: next.Status.Phase, Conditions: next.Status.Conditions}
+	s.believe(pod, assumption{seen: &next})
+}
 
 // Assume counts a pending pod as bound to a node, and its bindings as written.
 func (s *State) Assume(pod *Pod, node string, bindings *model.Bindings) {

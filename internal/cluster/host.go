@@ -167,6 +167,14 @@ func (s *State) LowestPriority() int32 {
 // the slice as it is.
 func (s *State) Residents(host int32) []*Pod { return s.hosts[host].pods }
 
+// ResidentsOf is Residents by the name of a node, which need not exist.
+func (s *State) ResidentsOf(node string) []*Pod {
+	if h := s.hostOf.Get(node) - 1; h >= 0 {
+		return s.hosts[h].pods
+	}
+	return nil
+}
+
 // FreeRoom returns a node's allocatable resources less what its pods take, and whether there is such a node.
 func (s *State) FreeRoom(name string) (map[v1.ResourceName]int64, bool) {
 	if s.node(name) == nil {

@@ -29,6 +29,12 @@ func (e *Engine) State() *cluster.State { return e.state }
 // Rations reports whether a plan may leave pods pending for want of a quota.
 func (e *Engine) Rations() bool { return e.config.Hooks.Admit != nil }
 
+// Filters reports whether the caller has a rule of their own, which may read anything of a node.
+func (e *Engine) Filters() bool { return e.config.Hooks.Filter != nil }
+
+// Replace makes a running pod pending, to stand for the one that its controller would make.
+func (e *Engine) Replace(ref model.Ref) { e.withPod(ref, (*cluster.State).Replace) }
+
 // Batch is some pending pods that need no admission, and evict nothing. Of the other pending
 // pods, only the room that is kept for them counts.
 type Batch struct {
