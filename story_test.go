@@ -51,6 +51,8 @@ type story struct {
 	plan   *flowsched.Plan
 	saved  *flowsched.Scheduler
 	told   strings.Builder
+
+	catalog []metav1.Object
 }
 
 func (s *story) say(format string, args ...any) { fmt.Fprintf(&s.told, "> "+format+"\n", args...) }
@@ -83,6 +85,8 @@ func (s *story) play(line string) {
 		ok(s, s.Assume(s.plan))
 	case "assume":
 		s.assume()
+	case "template", "provision", "drain", "consolidate", "defragment":
+		s.playFleet(verb, rest)
 	case "forget":
 		s.Forget(flowsched.PodRef{Name: rest})
 	case "hold":
@@ -118,7 +122,7 @@ func (s *story) object(line string) metav1.Object {
 }
 
 func (s *story) restart(settings []string) {
-	s.config = flowsched.Config{}
+	s.config, s.catalog = flowsched.Config{}, nil
 	for _, setting := range settings {
 		if setting == "preempt" {
 			s.config.Preempt = true

@@ -52,7 +52,12 @@ type Violation struct {
 
 // String names the pod, the node and the rule.
 func (v Violation) String() string {
-	if v.Node == "" {
+	switch {
+	case v.Pod.Name == "" && v.Node == "":
+		return fmt.Sprintf("%s: %s", v.Rule, v.Message)
+	case v.Pod.Name == "":
+		return fmt.Sprintf("node %q: %s: %s", v.Node, v.Rule, v.Message)
+	case v.Node == "":
 		return fmt.Sprintf("pod %q: %s: %s", v.Pod, v.Rule, v.Message)
 	}
 	return fmt.Sprintf("pod %q on node %q: %s: %s", v.Pod, v.Node, v.Rule, v.Message)

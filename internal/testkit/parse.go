@@ -72,6 +72,8 @@ func shorthand(key, value string) string {
 	switch key {
 	case "in":
 		return fmt.Sprintf("{metadata: {namespace: %q}}", value)
+	case "price", "max":
+		return fmt.Sprintf("{metadata: {annotations: {flowsched.io/%s: %q}}}", key, value)
 	case "uid":
 		return fmt.Sprintf("{metadata: {uid: %q}}", value)
 	case "at":

@@ -31,7 +31,7 @@ func (c *cluster) adoptPriority(p *pod) {
 
 // checkPreemptible reports the eviction of a pod that has opted out, or whose group has.
 func (o *Outcome) checkPreemptible(p *pod) {
-	if !p.evicted {
+	if !p.evicted || o.moves {
 		return
 	}
 	const volcano, kai, yuniKorn = "volcano.sh/preemptable", "kai.scheduler/preemptibility", "yunikorn.apache.org/allow-preemption"

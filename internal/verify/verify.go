@@ -25,6 +25,8 @@ type Plan struct {
 	Pending    []model.Ref
 	// Selectors compiles the CEL of device selectors. Without it, a placement that rests on one is a violation.
 	Selectors affinity.SelectorCompiler
+	// Moves says that the evictions are not preemptions, from which a pod may opt out.
+	Moves bool
 }
 
 // Violation is one broken rule.
@@ -91,6 +93,7 @@ type Outcome struct {
 
 	*cluster
 	listed map[*pod]bool
+	moves  bool
 }
 
 // Replay carries out the plan on a private view of the snapshot. A pod that breaks
@@ -101,7 +104,7 @@ func Replay(s *model.Snapshot, plan Plan) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &Outcome{cluster: c, listed: map[*pod]bool{}}
+	o := &Outcome{cluster: c, listed: map[*pod]bool{}, moves: plan.Moves}
 	for _, step := range plan.Evictions {
 		o.evict(step)
 	}

@@ -1,0 +1,7 @@
+package flowsched
+
+// AfterFleet returns the cluster that an answer leaves, as the verifier works it out.
+func AfterFleet(snapshot *Snapshot, options FleetOptions, plan *FleetPlan) (*Snapshot, error) {
+	_, after, err := replayFleet(snapshot, options, plan)
+	return (*Snapshot)(after), err
+}
