@@ -26,7 +26,7 @@ type NodeTemplate struct {
 	// Max is how many one answer may add. Nil means any number.
 	Max *int
 	// Objects come with each new node, beside the pods of the cluster's DaemonSets: a CSINode
-	// with its attach limits, and static pods.
+	// with its attach limits, ResourceSlices with its devices, and static pods.
 	Objects []metav1.Object
 }
 

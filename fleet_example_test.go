@@ -69,7 +69,7 @@ func ExampleConsolidate() {
 		log.Fatal(err)
 	}
 	fmt.Printf("remove %v to save %.2f; limited: %v\n", answer.Removed, answer.CostBefore-answer.CostAfter, answer.Limited)
-	fmt.Println(flowsched.VerifyFleet(snapshot, options, answer))
+	fmt.Println(flowsched.VerifyFleet(snapshot, flowsched.Config{}, options, answer))
 	// Output:
 	// remove [node-c] to save 0.38; limited: true
 	// <nil>

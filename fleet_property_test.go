@@ -52,6 +52,11 @@ func drawFleet(t *rapid.T, features testkit.Features) fleetCase {
 				template.Objects = append(template.Objects, limits)
 			}
 		}
+		for _, slice := range c.ResourceSlices {
+			if slice.Spec.NodeName != nil && *slice.Spec.NodeName == node.Name {
+				template.Objects = append(template.Objects, slice)
+			}
+		}
 		c.options.Catalog = append(c.options.Catalog, template)
 	}
 	for i, pod := range c.Pods {
@@ -94,7 +99,7 @@ func (c fleetCase) verify(t failer, question string, plan *flowsched.FleetPlan) 
 	if question == "drain" {
 		c.options.MaxMoves = nil
 	}
-	if err := flowsched.VerifyFleet(c.Snapshot, c.options, plan); err != nil {
+	if err := flowsched.VerifyFleet(c.Snapshot, c.config, c.options, plan); err != nil {
 		t.Fatalf("%s: %v\nsteps: %+v", question, err, withoutObjects(plan).Steps)
 	}
 }
@@ -132,6 +137,7 @@ func eachFleet(t *testing.T, test func(*rapid.T, fleetCase)) {
 		testkit.InterPod | testkit.Priorities | testkit.Ports | testkit.Selectors | testkit.Budgets,
 		testkit.Gangs | testkit.GangTopology | testkit.Budgets,
 		testkit.Volumes | testkit.Nominated,
+		testkit.Devices | testkit.Resources,
 	}
 	rapid.Check(t, func(t *rapid.T) { test(t, drawFleet(t, rapid.SampledFrom(features).Draw(t, "features"))) })
 }

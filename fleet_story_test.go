@@ -1,6 +1,7 @@
 package flowsched_test
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,7 +36,7 @@ func (s *story) playFleet(verb, rest string) {
 		return
 	}
 	want(s, "answer for the snapshot", c.answer(s, verb), withoutObjects(plan))
-	s.tellFleet(plan)
+	s.tellFleet(verb, plan)
 }
 
 func (s *story) askLive(verb string, c fleetCase) (*flowsched.FleetPlan, error) {
@@ -50,7 +51,7 @@ func (s *story) askLive(verb string, c fleetCase) (*flowsched.FleetPlan, error) 
 	return s.Defragment(s.Context(), c.options)
 }
 
-func (s *story) tellFleet(plan *flowsched.FleetPlan) {
+func (s *story) tellFleet(verb string, plan *flowsched.FleetPlan) {
 	for i, step := range plan.Steps {
 		var parts, added, evicted, placed []string
 		for _, node := range step.Added {
@@ -60,8 +61,14 @@ func (s *story) tellFleet(plan *flowsched.FleetPlan) {
 			evicted = append(evicted, move.Name)
 		}
 		for _, p := range step.Placements {
+			at := slices.IndexFunc(step.Added, func(n flowsched.NewNode) bool { return n.Name == p.Node })
+			if verb == "provision" && at >= 0 { // which replica goes to which of its nodes is left to chance
+				p.Name, p.Node = appOf(p.Name), step.Added[at].Template
+			}
 			placed = append(placed, p.Name+":"+p.Node)
 		}
+		slices.Sort(evicted)
+		slices.Sort(placed)
 		for j, names := range [][]string{added, evicted, step.Removed, placed} {
 			if len(names) > 0 {
 				parts = append(parts, []string{"add ", "evict ", "remove ", "place "}[j]+strings.Join(names, " "))

@@ -159,7 +159,7 @@ func TestVerifyFleetFindsEachFault(t *testing.T) {
 		}
 		plan := c.answer(t, "consolidate")
 		test.spoil(&c, plan)
-		found, isFault := errors.AsType[*flowsched.VerifyError](flowsched.VerifyFleet(c.Snapshot, c.options, plan))
+		found, isFault := errors.AsType[*flowsched.VerifyError](flowsched.VerifyFleet(c.Snapshot, c.config, c.options, plan))
 		if !isFault || !slices.ContainsFunc(found.Violations, func(v flowsched.Violation) bool { return v.Rule == test.rule }) {
 			t.Errorf("got %v, want a violation of %s", found, test.rule)
 		}

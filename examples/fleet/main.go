@@ -26,6 +26,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/affinity/cel"
 	"github.com/flowsched/flowsched/examples/internal/cli"
 	"github.com/flowsched/flowsched/manifest"
 )
@@ -67,7 +68,7 @@ type options struct {
 }
 
 func parse(verb string, args []string, stderr io.Writer) (options, error) {
-	o := options{verb: verb, format: "table", input: manifest.Options{Expand: true}}
+	o := options{verb: verb, format: "table", input: manifest.Options{Expand: true}, config: flowsched.Config{Selectors: cel.NewCompiler()}}
 	flags := flag.NewFlagSet("fleet "+verb, flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.Usage = func() {
@@ -147,7 +148,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		_, err = io.WriteString(stdout, table(o, r))
 	}
 	if err == nil && o.verify {
-		err = flowsched.VerifyFleet(r.snapshot, r.options, &r.FleetPlan)
+		err = flowsched.VerifyFleet(r.snapshot, o.config, r.options, &r.FleetPlan)
 	}
 	switch {
 	case err != nil:

@@ -12,6 +12,7 @@ import (
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/disruption"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -68,13 +69,27 @@ func (p *Pod) assumption() assumption {
 }
 
 // Replace puts a pending pod of the same name in the place of a bound one, as its controller would.
-// That is ours to place, and once bound it is as ready as the old one was. What was assumed to be
-// written for the old one stands.
+// That is ours to place, and once bound it is as ready as the old one was. The old one gives back its
+// devices, and whatever else was assumed to be written for it stands.
 func (s *State) Replace(pod *Pod) {
 	next := *pod.Object
 	next.Spec.NodeName, next.Spec.SchedulerName = "", cmp.Or(s.schedulerName, next.Spec.SchedulerName)
-	next.Status = v1.PodStatus{Phase: next.Status.Phase, Conditions: next.Status.Conditions}
+	next.Status = v1.PodStatus{Phase: next.Status.Phase, Conditions: next.Status.Conditions, ResourceClaimStatuses: next.Status.ResourceClaimStatuses}
+	for i := range pod.Rules.All() {
+		if store, ok := s.Rules[i].(rule.Releasing); ok {
+			s.release(store.Release(&s.Objects, pod.Object))
+		}
+	}
 	s.believe(pod, assumption{seen: &next})
+}
+
+func (s *State) release(all []rule.Release) {
+	for _, r := range all {
+		s.Delete(r.Before) // and with it the writes that it was assumed to show
+		if r.After != nil {
+			s.Upsert(r.After)
+		}
+	}
 }
 
 // Assume counts a pending pod as bound to a node, and its bindings as written.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -74,6 +75,8 @@ func nodeOf(obj metav1.Object) (name string, ok bool) {
 		return o.Name, true
 	case *v1.Pod:
 		return o.Spec.NodeName, true
+	case *resourcev1.ResourceSlice:
+		return *cmp.Or(o.Spec.NodeName, new("")), true
 	}
 	return "", false
 }
@@ -156,6 +159,9 @@ func (t *Template) check() error {
 		}
 		if _, ok := nodeOf(obj); !ok {
 			return fmt.Errorf("object %d: a %T cannot come with a node", i, obj)
+		}
+		if slice, ok := obj.(*resourcev1.ResourceSlice); ok && slice.Spec.NodeName == nil {
+			return fmt.Errorf("ResourceSlice %q: spec.nodeName is not set, so its devices are not the node's own", slice.Name)
 		}
 	}
 	return checkPrice(t.Price)

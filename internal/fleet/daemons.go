@@ -45,6 +45,9 @@ func (q *question) findDaemons() {
 		if err := rules.Pod(pod, like); err != nil {
 			q.warnings = append(q.warnings, fmt.Sprintf("DaemonSet %v: room is left for its pods, though they would be refused: %v", key, err))
 		}
+		if len(pod.Spec.ResourceClaims) > 0 {
+			q.warnings = append(q.warnings, fmt.Sprintf("DaemonSet %v: no devices are set aside on new nodes for its resource claims", key))
+		}
 		q.daemons = append(q.daemons, pod)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(newest), model.Key.Compare) {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -60,9 +61,17 @@ func (t *Template) instance(name string) []metav1.Object {
 	node.Labels[v1.LabelHostname] = name
 	objects := []metav1.Object{node}
 	for _, obj := range t.Objects {
-		if limits, ok := obj.(*storagev1.CSINode); ok {
-			objects = append(objects, &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: limits.Annotations}, Spec: limits.Spec})
-			t.ownTopology(node, limits)
+		switch o := obj.(type) {
+		case *storagev1.CSINode:
+			objects = append(objects, &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: o.Annotations}, Spec: o.Spec})
+			t.ownTopology(node, o)
+		case *resourcev1.ResourceSlice:
+			slice := &resourcev1.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: name + "-" + o.Name}, Spec: o.Spec}
+			slice.Spec.NodeName, slice.Spec.Pool.Name = &name, name
+			if o.Spec.Pool.Name != t.Node.Name {
+				slice.Spec.Pool.Name += "/" + o.Spec.Pool.Name
+			}
+			objects = append(objects, slice)
 		}
 	}
 	return objects

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/flowsched/flowsched/affinity"
@@ -35,7 +36,7 @@ func (w *world) surveyBy(pods []*cluster.Pod, share bool) *survey {
 	fork, records := w.fork(), make([]*cluster.Pod, len(pods))
 	for i, pod := range pods {
 		records[i] = fork.unbind(pod)
-		share = share && pod.Rules == 0
+		share = share && records[i].Rules == 0
 	}
 	probes := fork.newProbes()
 	batch := engine.Batch{Pods: slices.Concat(records, probes.all)}
@@ -186,6 +187,11 @@ func (w *world) offers(p *problem.Problem, samples []string, probes *probes) []s
 			rooms = append(rooms, t.capacity(name))
 		}
 		offer.Price, offer.Equipment, offer.Room = t.Price, t.equipment(), rooms[i*len(p.Resources):len(rooms):len(rooms)]
+		for _, count := range p.Counts {
+			if count.Nodes.Has(int(offer.Site)) {
+				offer.Room[count.Resource] = count.Free[offer.Site]
+			}
+		}
 		if t.Max != nil {
 			offer.Stock = stock[t]
 		}
@@ -218,8 +224,11 @@ func (t *Template) capacity(name v1.ResourceName) int64 {
 // equipment describes what the rules with state read of a template.
 func (t *Template) equipment() (text string) {
 	for _, obj := range t.Objects {
-		if limits, ok := obj.(*storagev1.CSINode); ok {
-			text += fmt.Sprint(&limits.Spec)
+		switch o := obj.(type) {
+		case *storagev1.CSINode:
+			text += o.Spec.String()
+		case *resourcev1.ResourceSlice:
+			text += fmt.Sprint(&resourcev1.ResourceSliceSpec{Driver: o.Spec.Driver, Devices: o.Spec.Devices, SharedCounters: o.Spec.SharedCounters})
 		}
 	}
 	return text

@@ -41,6 +41,15 @@ type Store interface {
 	Writes(scene Scene, pod *v1.Pod, node string, bindings *model.Bindings) []model.Write
 }
 
+// Releasing is a store whose objects change once a bound pod has gone.
+type Releasing interface {
+	// Release returns what the cluster's controllers then do to each object that the pod has held.
+	Release(objects *model.Store, pod *v1.Pod) []Release
+}
+
+// Release is an object before and after. After is nil if the object is deleted.
+type Release struct{ Before, After metav1.Object }
+
 // Scene is the cluster that a plan is made for. Nodes are known by their positions.
 type Scene struct {
 	Ctx     context.Context

@@ -39,7 +39,8 @@ type deviceClaim struct {
 	devices   []model.Device
 	reaches   func(*node) bool
 	consumers []resourcev1.ResourceClaimConsumerReference
-	released  bool // by evictions
+	released  bool    // by evictions
+	grants    []grant // if the plan has allocated it
 }
 
 func newHardware(err *error, s *model.Snapshot, compile affinity.SelectorCompiler) *hardware {
@@ -264,6 +265,10 @@ func (a *allocation) reserve(p *pod, n *node) {
 			continue
 		}
 		own := where(a.grants, func(g grant) bool { return g.claim == claim })
+		claim.grants = own
+		if claim.Name == "" {
+			p.extendedClaim = claim
+		}
 		claim.allocated, claim.reaches = true, func(other *node) bool {
 			return !slices.ContainsFunc(own, func(g grant) bool { return !g.reaches(other) || deref(g.BindsToNode) && other != n })
 		}

@@ -1,21 +1,23 @@
 package verify
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -45,6 +47,7 @@ type Fleet struct {
 	Catalog                    []Template
 	MaxMoves                   *int
 	Bare, LocalStorage, Marked bool
+	Selectors                  affinity.SelectorCompiler
 
 	Steps []Step
 	// What the answer says that the steps come to:
@@ -85,7 +88,7 @@ type fleetReplay struct {
 // ReplayFleet carries out an answer's steps on a private view of the snapshot, and returns the rules
 // that it breaks, and the cluster that it leaves. The error is for nil or repeated objects.
 func ReplayFleet(s *model.Snapshot, fleet Fleet) ([]Violation, *model.Snapshot, error) {
-	if _, err := newCluster(s); err != nil {
+	if _, err := newCluster(s, nil); err != nil {
 		return nil, nil, err
 	}
 	r := &fleetReplay{
@@ -168,6 +171,11 @@ func (r *fleetReplay) launch(t Template, name string) {
 			static := o.DeepCopy()
 			metav1.SetMetaDataAnnotation(&static.ObjectMeta, v1.MirrorPodAnnotationKey, name)
 			run(static)
+		case *resourcev1.ResourceSlice:
+			slice := o.DeepCopy()
+			slice.Name, slice.Spec.NodeName = name+"-"+o.Name, &name
+			slice.Spec.Pool.Name = strings.TrimSuffix(name+"/"+o.Spec.Pool.Name, "/"+t.Node.Name)
+			r.ResourceSlices = append(slices.Clip(r.ResourceSlices), slice)
 		case *storagev1.CSINode:
 			limits := o.DeepCopy()
 			limits.Name = name
@@ -223,7 +231,7 @@ func (r *fleetReplay) evict(step Step) error {
 	if len(step.Evictions) == 0 {
 		return nil
 	}
-	o, err := Replay(r.view(), Plan{Evictions: step.Evictions, Moves: true})
+	o, err := Replay(r.view(), Plan{Evictions: step.Evictions, Moves: true, Selectors: r.Selectors})
 	if err != nil {
 		return err
 	}
@@ -240,9 +248,10 @@ func (r *fleetReplay) evict(step Step) error {
 			r.fault(refOf(p.Pod), p.Spec.NodeName, PodLost, "the step that evicts the pod does not place it")
 		}
 		replacement := *p.Pod
-		replacement.Spec.NodeName, replacement.Status = "", v1.PodStatus{Phase: p.Status.Phase, Conditions: p.Status.Conditions}
+		replacement.Spec.NodeName, replacement.Status = "", v1.PodStatus{Phase: p.Status.Phase, Conditions: p.Status.Conditions, ResourceClaimStatuses: p.Status.ResourceClaimStatuses}
 		r.pods[p.key] = &replacement
 	}
+	r.writeDeviceClaims(o)
 	return nil
 }
 
@@ -296,7 +305,7 @@ func (r *fleetReplay) place(step Step) error {
 	if len(step.Placements) == 0 {
 		return nil
 	}
-	o, err := Replay(r.view(), Plan{Placements: step.Placements})
+	o, err := Replay(r.view(), Plan{Placements: step.Placements, Selectors: r.Selectors})
 	if err != nil {
 		return err
 	}
@@ -310,31 +319,6 @@ func (r *fleetReplay) place(step Step) error {
 			r.settleClaims(&bound, placement)
 		}
 	}
+	r.writeDeviceClaims(o)
 	return nil
-}
-
-// settleClaims writes down what a binder would, so that later steps find those volumes taken.
-func (r *fleetReplay) settleClaims(p *v1.Pod, placement model.Placement) {
-	for _, binding := range placement.Claims {
-		key := keyOf(p.Namespace, binding.Claim)
-		if binding.Volume == "" {
-			r.PersistentVolumeClaims = edited(r.PersistentVolumeClaims, func(c *v1.PersistentVolumeClaim) bool { return keyOf(c.Namespace, c.Name) == key }, func(c *v1.PersistentVolumeClaim) {
-				c.Annotations = labels.Merge(c.Annotations, labels.Set{"volume.kubernetes.io/selected-node": placement.Node})
-			})
-			continue
-		}
-		r.PersistentVolumes = edited(r.PersistentVolumes, func(v *v1.PersistentVolume) bool { return v.Name == binding.Volume }, func(v *v1.PersistentVolume) {
-			v.Spec.ClaimRef = cmp.Or(v.Spec.ClaimRef, &v1.ObjectReference{Namespace: key.Namespace, Name: key.Name})
-		})
-	}
-}
-
-// edited returns a list in which a changed copy takes the place of the first match.
-func edited[T any](list []*T, matches func(*T) bool, change func(*T)) []*T {
-	if i := slices.IndexFunc(list, matches); i >= 0 {
-		list = slices.Clone(list)
-		list[i] = new(*list[i])
-		change(list[i])
-	}
-	return list
 }

@@ -32,6 +32,8 @@ type pod struct {
 	placed    bool
 	evicted   bool
 	gang      *gangState
+
+	extendedClaim *deviceClaim // that placing it has made
 }
 
 func newPod(obj *v1.Pod) *pod {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/rule"
 )
 
 // claimName returns the name of the claim for an entry of a pod, which is "" if it needs none,
@@ -70,6 +71,26 @@ func reservedClaims(objects *model.Store, pod *v1.Pod) (claims []*resourcev1.Res
 		}
 	}
 	return claims
+}
+
+// Release takes a pod out of its claims, and deallocates those that have no other consumer. One that was
+// made from a template stands for that of the pod's replacement.
+func (*Store) Release(objects *model.Store, pod *v1.Pod) (all []rule.Release) {
+	for _, claim := range reservedClaims(objects, pod) {
+		if _, extended := extendedOwner(claim); extended {
+			all = append(all, rule.Release{Before: claim})
+			continue
+		}
+		after := *claim
+		after.Status.ReservedFor = slices.DeleteFunc(slices.Clone(claim.Status.ReservedFor), func(c resourcev1.ResourceClaimConsumerReference) bool {
+			return c.APIGroup == "" && c.Resource == "pods" && c.Name == pod.Name
+		})
+		if len(after.Status.ReservedFor) == 0 {
+			after.Status = resourcev1.ResourceClaimStatus{}
+		}
+		all = append(all, rule.Release{Before: claim, After: &after})
+	}
+	return all
 }
 
 func consumerOf(pod *v1.Pod) resourcev1.ResourceClaimConsumerReference {
