@@ -25,6 +25,8 @@ type attempt struct {
 	evictor *preempt.Evictor // nil unless pods may be evicted
 
 	onShortage func() // is called when a pod finds no room
+	unrouted   bool   // it does without a network
+	jammed     bool   // packing has left so many pods over that it has given up
 	rearranged bool   // by repair, which ignores the policy and the preferences
 	fault      error  // of the router
 	credit     Credit
@@ -74,7 +76,9 @@ func (a *attempt) run() {
 		}
 	}
 	a.serveUpTo(int32(len(a.Pods)))
-	a.finish()
+	if !a.jammed {
+		a.finish()
+	}
 }
 
 // finish repeats the last stages until none has anything to add. Each round but the last two

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/flowsched/flowsched/internal/improve/repair"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/place/route"
 	"github.com/flowsched/flowsched/internal/problem"
@@ -80,6 +81,10 @@ func (a *attempt) serve(classes []*problem.Class) {
 	// would take the room that it gathers.
 	routes := a.route(classes, pods)
 	a.pack(classes, routes)
+	a.jammed = a.jams(classes, pods)
+	if a.jammed {
+		return
+	}
 	a.repair(classes, pods)
 	for i, c := range classes {
 		a.Want[c.ID] = wanted[i]
@@ -94,7 +99,7 @@ func (a *attempt) serve(classes []*problem.Class) {
 }
 
 func (a *attempt) route(classes []*problem.Class, pods int) []route.Route {
-	if a.NoFlow || pods == 1 || a.minor(pods) {
+	if a.NoFlow || a.unrouted || pods == 1 || a.minor(pods) {
 		return make([]route.Route, len(classes))
 	}
 	demands := make([]route.Demand, len(classes))
@@ -137,6 +142,20 @@ func (a *attempt) pack(classes []*problem.Class, routes []route.Route) {
 			first = i + 1
 		}
 	}
+}
+
+// jams reports whether an attempt by the policy, of a large batch that the flow has room for, has
+// left over more pods than repair would soon seat. See BenchmarkSchedule/tight.
+func (a *attempt) jams(classes []*problem.Class, pods int) bool {
+	const podsPerLeftOver = 10
+	if a.style == pack.Tight || len(a.commitments) > 0 || a.exact || a.NoFlow || a.NoRepair || pods <= maxSmall || a.Ctx.Err() != nil {
+		return false
+	}
+	accepted := 0
+	for _, c := range classes {
+		accepted += int(a.Want[c.ID])
+	}
+	return accepted == pods && (pods-a.Size())*podsPerLeftOver > pods && !slices.ContainsFunc(a.Waiting(classes), repair.Helps)
 }
 
 func (a *attempt) repair(classes []*problem.Class, pods int) {

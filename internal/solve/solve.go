@@ -99,7 +99,8 @@ func (s *Solver) lookAhead() {
 	}
 }
 
-// followPolicy makes the attempt that serves the preferences and the policy.
+// followPolicy makes the attempt that serves the preferences and the policy. If that jams, the
+// difficulty is in packing and not in routing, and tight packing without a network takes its place.
 func (s *Solver) followPolicy() {
 	if s.done || len(s.feasible) == 0 || s.ctx.Err() != nil {
 		return
@@ -117,7 +118,17 @@ func (s *Solver) followPolicy() {
 	})
 	a := s.batch.attempt(s.ctx, s.Index, s.Policy)
 	a.onShortage = s.startTight
+	if s.batch.mix.Overfull && !s.batch.exact {
+		s.startTight()
+	}
 	a.run()
+	if a.jammed {
+		s.startTight()
+		router := a.router
+		a = s.batch.attempt(s.ctx, room.New(ledger.New(s.Problem)), pack.Tight)
+		a.router, a.unrouted = router, true // the first has counted its solves
+		a.run()
+	}
 	s.consider(a)
 }
 
@@ -126,7 +137,7 @@ func (s *Solver) packTightly() {
 	if s.batch == nil {
 		return
 	}
-	needed := !s.batch.exact && s.ctx.Err() == nil && slices.ContainsFunc(s.batch.classes, func(c *problem.Class) bool { return s.Left(c) > 0 })
+	needed := !s.batch.exact && s.ctx.Err() == nil && slices.ContainsFunc(s.batch.classes, func(c *problem.Class) bool { return s.best.Left(c) > 0 })
 	if needed {
 		s.startTight()
 		s.running.Wait()

@@ -27,6 +27,8 @@ const (
 type Mix struct {
 	Mean   []int64 // request, by resource
 	Layers []Layer // scarcest first
+	// Overfull reports that the pods ask for more of some resource than is free.
+	Overfull bool
 	// Outlook is for the style Ahead, whose user sets it.
 	Outlook *problem.Outlook
 
@@ -65,6 +67,7 @@ func NewMix(l *ledger.Ledger, classes []*problem.Class, snug bool) *Mix {
 		supply[r] = max(supply[r], 1)
 		pressure[r], order[r], m.Mean[r] = demand[r]/supply[r], r, int64(math.Round(demand[r]/max(pods, 1)))
 	}
+	m.Overfull = pods > 1 && slices.Max(pressure) > 1
 	for _, p := range pressure {
 		m.scarce = append(m.scarce, p > scarceShare*min(slices.Max(pressure), 1))
 	}
