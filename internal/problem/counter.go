@@ -72,6 +72,9 @@ type Tally struct {
 
 type cell struct{ domain, count int32 } // domain plus one
 
+// NewTally returns an empty tally for the domains below some number.
+func NewTally(domains int32) Tally { return Tally{domains: domains} }
+
 // Clone returns an independent copy.
 func (t Tally) Clone() Tally {
 	t.cells, t.levels = slices.Clone(t.cells), slices.Clone(t.levels)

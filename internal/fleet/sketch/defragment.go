@@ -332,7 +332,7 @@ func (d *defragmentation) blockers(c *class, id int32) (pods []int32) {
 		for _, adder := range d.Counters[r.Counter].Adders {
 			d.steps += len(adder.Pods)
 			for _, pod := range adder.Pods {
-				if d.at[pod] != nowhere && r.Domain[d.at[pod]] == r.Domain[id] {
+				if d.at[pod] != nowhere && r.Counts(adder.Adds) && r.Domain[d.at[pod]] == r.Domain[id] {
 					pods = append(pods, pod)
 				}
 			}

@@ -147,7 +147,7 @@ func (p *packer) topUp(id int32) {
 	p.sample(func(it *item) bool {
 		return hasRoom(p.Board.room(id), it.class) && it.Nodes.Allowed.Has(int(bin.site)) && (it.cells == nil || p.alike(it.class, it.site, bin.site))
 	})
-	count := func(r *rule) int32 { return p.counters[r.Counter].tally.Get(p.domain(p.counters[r.Counter].scope, id)) }
+	count := func(r *rule) int32 { return p.found(r, p.domain(p.counters[r.Counter].scope, id)) }
 	p.cut(p.fill(bin.site, p.Board.room(id), bin.pods, count, nil), id)
 	p.sweep()
 }
@@ -161,7 +161,7 @@ func (p *packer) buyFor(seed *item) {
 			sampled = k.cell
 			p.sample(func(it *item) bool { return it.cells == nil || it.cells.Has(k.cell.id) })
 		}
-		tried := p.fill(k.Site, k.room, nil, func(r *rule) int32 { return k.cell.residents(r.Counter) }, seed)
+		tried := p.fill(k.Site, k.room, nil, func(r *rule) int32 { return r.net(k.cell.residents) }, seed)
 		tried.kind = k
 		if len(tried.cuts) > 0 && (best.kind == nil || tried.value*best.kind.cost > best.value*k.cost) {
 			best = tried
@@ -237,7 +237,7 @@ func (p *packer) promising(seed *item) (kinds []*kind) {
 // hostsNew reports whether the rules by host let a pod of the class be the first on a new node.
 func (b *Board) hostsNew(c *class, cell *cell) bool {
 	return !slices.ContainsFunc(c.rules, func(r rule) bool {
-		return b.counters[r.Counter].host && !b.holdsAlone(&r, cell.site(), cell.residents(r.Counter))
+		return b.counters[r.Counter].host && !b.holdsAlone(&r, cell.site(), r.net(cell.residents))
 	})
 }
 
@@ -262,9 +262,10 @@ func (p *packer) fill(site int32, room []int64, residents []int32, count func(*r
 			p.open = append(p.open, it)
 		}
 	}
+	taken := func(counter int32) int32 { return p.counts[counter] }
 	admits := func(it *item) bool {
 		for i := range it.rules {
-			if r := &it.rules[i]; p.counters[r.Counter].host && !p.holdsAlone(r, site, count(r)+p.counts[r.Counter]) {
+			if r := &it.rules[i]; p.counters[r.Counter].host && !p.holdsAlone(r, site, count(r)+r.net(taken)) {
 				return false
 			}
 		}

@@ -194,7 +194,7 @@ func (b *Board) addPools(m *market, sites []int32) {
 // rivalryOf returns a counter of which a node holds at most one pod of the class, or -1.
 func (b *Board) rivalryOf(c *class) int32 {
 	for _, r := range c.rules {
-		if r.Kind == problem.Apart && r.Self && r.Nodes.Count() == len(b.Nodes) {
+		if r.Kind == problem.Apart && r.Self && r.Less == 0 && r.Nodes.Count() == len(b.Nodes) {
 			return r.Counter
 		}
 	}

@@ -83,8 +83,17 @@ func (b *Board) readRules(pods []int32) {
 	}
 	scopes := map[scopeKey]*scope{}
 	b.counters = make([]counter, len(b.Counters))
+	read := make([]bool, len(b.Counters))
+	for _, c := range b.Classes {
+		for _, r := range c.Rules {
+			read[r.Counter] = true
+			if r.Less > 0 {
+				read[r.Less-1] = true
+			}
+		}
+	}
 	for id, c := range b.Counters {
-		if len(c.Readers) == 0 {
+		if !read[id] {
 			continue
 		}
 		key := scopeKey{Topology: c.Topology}
@@ -96,7 +105,10 @@ func (b *Board) readRules(pods []int32) {
 			scopes[key] = &scope{Topology: c.Topology, only: c.Only, host: c.Key == v1.LabelHostname || c.Key == "", bins: make([]int32, c.Domains)}
 			b.scopes = append(b.scopes, scopes[key])
 		}
-		b.counters[id].scope = scopes[key]
+		b.counters[id] = counter{scope: scopes[key], tally: problem.NewTally(int32(c.Domains))}
+		if scopes[key].host {
+			b.counters[id].tally = problem.NewTally(math.MaxInt32)
+		}
 		for _, pod := range c.Bound {
 			b.counters[id].tally.Add(c.DomainOf(b.NodeOf(pod)), 1)
 		}
@@ -233,19 +245,30 @@ func (b *Board) obeys(c *class, id int32) bool {
 }
 
 func (b *Board) holdsIn(r *rule, id int32) bool {
-	counter := &b.counters[r.Counter]
-	domain := b.domain(counter.scope, id)
-	return b.holds(r, domain, counter.tally.Get(domain))
+	domain := b.domain(b.counters[r.Counter].scope, id)
+	return b.holds(r, domain, b.found(r, domain))
+}
+
+// found returns how many pods a rule finds in a domain.
+func (b *Board) found(r *rule, domain int32) int32 {
+	return r.net(func(id int32) int32 { return b.counters[id].tally.Get(domain) })
+}
+
+// net returns how many pods a rule finds, given how many each counter has.
+func (r *rule) net(count func(counter int32) int32) int32 {
+	if r.Less > 0 {
+		return count(r.Counter) - count(r.Less-1)
+	}
+	return count(r.Counter)
 }
 
 // obeysNew is obeys for a bin of a cell that is yet to be opened.
 func (b *Board) obeysNew(c *class, cell *cell) bool {
 	for i := range c.rules {
 		r := &c.rules[i]
-		counter, count := &b.counters[r.Counter], cell.residents(r.Counter)
-		domain := counter.Domain[cell.site()]
-		if !counter.host {
-			count += counter.tally.Get(domain)
+		domain, count := r.Domain[cell.site()], r.net(cell.residents)
+		if !b.counters[r.Counter].host {
+			count += b.found(r, domain)
 		}
 		if !b.holds(r, domain, count) {
 			return false
