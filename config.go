@@ -2,6 +2,7 @@ package flowsched
 
 import (
 	"fmt"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -16,8 +17,12 @@ type Config struct {
 	// SchedulerName limits plans to the pods whose spec.schedulerName it is. If it is
 	// empty, every pending pod is planned. Bound pods always count.
 	SchedulerName string
-	// Preempt lets a plan evict running pods for pods of higher priority.
+	// Preempt lets a plan evict running pods for pods of higher priority, and for queues that are
+	// below their shares.
 	Preempt bool
+	// Now, if set, tells each plan the time. Then a pod that will end soon enough may use reserved
+	// room, and a queue's minimum run times can pass.
+	Now func() time.Time
 	// Selectors compiles the CEL of device classes and resource claims: set it to NewCompiler() of
 	// package affinity/cel. Without it, a pod whose devices are picked by a selector stays pending.
 	Selectors affinity.SelectorCompiler
@@ -25,7 +30,7 @@ type Config struct {
 }
 
 func (c Config) settings() (engine.Config, error) {
-	settings := engine.Config{SchedulerName: c.SchedulerName, Preempt: c.Preempt, Selectors: c.Selectors, Hooks: engine.Hooks(c.Hooks)}
+	settings := engine.Config{SchedulerName: c.SchedulerName, Preempt: c.Preempt, Now: c.Now, Selectors: c.Selectors, Hooks: engine.Hooks(c.Hooks)}
 	switch c.Policy {
 	case LookAhead:
 		settings.Policy = pack.Ahead

@@ -5,6 +5,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/queue"
 )
 
 // This file turns the engine's values into the documented types, and back.
@@ -35,8 +36,12 @@ func publicPlan(p *engine.Plan, pending *pendingList) *Plan {
 		Pending:    pending.convert(p.Pending),
 		Evictions:  each(p.Evictions, publicEviction),
 		Gangs:      some(p.Gangs, func(g engine.GangResult) GangResult { return GangResult(g) }),
-		Warnings:   slices.Clone(p.Warnings),
-		Stats:      Stats(p.Stats),
+		Queues:     some(p.Queues, func(q queue.Result) QueueResult { return QueueResult(q) }),
+		Reservations: some(p.Reservations, func(r model.Reservation) ReservedRoom {
+			return ReservedRoom{PodRef(r.For), r.Gang, slices.Clone(r.Nodes), r.BackfillSeconds, r.Queue}
+		}),
+		Warnings: slices.Clone(p.Warnings),
+		Stats:    Stats(p.Stats),
 	}
 }
 
@@ -56,7 +61,7 @@ func (p Placement) step() model.Placement {
 }
 
 func publicEviction(e model.Eviction) Eviction {
-	return Eviction{PodRef: PodRef(e.Ref), Node: e.Node, For: PodRef(e.For)}
+	return Eviction{PodRef: PodRef(e.Ref), Node: e.Node, For: PodRef(e.For), Reclaimed: e.Reclaimed}
 }
 
 func publicPending(p engine.Pending) Pending {
@@ -78,7 +83,7 @@ func (p *Plan) steps() *engine.Plan {
 	return &engine.Plan{
 		Placements: each(p.Placements, Placement.step),
 		Evictions: each(p.Evictions, func(e Eviction) model.Eviction {
-			return model.Eviction{Ref: model.Ref(e.PodRef), Node: e.Node, For: model.Ref(e.For)}
+			return model.Eviction{Ref: model.Ref(e.PodRef), Node: e.Node, For: model.Ref(e.For), Reclaimed: e.Reclaimed}
 		}),
 	}
 }

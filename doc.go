@@ -14,17 +14,21 @@
 //
 // # What a plan promises
 //
-// Queue order is priority, then creation time, then namespace and name. A pod is
-// independent if it is in no gang, is not nominated to a node, mounts no claim, and
+// Queue order is priority, then creation time, then namespace and name. Where there are
+// queues ([gang.Queue]), they take turns by their shares, and pods beyond those come last. A pod
+// is independent if it is in no gang, is not nominated to a node, mounts no claim, and
 // neither has nor is selected by a required rule between pods.
+//
+// A pod or gang that later ones have overtaken gets [ReservedRoom]. The promises below leave out
+// the nodes that are reserved for an earlier pod.
 //
 //   - Valid: bound in the order listed, every placement passes kube-scheduler's default
 //     filters. A pod that needs something that cannot be evaluated stays pending.
-//   - Maximal: after the plan, no pending pod fits any node, but for those that are held
-//     and the members of gangs that cannot start.
+//   - Maximal: after the plan, no pending pod fits any node, but for those that are held,
+//     those that a queue's limit has no room for, and the members of gangs that cannot start.
 //   - Fair: no pod outside a gang waits if it would fit on a node without the independent
 //     pods of lower priority that the plan put there. An independent pod has that claim
-//     on all the independent pods after it in the queue.
+//     on all the independent pods after it in the queue. For pods in queues, shares decide.
 //   - Atomic: a gang reaches its minimum or gets nothing.
 //   - Optimal, for independent pods of one size without host ports or preferences about
 //     pods: the placed set is the largest, the earliest in the queue, and the cheapest.

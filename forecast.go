@@ -29,7 +29,9 @@ func (c ForecastConfig) settings() (engine.Config, error) {
 	if c.Policy == LookAhead {
 		c.Policy = Spread
 	}
-	return c.Config.settings()
+	settings, err := c.Config.settings()
+	settings.NoReservations = true
+	return settings, err
 }
 
 // Forecast says how the rollout of one workload would go.

@@ -15,8 +15,11 @@ type Plan struct {
 	Pending   []Pending    `json:"pending"`
 	Evictions []Eviction   `json:"evictions"`
 	Gangs     []GangResult `json:"gangs,omitempty"` // those that had members to place
-	Warnings  []string     `json:"warnings,omitempty"`
-	Stats     Stats        `json:"stats"`
+	// Queues lists the tree of queues, each before its children.
+	Queues       []QueueResult  `json:"queues,omitempty"`
+	Reservations []ReservedRoom `json:"reservations,omitempty"`
+	Warnings     []string       `json:"warnings,omitempty"`
+	Stats        Stats          `json:"stats"`
 }
 
 // PodRef names a pod.
@@ -53,6 +56,8 @@ type Eviction struct {
 	PodRef
 	Node string `json:"node"`
 	For  PodRef `json:"for"`
+	// Reclaimed is set if it goes because its queue is above its share, and not for its priority.
+	Reclaimed bool `json:"reclaimed,omitempty"`
 }
 
 // Pending explains why a pod has no node. Replicas share their slices and
@@ -84,9 +89,9 @@ const (
 	NoRoom = Reason(model.NoRoom)
 	// OutOfTime means that the context ended before the pod had its turn.
 	OutOfTime = Reason(model.OutOfTime)
-	// Invalid means that a field of the pod or of its gang is malformed.
+	// Invalid means that a field of the pod, of its gang or of its queue is malformed.
 	Invalid = Reason(model.Invalid)
-	// Unsupported means that the pod or its gang needs something that cannot be evaluated.
+	// Unsupported means that the pod, its gang or its queue needs something that cannot be evaluated.
 	Unsupported = Reason(model.Unsupported)
 	// SchedulingGated means that the pod has scheduling gates.
 	SchedulingGated = Reason(model.SchedulingGated)
@@ -102,6 +107,11 @@ const (
 	WaitingForGang = Reason(model.WaitingForGang)
 	// GangDoesNotFit means that the pod's gang cannot reach its minimum.
 	GangDoesNotFit = Reason(model.GangDoesNotFit)
+	// WaitingForQueue means that the pod's queue is missing or closed, or does not take
+	// its namespace.
+	WaitingForQueue = Reason(model.WaitingForQueue)
+	// OverQuota means that a limit of the pod's queue, or of one above that, has no room for it.
+	OverQuota = Reason(model.OverQuota)
 	// NotAdmitted means that the caller's admission hook refused the pod, or that
 	// [Scheduler.Hold] keeps it back.
 	NotAdmitted = Reason(model.NotAdmitted)
@@ -110,7 +120,7 @@ const (
 // Rejection counts the nodes that one rule turned down.
 type Rejection struct {
 	Cause Cause `json:"cause"`
-	// Detail is the resource, taint or hook message, where the cause has one.
+	// Detail is the resource, taint, hook message or owner of a reservation, where the cause has one.
 	Detail string `json:"detail,omitempty"`
 	Nodes  int    `json:"nodes"`
 }
@@ -126,6 +136,7 @@ const (
 	CauseNodeFeatures         = Cause(model.CauseNodeFeatures)
 	CauseFilterHook           = Cause(model.CauseFilterHook)
 	CauseVolume               = Cause(model.CauseVolume)
+	CauseReserved             = Cause(model.CauseReserved)
 	CauseHostPort             = Cause(model.CauseHostPort)
 	CauseResource             = Cause(model.CauseResource)
 	CauseDevice               = Cause(model.CauseDevice)

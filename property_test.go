@@ -28,6 +28,7 @@ func drawConfig(t *rapid.T) flowsched.Config {
 		Policy:    rapid.SampledFrom([]flowsched.Policy{flowsched.LookAhead, flowsched.Spread, flowsched.Pack}).Draw(t, "policy"),
 		Preempt:   rapid.Bool().Draw(t, "preempt"),
 		Selectors: flowsched.Selectors,
+		Now:       testkit.Start,
 	}
 }
 
@@ -35,13 +36,18 @@ func objectsOf(s *flowsched.Snapshot) []metav1.Object { return (*model.Snapshot)
 
 func TestPlansKeepTheirPromises(t *testing.T) {
 	for name, features := range map[string]testkit.Features{
-		"all":          testkit.All,
-		"pods":         testkit.InterPod | testkit.Soft | testkit.Priorities | testkit.Ports | testkit.Selectors | testkit.Nominated,
-		"gangs":        testkit.Gangs | testkit.GangTopology | testkit.Priorities | testkit.Budgets | testkit.InterPod,
-		"storage":      testkit.Volumes | testkit.Priorities | testkit.Nominated,
-		"devices":      testkit.Devices | testkit.Priorities | testkit.Resources,
-		"device gangs": testkit.Devices | testkit.Gangs | testkit.Priorities,
-		"ordinary":     testkit.Resources | testkit.Priorities | testkit.Selectors | testkit.Taints,
+		"all":             testkit.All,
+		"pods":            testkit.InterPod | testkit.Soft | testkit.Priorities | testkit.Ports | testkit.Selectors | testkit.Nominated,
+		"gangs":           testkit.Gangs | testkit.GangTopology | testkit.Priorities | testkit.Budgets | testkit.InterPod,
+		"storage":         testkit.Volumes | testkit.Priorities | testkit.Nominated,
+		"devices":         testkit.Devices | testkit.Priorities | testkit.Resources,
+		"device gangs":    testkit.Devices | testkit.Gangs | testkit.Priorities,
+		"all in turn":     testkit.All | testkit.Turns,
+		"queues":          testkit.Turns | testkit.Priorities,
+		"queued gangs":    testkit.Turns | testkit.Gangs | testkit.GangTopology | testkit.Priorities | testkit.Resources,
+		"devices in turn": testkit.Turns | testkit.Devices,
+		"reserved":        testkit.Ending | testkit.Gangs | testkit.InterPod,
+		"ordinary":        testkit.Resources | testkit.Priorities | testkit.Selectors | testkit.Taints,
 	} {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
 			plan := checkedPlan(t, drawCluster(t, features), drawConfig(t))
@@ -53,7 +59,7 @@ func TestPlansKeepTheirPromises(t *testing.T) {
 
 func TestOrderDoesNotMatterAndInputIsUntouched(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		snapshot, config := drawCluster(t, testkit.All), drawConfig(t)
+		snapshot, config := drawCluster(t, testkit.All|testkit.Turns), drawConfig(t)
 		objects := objectsOf(snapshot)
 		before := fmt.Sprint(objects)
 		plan := must(flowsched.Schedule(t.Context(), snapshot, config))
@@ -100,7 +106,7 @@ func (c *countdown) Err() error {
 
 func TestACancelledPlanIsValidAtomicAndExplained(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		snapshot, config := drawCluster(t, testkit.All), drawConfig(t)
+		snapshot, config := drawCluster(t, testkit.All|testkit.Turns), drawConfig(t)
 		ctx := &countdown{Context: context.Background()}
 		whole := must(flowsched.Schedule(context.Background(), snapshot, config))
 		ctx.left.Store(1 << 40)

@@ -55,7 +55,7 @@ func (s *stream) round(t *rapid.T) {
 	config := flowsched.Config{Selectors: s.config.Selectors, Hooks: flowsched.Hooks{Filter: func(*v1.Pod, *v1.Node) error { return nil }}}
 	after := must(flowsched.Schedule(t.Context(), s.Snapshot(), config))
 	binds := func(p flowsched.Placement) bool { return len(p.Claims)+len(p.Devices) > 0 } // a bound claim objects in other words
-	if len(plan.Evictions)+len(after.Placements) > 0 || slices.ContainsFunc(plan.Placements, binds) {
+	if len(plan.Evictions)+len(after.Placements)+len(plan.Queues)+len(plan.Reservations) > 0 || slices.ContainsFunc(plan.Placements, binds) {
 		return
 	}
 	for _, p := range plan.Pending {
@@ -75,6 +75,7 @@ func TestRoundsMatchFreshLoads(t *testing.T) {
 		"joining":  testkit.InterPod,
 		"devices":  testkit.Devices | testkit.Resources | testkit.Priorities,
 		"storage":  testkit.Volumes,
+		"turns":    testkit.Turns | testkit.Priorities,
 	} {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
 			snapshot, config := drawCluster(t, features), drawConfig(t)

@@ -77,7 +77,7 @@ func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
 }
 
 // Fits returns, in order, the names of the nodes that would take a pod now, on its own
-// and whatever its gang. The pod need not be known to the scheduler. The error says why
+// and whatever its gang or queue. The pod need not be known to the scheduler. The error says why
 // it could go nowhere whatever room there is.
 func (s *Scheduler) Fits(pod *v1.Pod) ([]string, error) { return s.engine.Fits(pod) }
 
@@ -120,7 +120,7 @@ func (s *Scheduler) Forget(ref PodRef) { s.engine.Forget(model.Ref(ref)) }
 
 // Hold keeps a pending or assumed pod out of plans, as after a bind that cannot be retried
 // yet, until it is forgotten, bound or deleted. Meanwhile it counts as nominated to the node, so
-// that only more urgent pods may take its room there. With no node, no room is kept.
+// that only more urgent pods may take its room there, and it counts towards its queue. With no node, no room is kept.
 func (s *Scheduler) Hold(ref PodRef, node string) { s.engine.Hold(model.Ref(ref), node) }
 
 // ForgetEviction takes back an assumed eviction that was refused or never asked for, so that

@@ -35,6 +35,9 @@ func identity(obj metav1.Object) string {
 	if g, isGroup := obj.(*gang.Group); isGroup {
 		return fmt.Sprint(g.Key(), g.FromJob())
 	}
+	if q, isQueue := obj.(*gang.Queue); isQueue {
+		return fmt.Sprint(q.Source, q.Key())
+	}
 	namespace := obj.GetNamespace()
 	if namespace == "" {
 		namespace = "default"
@@ -87,7 +90,7 @@ func podIdentity(ref flowsched.PodRef) string { return "*v1.Pod " + ref.String()
 
 func TestEventsMatchAFreshLoad(t *testing.T) {
 	// An assumed plan also binds claims, which the record cannot show.
-	const features = testkit.All &^ testkit.UnboundVolumes &^ testkit.Devices
+	const features = testkit.All&^testkit.UnboundVolumes&^testkit.Devices | testkit.Turns
 	rapid.Check(t, func(t *rapid.T) {
 		// The two clusters reuse names, so objects are also replaced by unlike ones.
 		pool := slices.Concat(objectsOf(drawCluster(t, features)), objectsOf(drawCluster(t, features)))
@@ -157,7 +160,7 @@ func TestEventsMatchAFreshLoad(t *testing.T) {
 
 func TestAFreshPlanIsNeverStale(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		snapshot := drawCluster(t, testkit.All)
+		snapshot := drawCluster(t, testkit.All|testkit.Turns)
 		late := snapshot.Pods[len(snapshot.Pods)/2:]
 		snapshot.Pods = snapshot.Pods[:len(snapshot.Pods)/2]
 		s := loaded(snapshot, drawConfig(t))

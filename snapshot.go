@@ -40,8 +40,9 @@ type Snapshot struct {
 	ResourceClaims   []*resourcev1.ResourceClaim
 	DeviceTaintRules []*resourcev1.DeviceTaintRule
 
-	// Groups state the minimums of gangs, and may name a priority class.
+	// Groups state the minimums of gangs, and may name a queue and a priority class.
 	Groups          []*gang.Group
+	Queues          []*gang.Queue
 	PriorityClasses []*schedulingv1.PriorityClass
 
 	// Workloads and Services say which pods are replicas, to be spread. Workloads also
@@ -66,8 +67,8 @@ type Snapshot struct {
 }
 
 // NewSnapshot sorts objects into a snapshot. It takes the types of its fields, the same
-// kinds as *unstructured.Unstructured, and the custom kinds that state gangs, typed or
-// unstructured. Other kinds are ignored. One of those kinds in a version that is not read
+// kinds as *unstructured.Unstructured, and the custom kinds that state gangs and queues,
+// typed or unstructured. Other kinds are ignored. One of those kinds in a version that is not read
 // is an error, as is a typed custom object whose apiVersion and kind are empty.
 func NewSnapshot(objects ...metav1.Object) (*Snapshot, error) {
 	s := &model.Snapshot{}

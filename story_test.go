@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -87,6 +88,8 @@ func (s *story) play(line string) {
 		s.assume()
 	case "template", "provision", "drain", "consolidate", "defragment":
 		s.playFleet(verb, rest)
+	case "shares":
+		s.tellShares()
 	case "forget":
 		s.Forget(flowsched.PodRef{Name: rest})
 	case "hold":
@@ -126,6 +129,8 @@ func (s *story) restart(settings []string) {
 	for _, setting := range settings {
 		if setting == "preempt" {
 			s.config.Preempt = true
+		} else if seconds, timed := strings.CutPrefix(setting, "now="); timed {
+			s.config.Now = func() time.Time { return testkit.Start().Add(must(time.ParseDuration(seconds + "s"))) }
 		} else if name, named := strings.CutPrefix(setting, "as="); named {
 			s.config.SchedulerName = name
 		} else {
@@ -145,7 +150,11 @@ func (s *story) makePlan() {
 		want(s, "plan", must(flowsched.Schedule(s.Context(), s.Snapshot(), s.config)), s.plan)
 	}
 	for _, e := range s.plan.Evictions {
-		s.say("evict %s from %s for %s", e.Name, e.Node, e.For.Name)
+		verb := "evict"
+		if e.Reclaimed {
+			verb = "reclaim"
+		}
+		s.say("%s %s from %s for %s", verb, e.Name, e.Node, e.For.Name)
 	}
 	byNode := map[string][]string{}
 	for _, p := range s.plan.Placements {
@@ -166,7 +175,22 @@ func (s *story) makePlan() {
 			names = nil
 		}
 	}
+	for _, r := range s.plan.Reservations {
+		text := cmp.Or(r.Queue, strings.Join(r.Nodes, " ")) + " reserved for " + cmp.Or(r.Gang, r.For.Name)
+		if r.BackfillSeconds > 0 {
+			text += fmt.Sprintf(", but for pods that end in %d seconds", r.BackfillSeconds)
+		}
+		s.say("%s", text)
+	}
 	for _, warning := range s.plan.Warnings {
 		s.say("warning: %s", warning)
+	}
+}
+
+func (s *story) tellShares() {
+	for _, q := range s.plan.Queues {
+		if use, share, demand := q.Use[q.Dominant], q.Share[q.Dominant], q.Demand[q.Dominant]; q.Dominant != "" {
+			s.say("%s: %s: uses %v, is due %v, wants %v", q.Name, q.Dominant, &use, &share, &demand)
+		}
 	}
 }

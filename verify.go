@@ -14,7 +14,9 @@ import (
 // It removes the evictions, then tests each placement in turn against
 // kube-scheduler's default filters, the room kept for nominated pods, and bandwidth.
 // It also checks gangs' minimums and required topology, and that evictions stay
-// within disruption budgets and leave no running gang short.
+// within disruption budgets and leave no running gang short. Where there are queues, it
+// checks that they take the pods and stay within their limits. And no pod may take a node that
+// the plan itself reserves for an earlier one.
 //
 // A plan need not mention every pending pod, nor fill in UIDs, [Placement.Claims] or [Placement.Devices].
 // Verify does not ask whether more pods could have been placed, and knows nothing
@@ -44,7 +46,7 @@ type Violation struct {
 	Node string `json:"node,omitempty"`
 	// Rule is the text of a [Cause], or of the [Reason] for which the pod had to stay
 	// pending, or one of UnknownPod, UnknownNode, ListedTwice, GangMinimum,
-	// GangEviction, DisruptionBudget and MirrorPod.
+	// GangEviction, DisruptionBudget, MirrorPod and Queue.
 	Rule string `json:"rule"`
 	// Message is for people, and its wording may change between releases.
 	Message string `json:"message"`
@@ -92,5 +94,8 @@ func replayPlan(snapshot *Snapshot, plan *Plan, selectors affinity.SelectorCompi
 		return nil, errors.New("the snapshot or the plan to verify is nil")
 	}
 	steps, pending := plan.steps(), each(plan.Pending, func(p Pending) model.Ref { return model.Ref(p.PodRef) })
-	return verify.Replay((*model.Snapshot)(snapshot), verify.Plan{Evictions: steps.Evictions, Placements: steps.Placements, Pending: pending, Selectors: selectors})
+	reservations := each(plan.Reservations, func(r ReservedRoom) model.Reservation {
+		return model.Reservation{For: model.Ref(r.For), Nodes: r.Nodes, BackfillSeconds: r.BackfillSeconds, Queue: r.Queue}
+	})
+	return verify.Replay((*model.Snapshot)(snapshot), verify.Plan{Evictions: steps.Evictions, Placements: steps.Placements, Pending: pending, Reservations: reservations, Selectors: selectors})
 }

@@ -26,7 +26,7 @@ func CheckPromises(snapshot *Snapshot, plan *Plan) error {
 	if err != nil {
 		return err
 	}
-	return newVerifyError(slices.Concat(o.Violations, o.Complete(), o.Maximal(), o.Fair()))
+	return newVerifyError(slices.Concat(o.Violations, o.Complete(), o.Maximal(), o.Fair(), o.Justified()))
 }
 
 // oneSlotCluster has the pod "old" in its node's only slot, and "new" pending.

@@ -28,5 +28,8 @@
 // PodGroups, Workloads and Volcano Jobs become a [Group] through [FromUnstructured]. A Group
 // can also be written by hand. [Job] has Volcano's rules for naming members.
 //
+// A [Queue] gives the pods and gangs of a team their share of a cluster. [QueueFromUnstructured]
+// reads those of Volcano, Kueue, KAI and scheduler-plugins.
+//
 // No function modifies its arguments, and all are safe for concurrent use.
 package gang

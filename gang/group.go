@@ -1,6 +1,7 @@
 package gang
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -46,7 +47,7 @@ type Group struct {
 	Preemptible *bool
 	// Disruption says which members may be evicted without the rest.
 	Disruption Disruption
-	// Queue is the queue that the group names. It has no bearing on placement.
+	// Queue names the [Queue], of the same source, that its members are in.
 	Queue string
 
 	// PodGroups are the groups that a Workload lists, by name. A Workload has no
@@ -112,12 +113,7 @@ func (g *Group) validate() error {
 			return invalid("minimum of task %q is negative (%d)", task, n)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(g.MinResources)) {
-		if amount := g.MinResources[name]; amount.Sign() < 0 {
-			return invalid("minResources[%q] is negative", name)
-		}
-	}
-	return validateSubGroups(g.SubGroups)
+	return cmp.Or(notNegative("minResources", g.MinResources), validateSubGroups(g.SubGroups))
 }
 
 // taskMinimumsApply follows Volcano: a gang that is content with fewer members than

@@ -13,7 +13,6 @@ const (
 	kaiScheduler     = "kai-scheduler"
 	kaiGroupKey      = "pod-group-name"
 	kaiSubGroupKey   = "kai.scheduler/subgroup-name"
-	kaiQueueKey      = "kai.scheduler/queue"
 	kaiPoolKey       = "kai.scheduler/node-pool"
 	kaiPreemptionKey = "kai.scheduler/preemptibility"
 	kaiMinimumKey    = "kai.scheduler/batch-min-member"
@@ -170,7 +169,7 @@ func kaiWorkload(member *v1.Pod, lookup Lookup) (statement, error) {
 	if owner.meta == nil {
 		return noGang(), nil
 	}
-	g, stated := &Group{Queue: cmp.Or(owner.meta.Labels[kaiQueueKey], member.Labels[kaiQueueKey])}, owner.meta.Annotations
+	g, stated := &Group{Queue: cmp.Or(owner.meta.Labels[KAIQueueLabel], member.Labels[KAIQueueLabel])}, owner.meta.Annotations
 	g.Required, g.Preferred = kaiTopology{stated[kaiTopologyKey], stated[kaiRequiredKey], stated[kaiPreferredKey]}.keys()
 	var err error
 	if owner.kind == batchJob {

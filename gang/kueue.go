@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	kueueQueueKey         = "kueue.x-k8s.io/queue-name"
 	kueueFastKey          = "kueue.x-k8s.io/pod-group-fast-admission"
 	kueueMinimumKey       = "kueue.x-k8s.io/job-min-parallelism"
 	kueueWorkloadKey      = "kueue.x-k8s.io/workload"
@@ -51,7 +50,7 @@ func kueueKey(pod *v1.Pod) Key {
 
 func kueueGroup(members []*v1.Pod) (statement, error) {
 	total, err := agreedCount(members, "annotation "+KueueCountKey, func(pod *v1.Pod) string { return pod.Annotations[KueueCountKey] })
-	g := statement{Group: &Group{Minimum: total, Queue: members[0].Labels[kueueQueueKey]}}
+	g := statement{Group: &Group{Minimum: total, Queue: members[0].Labels[KueueQueueLabel]}}
 	if slices.ContainsFunc(members, func(pod *v1.Pod) bool { return pod.Annotations[kueueFastKey] == "true" }) {
 		g.Basic, g.absent = true, max(0, total-len(members))
 	}
@@ -73,7 +72,7 @@ func kueueWorkload(key Key, members []*v1.Pod, lookup Lookup) (statement, error)
 	if above := metav1.GetControllerOfNoCopy(owner.meta); above != nil && above.Kind != "CronJob" {
 		return statement{}, unsupported(fmt.Sprintf("a Kueue pod set of %s %q", above.Kind, above.Name))
 	}
-	g := statement{Group: &Group{Queue: owner.meta.Labels[kueueQueueKey]}, succeeded: int(owner.succeeded)}
+	g := statement{Group: &Group{Queue: owner.meta.Labels[KueueQueueLabel]}, succeeded: int(owner.succeeded)}
 	if owner.kind == statefulSet { // which Kueue makes a pod group with fast admission
 		g.Basic, g.absent = true, max(0, int(owner.size)-len(members))
 		return g, nil

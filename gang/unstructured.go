@@ -42,14 +42,21 @@ func FromUnstructured(u *unstructured.Unstructured) (*Group, error) {
 	default:
 		return nil, nil
 	}
-	if err := decode(u.Object["metadata"], "metadata", &g.ObjectMeta); err != nil && !errors.Is(err, errors.ErrUnsupported) {
-		return nil, invalid("%s %q: %v", g.Kind, u.GetName(), err)
-	}
-	if g.Name == "" {
-		return nil, invalid("%s: metadata.name is empty", g.Kind)
+	if err := readMetadata(u, &g.ObjectMeta); err != nil {
+		return nil, err
 	}
 	g.Err = read(u, g)
 	return g, nil
+}
+
+func readMetadata(u *unstructured.Unstructured, meta *metav1.ObjectMeta) error {
+	if err := decode(u.Object["metadata"], "metadata", meta); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return invalid("%s %q: %v", u.GetKind(), u.GetName(), err)
+	}
+	if meta.Name == "" {
+		return invalid("%s: metadata.name is empty", u.GetKind())
+	}
+	return nil
 }
 
 // decode fills in all that it can, and then returns an error that matches

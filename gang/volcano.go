@@ -16,7 +16,6 @@ import (
 const (
 	volcanoScheduler      = "volcano"
 	volcanoMinimumKey     = "scheduling.volcano.sh/group-min-member"
-	volcanoQueueKey       = "scheduling.volcano.sh/queue-name"
 	volcanoPreemptableKey = "volcano.sh/preemptable"
 	volcanoNUMAKey        = "volcano.sh/numa-topology-policy"
 	volcanoTierModeKey    = "volcano.sh/network-topology-mode"
@@ -195,5 +194,5 @@ func volcanoWorkload(member *v1.Pod, lookup Lookup) (statement, error) {
 		return noGang(), nil
 	}
 	minimum, _, err := owner.count(volcanoMinimumKey)
-	return statement{Group: &Group{Minimum: minimum, Basic: minimum <= 1, Queue: member.Annotations[volcanoQueueKey]}}, err
+	return statement{Group: &Group{Minimum: minimum, Basic: minimum <= 1, Queue: member.Annotations[VolcanoQueueAnnotation]}}, err
 }

@@ -69,6 +69,7 @@ func TestController(t *testing.T) {
 		{"Devices", allocatesDevices},
 		{"DevicesTakenBack", takesDevicesBack},
 		{"BindingConditions", waitsForBindingConditions},
+		{"Queues", lendsAndReclaims},
 		{"Failover", schedulesThroughFailuresAndFailover},
 	} {
 		t.Run(scenario.name, func(t *testing.T) { scenario.play(newWorld(t, s)) })

@@ -33,11 +33,11 @@ type options struct {
 }
 
 func main() {
-	o := options{Config: flowsched.Config{Selectors: cel.NewCompiler()}}
+	o := options{Config: flowsched.Config{Selectors: cel.NewCompiler(), Now: time.Now}}
 	flag.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: as for kubectl, or else the pod's service account)")
 	flag.StringVar(&o.SchedulerName, "name", "flowsched", "the spec.schedulerName to serve, which also names the lease")
 	flag.TextVar(&o.Policy, "policy", o.Policy, "the `policy` that chooses among nodes")
-	flag.BoolVar(&o.Preempt, "preempt", true, "evict pods of lower priority for one that finds no room")
+	flag.BoolVar(&o.Preempt, "preempt", true, "evict pods of lower priority, or of queues above their shares, for one that finds no room")
 	flag.StringVar(&o.listen, "listen", "", "the `address` for /healthz, /readyz and /metrics (default: none)")
 	flag.Float64Var(&o.qps, "qps", 50, "requests a second to the API server")
 	flag.IntVar(&o.burst, "burst", 100, "requests that may be made at once after a quiet spell")

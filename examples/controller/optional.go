@@ -113,6 +113,7 @@ func (c *controller) rewatch(ctx context.Context, o *optional, version string) (
 	watch, stop := context.WithCancel(ctx)
 	o.version, o.watch, o.stop = version, watch, stop
 	unreadable, settled := c.monitor.unreadable.WithLabelValues(o.resource.String()), make(chan struct{})
+	o.standIn(version != "")
 	if version == "" {
 		o.keepOnly(nil)
 		unreadable.Set(0)
@@ -133,6 +134,7 @@ func (c *controller) rewatch(ctx context.Context, o *optional, version string) (
 		defer close(settled)
 		if cache.WaitFor(watch, "", listed) {
 			o.keepOnly(informer.GetStore())
+			o.standIn(false)
 			unreadable.Set(0)
 		}
 	}()

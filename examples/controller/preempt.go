@@ -51,7 +51,7 @@ func (c *controller) assignVictims(steps []*step, evictions []flowsched.Eviction
 		s.victims = append(s.victims, &victim{e, pod, pod.DeletionTimestamp != nil || c.evicting[e.PodRef]})
 		c.evicting[e.PodRef] = true
 	}
-	// The plan does not say which other pods it puts in the victims' room. Those fail their
+	// The plan does not say which other pods it puts in the victims' room, or quota. Those fail their
 	// check, and the next plan lists the same victims for them.
 	for _, s := range steps {
 		if len(s.victims) == 0 {
@@ -104,9 +104,13 @@ func (c *controller) evict(ctx context.Context, v *victim) error {
 	v.leaving = true
 	c.monitor.evicted.Inc()
 	c.event(v.PodRef, v1.EventTypeNormal, "Preempted", fmt.Sprintf("Preempted by pod %s on node %s", v.For.UID, v.Node))
+	why := ": evicted for a pod of higher priority"
+	if v.Reclaimed {
+		why = ": evicted as its queue is above its share"
+	}
 	patch := patchOf(metav1.ObjectMeta{UID: v.UID}, "status", v1.PodStatus{Conditions: []v1.PodCondition{{
 		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: v1.PodReasonPreemptionByScheduler,
-		Message: c.name + ": evicted for a pod of higher priority", LastTransitionTime: metav1.Now(), ObservedGeneration: v.pod.Generation,
+		Message: c.name + why, LastTransitionTime: metav1.Now(), ObservedGeneration: v.pod.Generation,
 	}}})
 	_, err := c.api.CoreV1().Pods(v.Namespace).Patch(ctx, v.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 	if worthRetrying(ctx, err) {

@@ -8,6 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched"
 )
 
 // The Binding API does not look at the node, so this file has the checks that a placement
@@ -54,6 +56,10 @@ func (c *controller) recheck(s *step, m *member) error {
 		}
 	}
 	if why, err := without.Explain(pod, m.Node); why != nil || err != nil {
+		return errCalledOff
+	}
+	// It may count on quota that another step's victims still hold.
+	if s.rationed && s.version == 0 && without.Assume(&flowsched.Plan{Placements: []flowsched.Placement{m.Placement}}) != nil {
 		return errCalledOff
 	}
 	return nil

@@ -20,6 +20,8 @@ type step struct {
 	// version is that of the cluster when the plan was made, or 0 if the placements must be
 	// checked again even though nothing has happened to their nodes.
 	version uint64
+	// rationed means that the cluster has queues.
+	rationed bool
 
 	// prepared means that all its writes are done, and that its pods must wait for them to take effect.
 	prepared bool
@@ -79,7 +81,7 @@ func (c *controller) steps(plan *flowsched.Plan, version uint64) (steps []*step)
 	for i, m := range members {
 		m.completes, end = short[m.gang()], max(end, last[m.gang()])
 		if i >= end {
-			steps, start = append(steps, &step{members: members[start : i+1], version: version}), i+1
+			steps, start = append(steps, &step{members: members[start : i+1], version: version, rationed: len(plan.Queues) > 0}), i+1
 		}
 	}
 	c.assignVictims(steps, plan.Evictions)

@@ -15,6 +15,10 @@ import (
 
 // install defines a custom kind, or redefines it. Only the last of its versions is served.
 func (w *world) install(group, kind string, versions ...string) {
+	w.installAs("Namespaced", group, kind, versions...)
+}
+
+func (w *world) installAs(scope, group, kind string, versions ...string) {
 	var list []string
 	for i, version := range versions {
 		list = append(list, fmt.Sprintf(`{name: %s, served: %t, storage: %[2]t, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`,
@@ -22,8 +26,8 @@ func (w *world) install(group, kind string, versions ...string) {
 	}
 	w.create(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: %[3]ss.%[1]s, annotations: {api-approved.kubernetes.io: "unapproved, for a test"}},
-  spec: {group: %[1]s, scope: Namespaced, names: {kind: %[2]s, plural: %[3]ss}, versions: [%[4]s]}}`,
-		group, kind, strings.ToLower(kind), strings.Join(list, ", "))
+  spec: {group: %[1]s, scope: %[5]s, names: {kind: %[2]s, plural: %[3]ss}, versions: [%[4]s]}}`,
+		group, kind, strings.ToLower(kind), strings.Join(list, ", "), scope)
 }
 
 func (w *world) addPodGroup(apiVersion, name string, minimum int) *unstructured.Unstructured {

@@ -31,7 +31,7 @@ type page struct {
 	Plan                                 *flowsched.Plan
 	MorePending, MorePlaced, MoreEvicted string
 	Warnings                             []string
-	AllGangs                             int
+	AllGangs, AllQueues                  int
 	Resources                            []v1.ResourceName
 	Views                                []string // what the heat map can be coloured by
 	Levels                               []int
@@ -80,6 +80,7 @@ func newPage(r *result, all bool) page {
 	p.Placed, p.MorePlaced = head(p.Placed, rows)
 	p.Evicted, p.MoreEvicted = head(p.Evicted, rows)
 	p.Gangs = p.Gangs[:min(len(p.Gangs), rows)]
+	p.Queues, p.AllQueues = p.Queues[:min(len(p.Queues), rows)], len(p.Queues)
 
 	nodes := usageByNode(r)
 	p.Resources = total(nodes).resources()

@@ -76,7 +76,7 @@ func parse(args []string, stderr io.Writer) (options, error) {
 	})
 	flags.BoolVar(&o.all, "all", false, "show every row and whole messages in the table or page")
 	flags.TextVar(&o.config.Policy, "policy", flowsched.LookAhead, "`lookahead` leaves room for the pods to come; spread and pack choose the emptiest and the fullest nodes")
-	flags.BoolVar(&o.config.Preempt, "preempt", false, "evict pods of lower priority to make room")
+	flags.BoolVar(&o.config.Preempt, "preempt", false, "evict pods of lower priority, or of queues above their shares, to make room")
 	flags.StringVar(&o.config.SchedulerName, "scheduler-name", "", "place only the pods with this spec.schedulerName")
 	flags.DurationVar(&o.timeout, "timeout", 0, "stop planning after this long, and print the partial plan")
 	flags.BoolVar(&o.input.Expand, "expand", true, "add the pods that workloads still lack")

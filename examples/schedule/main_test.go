@@ -79,7 +79,7 @@ func cpu(amount string) string {
 }
 
 func TestTables(t *testing.T) {
-	for golden, args := range map[string][]string{"demo.txt": {"-verify"}, "chart.txt": {"-verify", cluster, chart}} {
+	for golden, args := range map[string][]string{"demo.txt": {"-verify"}, "chart.txt": {"-verify", cluster, chart}, "queues.txt": {"-verify", "testdata/queues.yaml"}} {
 		out, stderr := command(t, 0, "", args...)
 		out = regexp.MustCompile(`nodes in [^;]+`).ReplaceAllString(out, "nodes in 1ms")
 		path := filepath.Join("testdata", golden)
@@ -221,6 +221,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	node := fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %q, labels: {topology.kubernetes.io/zone: %[1]q}}, "+
 		"status: {allocatable: {cpu: 1, pods: 9, %[1]q: 1}}, %[1]q: 1}\n", evil)
 	input := node + pod(evil, cpu("1")) + pod(evil+"2", cpu("2")) + pod(evil+"3", cpu(fmt.Sprintf("%q", evil))) +
+		fmt.Sprintf("---\n{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: %q}, status: {state: Closed}}\n", evil) +
 		pod("bound", fmt.Sprintf("nodeName: %q, containers: [{resources: {requests: {%[1]q: 1}}}]", evil))
 	for _, format := range []string{"table", "json", "html"} {
 		out, stderr := command(t, 0, input, "-o", format, "-")
@@ -245,4 +246,7 @@ func TestPage(t *testing.T) {
 	}
 	out, _ = command(t, 0, pod("urgent", "priority: 9, nodeSelector: {kubernetes.io/hostname: a1}, "+cpu("3")), "-o", "html", "-preempt", cluster, "-")
 	contains(t, out, "50% &rarr; 75%", "batch from a1, for default/urgent")
+	out, _ = command(t, 0, "", "-o", "html", "testdata/queues.yaml")
+	contains(t, out, // 12 GPUs against a share of 8, where the longest bar is 14
+		`<i class="borrowed" style="width: 85.7%"></i><i class="within" style="width: 57.1%">`, "volcano queue retired is closed", "<td>gpu-1</td>")
 }

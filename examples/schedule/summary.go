@@ -27,6 +27,8 @@ type summary struct {
 	Evicted  []group
 	Gangs    []flowsched.GangResult // those that wait first
 	Started  int                    // gangs
+	Queues   []queueRow
+	Reserved []reservationRow
 }
 
 type tally struct {
@@ -48,7 +50,7 @@ type group struct {
 // summarise shortens long messages, unless all is set.
 func summarise(r *result, all bool) summary {
 	plan := r.plan
-	s := summary{Facts: facts(r), Took: rounded(r.took)}
+	s := summary{Facts: facts(r), Took: rounded(r.took), Queues: queueRows(plan.Queues), Reserved: reservationRows(plan.Reservations, all)}
 	s.Headline = fmt.Sprintf("Placed %s of %s on %s", number(len(plan.Placements)),
 		count(len(plan.Placements)+len(plan.Pending), "pod"), count(len(r.snapshot.Nodes), "node"))
 
@@ -59,6 +61,9 @@ func summarise(r *result, all bool) summary {
 		var causes strings.Builder
 		for _, rejection := range p.Rejections {
 			causes.WriteString(string(rejection.Cause) + rejection.Detail)
+		}
+		if p.Reason == flowsched.OverQuota || p.Reason == flowsched.WaitingForQueue { // bare pods may be in different queues
+			causes.WriteString(p.Message)
 		}
 		if g := pending.add(p.PodRef, p.Reason, causes.String(), "", p.Message); g.Pods == 1 && !all {
 			g.Detail = why(p)

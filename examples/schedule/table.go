@@ -14,6 +14,7 @@ import (
 const (
 	pendingRows = 8 // of two lines each
 	otherRows   = 5
+	queueLines  = 8
 	podRows     = 20 // up to this many placements are listed one by one
 )
 
@@ -70,6 +71,26 @@ func writeTable(w io.Writer, r *result, all bool) error {
 		}
 		if len(s.Gangs) > limit(otherRows) {
 			t.more(fmt.Sprintf("%s of %s reach their minimum; -all lists them", number(s.Started), count(len(s.Gangs), "gang")))
+		}
+	}
+
+	if len(s.Queues) > 0 {
+		t.section("QUEUE", "RESOURCE", "USE", "SHARE", "DEMAND", "[SHARE] # used + borrowed")
+		for _, q := range s.Queues[:min(len(s.Queues), limit(queueLines))] {
+			t.row(strings.Repeat("  ", q.Depth)+q.Name, string(q.Resource), q.Use, q.Share, q.Demand, q.bar())
+		}
+		if more := len(s.Queues) - limit(queueLines); more > 0 {
+			t.more("and " + count(more, "more queue") + "; -all lists them")
+		}
+	}
+
+	if len(s.Reserved) > 0 {
+		t.section("RESERVED FOR", "ROOM")
+		for _, r := range s.Reserved[:min(len(s.Reserved), limit(otherRows))] {
+			t.row(r.For, r.Kept)
+		}
+		if more := len(s.Reserved) - limit(otherRows); more > 0 {
+			t.more("and " + count(more, "more reservation") + "; -all lists them")
 		}
 	}
 

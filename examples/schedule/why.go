@@ -40,6 +40,9 @@ func why(p flowsched.Pending) string {
 		if r.Cause == flowsched.CauseResource {
 			phrase = "short of " + r.Detail
 		}
+		if r.Cause == flowsched.CauseReserved {
+			phrase = "reserved for " + r.Detail
+		}
 		if i := slices.IndexFunc(counts, func(t tally) bool { return t.Name == phrase }); i >= 0 {
 			counts[i].Count += r.Nodes
 		} else {

@@ -21,7 +21,8 @@ type host struct {
 	node        *v1.Node
 	allocatable []affinity.Request
 	// pods is only ever appended to or replaced, so a plan may read it unlocked.
-	pods []*Pod
+	pods   []*Pod
+	ending ending
 }
 
 // usage is what the bound pods request of one resource. Sums stop at MaxInt64.
@@ -190,4 +191,21 @@ func (s *State) FreeRoom(name string) (map[v1.ResourceName]int64, bool) {
 		}
 	}
 	return free, true
+}
+
+// Suits returns a test of whether a node of the table might take a shape if it were empty.
+func (s *State) Suits(shape *Shape) func(node int) bool {
+	table := s.Table()
+	takes := slices.DeleteFunc(slices.Clone(shape.Takes), func(r affinity.Request) bool { return s.Supplied(r.Name) })
+	allowed, capacities := table.NodeRules(shape).Allowed, make([][]int64, len(takes))
+	for i, r := range takes {
+		capacities[i] = table.Capacity(r.Name)
+	}
+	return func(node int) bool {
+		suits := allowed.Has(node)
+		for i := 0; suits && i < len(takes); i++ {
+			suits = capacities[i][node] >= takes[i].Amount
+		}
+		return suits
+	}
 }

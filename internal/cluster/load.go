@@ -20,6 +20,7 @@ const loadBatch = 1024
 // objects that cannot be told apart, as the result would depend on their order.
 func (s *State) Load(ctx context.Context, snapshot *model.Snapshot) error {
 	pods := make([]*Pod, len(snapshot.Pods))
+	s.ticketed = len(snapshot.Queues) > 0
 	reading := s.readPods(ctx, snapshot.Pods, pods)
 	var err error
 	for _, list := range model.Lists() {

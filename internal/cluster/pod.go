@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +31,7 @@ type Pod struct {
 	Shape  *Shape    // nil unless bound, or valid and pending, or nominated
 	Err    error     // why a pending pod is not valid
 	Gang   *gang.Key // nil outside a gang
+	Ticket *Ticket   // nil until the cluster has had a queue
 	// Labelling is equal for pending pods with the same namespace and labels.
 	Labelling Fingerprint
 
@@ -43,6 +45,7 @@ type Pod struct {
 	Phase                               Phase
 	Rules                               rule.Set // that concern it
 	Terminating, Gated, Held, Nominated bool
+	Ends                                bool // of its own accord
 
 	assumed *assumption
 }
@@ -73,7 +76,16 @@ func Identify(obj *v1.Pod) *Pod {
 // read makes the record of a pod. It changes nothing but the cache, so that goroutines
 // with a cache each can read pods side by side.
 func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
+	pod := s.translate(obj, shapes)
+	if s.ticketed {
+		pod.Ticket = shapes.ticket(pod)
+	}
+	return pod
+}
+
+func (s *State) translate(obj *v1.Pod, shapes *shapeCache) *Pod {
 	pod := Identify(obj)
+	pod.Ends = ends(obj)
 	pod.id, pod.Phase, pod.Terminating = s.seeds.of(pod.Key), PhaseOf(obj, s.schedulerName), obj.DeletionTimestamp != nil
 	switch pod.Phase {
 	case Foreign:
@@ -117,6 +129,14 @@ func (s *State) Pod(key model.Key) *Pod { return s.pods.Get(s.seeds.of(key)) }
 
 // Ref returns the pod's name in a plan.
 func (p *Pod) Ref() model.Ref { return model.Ref{Namespace: p.Namespace, Name: p.Name, UID: p.UID} }
+
+// CreatedAt returns when the pod was created, which is the zero time if that is not known.
+func (p *Pod) CreatedAt() time.Time { return time.Unix(p.Created, int64(p.CreatedNanos)) }
+
+// InGangOf reports whether both pods are members of one gang.
+func (p *Pod) InGangOf(other *Pod) bool {
+	return p.Gang != nil && other.Gang != nil && *p.Gang == *other.Gang
+}
 
 // Is reports whether the pod may be the one with that UID, which may be unknown.
 func (p *Pod) Is(uid types.UID) bool { return model.SameUID(p.UID, uid) }
@@ -177,6 +197,7 @@ func (s *State) add(pod *Pod) {
 		pod.host = s.host(pod.Object.Spec.NodeName)
 		s.occupy(pod)
 		s.bound.add(pod)
+		s.countBound(pod, 1)
 		for i := range pod.Rules.All() {
 			s.reside(i, pod, 1)
 		}
@@ -194,10 +215,26 @@ func (s *State) remove(pod *Pod) {
 	case Pending:
 		s.pending.remove(pod)
 	case Bound:
+		s.countBound(pod, -1)
 		s.vacate(pod)
 		s.bound.remove(pod)
 		for i := range pod.Rules.All() {
 			s.reside(i, pod, -1)
 		}
 	}
+}
+
+// Hold returns the hold that an unbound pod has whatever the other objects are, or nil.
+func (p *Pod) Hold() *model.Hold {
+	switch {
+	case p.Terminating:
+		return &model.Hold{Reason: model.Terminating, Message: "the pod is being deleted"}
+	case p.Held || p.Phase == Foreign:
+		return &model.Hold{Reason: model.NotAdmitted, Message: "the caller holds the pod back"}
+	case p.Gated:
+		return &model.Hold{Reason: model.SchedulingGated, Message: "the pod has scheduling gates"}
+	case p.Err != nil:
+		return &model.Hold{Reason: model.Invalid, Message: p.Err.Error()}
+	}
+	return nil
 }

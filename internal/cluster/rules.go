@@ -79,3 +79,13 @@ func (s *State) resupply(obj metav1.Object) {
 		s.believe(pod, pod.assumption())
 	}
 }
+
+// Supplied reports whether a rule with state may provide a resource on nodes that have none.
+func (s *State) Supplied(name v1.ResourceName) bool {
+	for i := range s.Rules {
+		if s.supplies.Get(supply{name, i}) > 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -66,9 +66,10 @@ func nodeKey(c *affinity.Constraints) string {
 
 // shapeCache saves translating each replica. The zero value is ready to use.
 type shapeCache struct {
-	byKey map[string]*Shape
-	key   []byte
-	bare  *v1.Pod // has only the node affinity of the last bound pod that had any
+	byKey   map[string]*Shape
+	tickets map[Marks]*Ticket
+	key     []byte
+	bare    *v1.Pod // has only the node affinity of the last bound pod that had any
 }
 
 func (c *shapeCache) pending(pod *v1.Pod) (*Shape, error) {
@@ -130,5 +131,8 @@ func (c *shapeCache) add(constraints *affinity.Constraints) *Shape {
 func (c *shapeCache) trim(pods int) {
 	if len(c.byKey) > 2*pods+64 {
 		c.byKey = nil
+	}
+	if len(c.tickets) > 2*pods+64 {
+		c.tickets = nil
 	}
 }

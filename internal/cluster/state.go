@@ -65,6 +65,10 @@ type State struct {
 	namespaceReaders int
 	log              changeLog
 
+	ticketed bool
+	lots     cow.Map[Lot, int]
+	ending   ending
+
 	// Rules are the stores of the rules with state.
 	Rules     []rule.Store
 	concerned []Demand // by rule: the size of the bound pods that it concerns
@@ -114,6 +118,7 @@ func (s *State) Fork() *State {
 		services:      s.services.Fork(),
 	}
 	f.groupPriorities, f.namespaceReaders = s.groupPriorities, s.namespaceReaders
+	f.ticketed, f.lots, f.ending = s.ticketed, s.lots.Fork(), s.ending
 	for _, store := range s.Rules {
 		f.Rules = append(f.Rules, store.Fork())
 	}
@@ -177,6 +182,8 @@ func (s *State) index(obj metav1.Object, sign int) {
 		}
 	case *gang.Group:
 		store(&s.groups, groupKey{o.Key(), o.FromJob()}, o, sign)
+	case *gang.Queue:
+		s.issueTickets()
 	case *v1.Service:
 		s.indexService(o, sign)
 	case *policyv1.PodDisruptionBudget:

@@ -10,7 +10,6 @@ import (
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
-	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/solve"
 )
 
@@ -21,13 +20,14 @@ const admissionRounds = 4
 // solveAdmitted plans the pods that the caller's check admits. So that a pod without room does
 // not use up a quota, those go to the back of the line and the batch is planned again.
 func (r *round) solveAdmitted() (*solve.Outcome, error) {
-	ctx, options := r.ctx, r.options
+	ctx, options := r.ctx, &r.options
 	options.Evictions = r.config.Preempt
 	r.mu.Lock()
 	state := r.state.Fork() // which is read again as the verdicts change
-	r.version, r.order = r.state.Version(), queue.New(r.withForeignNominees(r.state.Pending()))
+	r.version, r.order = r.state.Version(), r.enqueue(r.state.Pending())
+	r.watchForOvertaken()
 	r.mu.Unlock()
-	p, err := problem.Compile(ctx, state, r.order, options)
+	p, err := problem.Compile(ctx, state, r.order, *options)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (r *round) solveAdmitted() (*solve.Outcome, error) {
 	for round := 1; ; round++ {
 		options.Holds = ask(ctx, p, units, r.config.Hooks.Admit())
 		if round > 1 || slices.ContainsFunc(options.Holds, func(h *model.Hold) bool { return h != nil }) {
-			p, err = problem.Compile(ctx, state, p.Queue, options)
+			p, err = problem.Compile(ctx, state, p.Queue, *options)
 		}
 		if err != nil {
 			return nil, err

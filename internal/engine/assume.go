@@ -12,6 +12,7 @@ import (
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
 )
 
 // ErrStale means that events since a plan was made have invalidated it. Plan again.
@@ -28,6 +29,9 @@ func (e *Engine) Assume(plan *Plan) error {
 	if current := e.current(); current == nil || !sameSteps(current, plan) {
 		if err := e.recheck(plan.Placements, victims); err != nil {
 			return err
+		}
+		if err := e.recheckQueues(plan, victims); err != nil {
+			return fmt.Errorf("%w: %w", err, ErrStale)
 		}
 	}
 	for _, pod := range victims {
@@ -80,6 +84,23 @@ func (e *Engine) recheck(placements []model.Placement, victims []*cluster.Pod) e
 		}
 	}
 	return bind(l, compiled, placements)
+}
+
+// recheckQueues checks the limits and the shares, for a plan whose pods are known to be pending.
+func (e *Engine) recheckQueues(plan *Plan, victims []*cluster.Pod) error {
+	if !e.state.HasQueues() || len(plan.Placements)+len(victims) == 0 {
+		return nil
+	}
+	var placed, reclaimed []*cluster.Pod
+	for _, placement := range plan.Placements {
+		placed = append(placed, find(e.state, placement.Ref))
+	}
+	for _, eviction := range plan.Evictions {
+		if pod := find(e.state, eviction.Ref); eviction.Reclaimed && pod != nil && pod.Phase == cluster.Bound {
+			reclaimed = append(reclaimed, pod)
+		}
+	}
+	return queue.Recheck(e.state, placed, victims, reclaimed)
 }
 
 // Forget takes back an assumed placement.

@@ -27,7 +27,11 @@ func (e *Engine) Trial() *Engine {
 func (e *Engine) State() *cluster.State { return e.state }
 
 // Rations reports whether a plan may leave pods pending for want of a quota.
-func (e *Engine) Rations() bool { return e.config.Hooks.Admit != nil }
+func (e *Engine) Rations() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.config.Hooks.Admit != nil || e.state.HasQueues()
+}
 
 // Filters reports whether the caller has a rule of their own, which may read anything of a node.
 func (e *Engine) Filters() bool { return e.config.Hooks.Filter != nil }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,9 @@ type Config struct {
 	// IgnoreBudgets preempts as kube-scheduler does, which deletes its victims: a pod that
 	// fits no other way takes room whatever the disruption budgets say.
 	IgnoreBudgets bool
+	// NoReservations lets pods starve, as kube-scheduler does.
+	NoReservations bool
+	Now            func() time.Time
 	// FirstDevices takes the first devices that will do, as kube-scheduler does.
 	FirstDevices bool
 	Hooks        Hooks
@@ -131,6 +135,14 @@ func (e *Engine) Snapshot() *model.Snapshot {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.state.Snapshot()
+}
+
+// now returns the caller's time, or the zero time.
+func (e *Engine) now() time.Time {
+	if e.config.Now == nil {
+		return time.Time{}
+	}
+	return e.config.Now()
 }
 
 // options are those for checking placements, and not for choosing them.

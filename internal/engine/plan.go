@@ -2,17 +2,20 @@ package engine
 
 import (
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/waitlist"
 )
 
 // Plan is the public Plan before it is written out. The root documents the fields.
 type Plan struct {
-	Placements []model.Placement
-	Pending    []Pending
-	Evictions  []model.Eviction
-	Gangs      []GangResult
-	Warnings   []string
-	Stats      Stats
+	Placements   []model.Placement
+	Pending      []Pending
+	Evictions    []model.Eviction
+	Gangs        []GangResult
+	Queues       []queue.Result
+	Reservations []model.Reservation
+	Warnings     []string
+	Stats        Stats
 }
 
 type (

@@ -76,7 +76,7 @@ func (e *Engine) FreeRoom(name string) (v1.ResourceList, error) {
 	}
 	free := v1.ResourceList{}
 	for name, amount := range amounts {
-		free[name] = *explain.Quantity(name, amount)
+		free[name] = *model.Quantity(name, amount)
 	}
 	return free, nil
 }

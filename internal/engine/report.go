@@ -34,6 +34,9 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 			PlacedByRepair: o.Credit.Repair, PlacedByPreemption: o.Credit.Preemption,
 		},
 	}
+	if o.Account != nil {
+		plan.Queues, plan.Reservations = o.Account.Results(), o.Account.Reservations()
+	}
 	for i, rank := range order {
 		plan.Placements[i] = model.Placement{Ref: o.Pods[rank].Ref(), Node: o.Nodes[o.Node(rank)].Name, Bindings: o.Bindings(o.Pods[rank].Pod, rank)}
 		if g := o.Pods[rank].Class.Gang; g != nil {
@@ -63,6 +66,11 @@ func because(reason model.Reason, message string) *Why {
 // pending explains the pods that are not placed, once for each class.
 func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error) {
 	all, byClass := make([]Pending, 0, count), make([]*Why, len(o.Classes))
+	type noted struct {
+		*Why
+		*cluster.Ticket
+	}
+	withNote := map[noted]*Why{}
 	for rank := range o.Pods {
 		switch pod := &o.Pods[rank]; {
 		case pod.Phase == cluster.Foreign:
@@ -72,14 +80,32 @@ func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error
 			if byClass[pod.Class.ID] == nil {
 				byClass[pod.Class.ID] = explainClass(ctx, o, pod.Class)
 			}
-			all = append(all, Pending{Ref: new(pod.Ref()), Why: byClass[pod.Class.ID]})
+			why := byClass[pod.Class.ID]
+			if key := (noted{why, pod.Ticket}); o.Account != nil && why.Reason != model.OverQuota && why.Reason != model.OutOfTime {
+				if withNote[key] == nil {
+					withNote[key] = annotate(why, o.Account.Note(pod.Pod))
+				}
+				why = withNote[key]
+			}
+			all = append(all, Pending{Ref: new(pod.Ref()), Why: why})
 		}
 	}
 	return all, ctx.Err()
 }
 
+func annotate(why *Why, note string) *Why {
+	if note == "" {
+		return why
+	}
+	explanation := *why.Explanation
+	explanation.Message += note
+	return &Why{Reason: why.Reason, Explanation: &explanation}
+}
+
 func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class) *Why {
 	switch refusal := cmp.Or(o.Refused.Gangs[c.Gang], o.Refused.Parts[c.Part]); {
+	case o.OverLimit[c] != "":
+		return because(model.OverQuota, o.OverLimit[c])
 	case refusal != nil:
 		return &Why{Reason: model.GangDoesNotFit, Explanation: refusal}
 	case ctx.Err() != nil:
@@ -107,7 +133,8 @@ func evictions(l *ledger.Ledger) []model.Eviction {
 				heir = slices.Min(on)
 			}
 		}
-		all = append(all, model.Eviction{Ref: victim.Ref(), Node: victim.Object.Spec.NodeName, For: l.Pods[heir].Ref()})
+		reclaimed := l.Account != nil && l.Account.Reclaims(class.First, victim)
+		all = append(all, model.Eviction{Ref: victim.Ref(), Node: victim.Object.Spec.NodeName, For: l.Pods[heir].Ref(), Reclaimed: reclaimed})
 	}
 	return all
 }

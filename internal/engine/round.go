@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/explain"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/solve"
@@ -38,6 +40,11 @@ type round struct {
 	options problem.Options
 	version cluster.Version
 	might   queue.Might
+	now     time.Time // zero if it is not known
+	// contested is a copy of the state if room may have to be reserved, and otherwise nil.
+	contested    *cluster.State
+	idle         map[*cluster.Pod]bool // see queue.Options
+	reservations []model.Reservation
 
 	whole   bool
 	order   *queue.Order // of the pods that were not parked before
@@ -51,7 +58,7 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 	if plan := e.unchanged(); plan != nil && ctx.Err() == nil {
 		return plan, nil
 	}
-	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), ctx: ctx, options: e.options()}
+	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), ctx: ctx, options: e.options(), now: e.now()}
 	defer e.memory.Store(r.memory)
 	defer r.scratch.Release()
 	r.options.Cost, r.options.Scratch = e.config.Hooks.Cost, &r.scratch
@@ -61,6 +68,9 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 	if err == nil && !r.whole && ctx.Err() == nil && r.leavesPreemptor(outcome) {
 		r.whole = true
 		outcome, err = r.solve()
+	}
+	if err == nil && (r.contested != nil || outcome.Account != nil) {
+		outcome, err = r.review(outcome)
 	}
 	plan, err := r.report(outcome, err)
 	if err == nil {
@@ -76,7 +86,10 @@ func (e *Engine) unchanged() *Plan {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.current()
+	if plan := e.current(); plan != nil && (e.config.Now == nil || len(plan.Reservations)+len(plan.Queues) == 0) {
+		return plan
+	}
+	return nil
 }
 
 // current returns the last plan if there has been no event since. The caller holds the lock.
@@ -110,6 +123,8 @@ func (r *round) read() error {
 	defer r.state.DropNews()
 	r.version, r.might, r.sifting = r.state.Version(), queue.MightIn(r.state, r.config.Preempt), nil
 	r.waiting.Follow(r.state, r.might)
+	r.watchForOvertaken()
+	r.whole = r.whole || r.contested != nil || r.state.HasQueues() // where a waiting pod matters to others
 	pods := r.waiting.Active(r.state)
 	everything := r.whole || large(len(pods), r.waiting.Parked())
 	if everything {
@@ -134,11 +149,25 @@ func (r *round) read() error {
 	return err
 }
 
+// watchForOvertaken keeps the state if a waiting pod may be owed room. The caller holds the lock.
+func (r *round) watchForOvertaken() {
+	r.contested = nil
+	if !r.config.NoReservations && queue.Contested(r.state) {
+		r.contested = r.state.Fork()
+	}
+	r.options.Departures = r.contested != nil
+}
+
+// enqueue orders some pending pods, which must be all of them if there are queues. The caller holds the lock.
+func (r *round) enqueue(pods []*cluster.Pod) *queue.Order {
+	return queue.ForCluster(r.state, r.withForeignNominees(pods), queue.Options{Preempt: r.config.Preempt, Now: r.now, Idle: r.idle})
+}
+
 func large(pods, hopeless int) bool { return pods >= max(largeBatch, podsPerHopeless*hopeless) }
 
 // begin compiles and screens some pending pods, with those of other schedulers for which room is kept.
 func (r *round) begin(pods []*cluster.Pod, everything bool) error {
-	r.order, r.options.Evictions = queue.New(r.withForeignNominees(pods)), everything && r.config.Preempt
+	r.order, r.options.Evictions = r.enqueue(pods), everything && r.config.Preempt
 	p, err := problem.Compile(r.ctx, r.state, r.order, r.options)
 	if err == nil {
 		r.solver = solve.Begin(r.ctx, p)
@@ -183,6 +212,9 @@ func (r *round) report(o *solve.Outcome, err error) (*Plan, error) {
 		waiting = slices.DeleteFunc(r.order.Pods, func(pod *cluster.Pod) bool { return pod.Phase == cluster.Foreign })
 	} else {
 		plan, err = report(r.ctx, o)
+	}
+	if plan != nil && len(r.reservations) > 0 {
+		plan.Reservations = slices.Concat(r.reservations, plan.Reservations)
 	}
 	if plan == nil || r.waiting.Parked() == 0 {
 		return plan, err

@@ -7,10 +7,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
@@ -62,7 +60,7 @@ func (s *census) explain(room func(ask int) int64) *Explanation {
 		if e.Missing == nil {
 			e.Nearest, e.Missing = s.l.Nodes[s.nearest].Name, v1.ResourceList{}
 		}
-		e.Missing[s.l.Resources[ask.Resource]] = *Quantity(s.l.Resources[ask.Resource], ask.Amount-room(i))
+		e.Missing[s.l.Resources[ask.Resource]] = *model.Quantity(s.l.Resources[ask.Resource], ask.Amount-room(i))
 	}
 	message, separator := strconv.AppendInt(append(make([]byte, 0, 1024), "0/"...), int64(s.total), 10), ": "
 	message = append(message, " nodes are available"...)
@@ -79,17 +77,6 @@ func (s *census) explain(room func(ask int) int64) *Explanation {
 	}
 	e.Message = string(message)
 	return e
-}
-
-// Quantity writes an amount of a resource in its usual unit.
-func Quantity(name v1.ResourceName, amount int64) *resource.Quantity {
-	switch {
-	case name == v1.ResourceCPU:
-		return resource.NewMilliQuantity(amount, resource.DecimalSI)
-	case name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage || strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix):
-		return resource.NewQuantity(amount, resource.BinarySI)
-	}
-	return resource.NewQuantity(amount, resource.DecimalSI)
 }
 
 // blocker returns the first, in queue order, of the pods that break an Apart rule on a node.
@@ -162,6 +149,7 @@ var phrases = map[model.Cause]string{
 	model.CauseTaint:                "node(s) had untolerated taint ",
 	model.CauseNodeAffinity:         "node(s) didn't match Pod's node affinity/selector",
 	model.CauseNodeFeatures:         "node(s) didn't match Pod's required features",
+	model.CauseReserved:             "node(s) were reserved for ",
 	model.CauseHostPort:             "node(s) didn't have free ports for the requested pod ports",
 	model.CauseResource:             "Insufficient ",
 	model.CauseTopologySpread:       "node(s) didn't match pod topology spread constraints",

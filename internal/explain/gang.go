@@ -5,10 +5,8 @@ import (
 	"math"
 	"path"
 	"slices"
-	"strings"
 
-	v1 "k8s.io/api/core/v1"
-
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/joint"
 	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
@@ -35,7 +33,7 @@ func shortfall(l *room.Index, subject string, counted int, a joint.Attempt) *Exp
 	}
 	e := Class(l, a.Missing[0].Class, a.Nodes)
 	if e.lacking > 0 {
-		message += "; short of " + amount(l.Resources[e.scarcest.Resource], lacking(l, a, e.scarcest))
+		message += "; short of " + model.Amount(l.Resources[e.scarcest.Resource], lacking(l, a, e.scarcest))
 	}
 	if a.Key != "" {
 		message += " in the best " + path.Base(a.Key)
@@ -80,21 +78,5 @@ func Cramped(g *problem.Gang, tie problem.Tie) *Explanation {
 
 // Reserve explains a gang whose minResources are not free.
 func Reserve(l *problem.Problem, g *problem.Gang, missing problem.Ask) *Explanation {
-	return &Explanation{Message: fmt.Sprintf("%v: the cluster is short of %s for its minResources.", g.Key, amount(l.Resources[missing.Resource], missing.Amount))}
-}
-
-func amount(name v1.ResourceName, n int64) string {
-	unit := string(name)
-	switch {
-	case name == v1.ResourcePods:
-		unit = "pod slot"
-	case strings.HasSuffix(unit, "/gpu"):
-		unit = "GPU"
-	default:
-		return Quantity(name, n).String() + " " + unit
-	}
-	if n != 1 {
-		unit += "s"
-	}
-	return fmt.Sprintf("%d %s", n, unit)
+	return &Explanation{Message: fmt.Sprintf("%v: the cluster is short of %s for its minResources.", g.Key, model.Amount(l.Resources[missing.Resource], missing.Amount))}
 }

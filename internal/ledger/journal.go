@@ -88,7 +88,12 @@ func (l *Ledger) apply(e *entry, sign int8) {
 		} else {
 			delete(l.evicted, e.running)
 		}
-		l.Budgets.Charge(e.running.Object, -int32(sign))
+		if l.Budgets != nil {
+			l.Budgets.Charge(e.running.Object, -int32(sign))
+		}
+		if l.Account != nil {
+			l.Account.Reside(e.running, int(sign))
+		}
 		if e.node < 0 {
 			return
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/flowsched/flowsched/internal/disruption"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
@@ -30,6 +31,9 @@ type Ledger struct {
 	// Budgets is what the evictions leave of the disruption budgets. It is nil unless pods may
 	// be evicted, and only the ledger charges it.
 	Budgets *disruption.Account
+	// Account is what the queues use. It is nil where there are none, and may be unless pods may be
+	// evicted. The ledger tells it of evictions, and not of placements.
+	Account *queue.Account
 
 	width    int
 	free     []int64 // by node and resource
@@ -73,7 +77,7 @@ func New(p *problem.Problem) *Ledger {
 		}
 	}
 	if p.Running != nil {
-		l.Budgets, l.evicted = p.Running.Budgets.NewAccount(), map[*cluster.Pod]*problem.Class{}
+		l.Budgets, l.Account = p.Running.Budgets.NewAccount(), p.Queue.NewAccount()
 	}
 	return l
 }

@@ -32,7 +32,7 @@ func (l *Ledger) Resident(pod *cluster.Pod) Occupant {
 		return l.running[pod]
 	}
 	if l.running == nil {
-		l.running = map[*cluster.Pod]*problem.Footprint{}
+		l.running, l.evicted = map[*cluster.Pod]*problem.Footprint{}, map[*cluster.Pod]*problem.Class{}
 		for id, counter := range l.Counters {
 			for _, bound := range counter.Bound {
 				f := footprint(bound)

@@ -44,6 +44,11 @@ func (k *Kind) offline() *Kind {
 	return k
 }
 
+func (k *Kind) global() *Kind {
+	k.Global = true
+	return k
+}
+
 // List is one field of [Snapshot]. Several custom kinds may share one.
 type List struct {
 	Index  int
@@ -88,15 +93,18 @@ func Lists() []*List { return table().lists }
 // ListOf returns the field that holds objects of this type, or nil.
 func ListOf(obj metav1.Object) *List { return table().byType[reflect.TypeOf(obj)] }
 
-// KeyOf returns the key of an object of the list. That of a group also tells where it
-// is from, since the groups of several kinds share a list.
+// KeyOf returns the key of an object of the list. That of a group or queue also tells where
+// it is from, since several kinds share those lists.
 func (l *List) KeyOf(obj metav1.Object) Key {
 	key := KeyOf(obj)
 	if l.Global {
 		key.Namespace = ""
 	}
-	if g, ok := obj.(*gang.Group); ok {
-		key.Name = fmt.Sprintf("%s (%v, from a Job: %t)", key.Name, g.Source, g.FromJob())
+	switch o := obj.(type) {
+	case *gang.Group:
+		key.Name = fmt.Sprintf("%s (%v, from a Job: %t)", key.Name, o.Source, o.FromJob())
+	case *gang.Queue:
+		key = Key{Name: o.Key().String() + " (" + o.Source.String() + ")"}
 	}
 	return key
 }

@@ -38,6 +38,7 @@ type Snapshot struct {
 	DeviceTaintRules []*resourcev1.DeviceTaintRule `kind:"resource.k8s.io/v1,global"`
 
 	Groups          []*gang.Group                 // read from the custom kinds
+	Queues          []*gang.Queue                 // likewise
 	PriorityClasses []*schedulingv1.PriorityClass `kind:"scheduling.k8s.io/v1,global"`
 
 	Deployments            []*appsv1.Deployment        `kind:"apps/v1"`
@@ -69,5 +70,13 @@ func customKinds() []*Kind {
 		custom("scheduling.run.ai", "PodGroup", "podgroups", gang.FromUnstructured),
 		custom("scheduling.k8s.io", "Workload", "workloads", gang.FromUnstructured),
 		custom("batch.volcano.sh", "Job", "jobs", gang.FromUnstructured).offline(),
+		custom("scheduling.volcano.sh", "Queue", "queues", gang.QueueFromUnstructured).global(),
+		custom("scheduling.run.ai", "Queue", "queues", gang.QueueFromUnstructured).global(),
+		custom("kueue.x-k8s.io", "ClusterQueue", "clusterqueues", gang.QueueFromUnstructured).global(),
+		custom("kueue.x-k8s.io", "Cohort", "cohorts", gang.QueueFromUnstructured).global(),
+		custom("kueue.x-k8s.io", "ResourceFlavor", "resourceflavors", gang.QueueFromUnstructured).global(),
+		custom("kueue.x-k8s.io", "LocalQueue", "localqueues", gang.QueueFromUnstructured),
+		custom("scheduling.x-k8s.io", "ElasticQuota", "elasticquotas", gang.QueueFromUnstructured),
+		custom("scheduling.sigs.k8s.io", "ElasticQuota", "elasticquotas", gang.QueueFromUnstructured),
 	}
 }

@@ -16,6 +16,8 @@ const (
 	WaitingForDevice Reason = "WaitingForDevice"
 	WaitingForGang   Reason = "WaitingForGang"
 	GangDoesNotFit   Reason = "GangDoesNotFit"
+	WaitingForQueue  Reason = "WaitingForQueue"
+	OverQuota        Reason = "OverQuota"
 	NotAdmitted      Reason = "NotAdmitted"
 )
 
@@ -30,6 +32,7 @@ const (
 	CauseNodeFeatures         Cause = "NodeFeatures"
 	CauseFilterHook           Cause = "FilterHook"
 	CauseVolume               Cause = "Volume"
+	CauseReserved             Cause = "Reserved"
 	CauseHostPort             Cause = "HostPort"
 	CauseResource             Cause = "Resource"
 	CauseDevice               Cause = "Device"

@@ -60,6 +60,16 @@ type Placement struct {
 // Eviction removes a running pod.
 type Eviction struct {
 	Ref
-	Node string
-	For  Ref
+	Node      string
+	For       Ref
+	Reclaimed bool
+}
+
+// Reservation keeps nodes, or else quota, for a pod that waits or for its gang.
+type Reservation struct {
+	For             Ref
+	Gang            string
+	Nodes           []string
+	BackfillSeconds int64
+	Queue           string
 }

@@ -23,8 +23,11 @@ type Options struct {
 	Verdicts Verdicts
 	// Holds are the caller's own, by rank. It may be nil.
 	Holds []*model.Hold
+	// Closures keep pods off reserved nodes.
+	Closures Closures
 
 	Evictions     bool // fill in Problem.Running
+	Departures    bool // a ledger may take running pods off their nodes all the same
 	IgnoreBudgets bool
 	NoGangs       bool     // take each pod on its own
 	Scratch       *Scratch // may be nil
@@ -51,9 +54,10 @@ type compiler struct {
 
 // source is what a class was made from.
 type source struct {
-	match *picked
-	needs *needs
-	hook  string
+	match  *picked
+	needs  *needs
+	hook   string
+	closed Closed
 }
 
 // Compile makes the problem of placing the pods of a queue. The result does not read the state again.
@@ -82,26 +86,11 @@ func (c *compiler) interrupted(turn int) bool { return turn%256 == 0 && c.ctx.Er
 // holdPods holds the pods that cannot be placed as they are.
 func (c *compiler) holdPods() {
 	for rank, pod := range c.Queue.Pods {
-		c.Pods[rank] = Pod{Pod: pod, Hold: HoldOf(pod)}
+		c.Pods[rank] = Pod{Pod: pod, Hold: cmp.Or(pod.Hold(), c.Queue.Standing(int32(rank)).Hold)}
 		if c.Holds != nil && c.Holds[rank] != nil {
 			c.Pods[rank].Hold = c.Holds[rank]
 		}
 	}
-}
-
-// HoldOf returns the hold that a pod has whatever the other objects are, or nil.
-func HoldOf(pod *cluster.Pod) *model.Hold {
-	switch {
-	case pod.Terminating:
-		return &model.Hold{Reason: model.Terminating, Message: "the pod is being deleted"}
-	case pod.Held || pod.Phase == cluster.Foreign:
-		return &model.Hold{Reason: model.NotAdmitted, Message: "the caller holds the pod back"}
-	case pod.Gated:
-		return &model.Hold{Reason: model.SchedulingGated, Message: "the pod has scheduling gates"}
-	case pod.Err != nil:
-		return &model.Hold{Reason: model.Invalid, Message: pod.Err.Error()}
-	}
-	return nil
 }
 
 func (c *compiler) indexSelectors() {
@@ -125,6 +114,8 @@ type classKey struct {
 	tier     int32
 	alone    int32 // a nominated pod's rank, plus one
 	preempts bool
+	closed   Closed
+	standing queue.Standing
 }
 
 // classify sorts the pods into classes. A nominated pod is a class of its own, which
@@ -147,6 +138,13 @@ func (c *compiler) classify() {
 		key := classKey{shape: c.shapes[rank], match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), tier: c.Queue.Tiers[rank], needs: c.needs[rank]}
 		if c.members != nil {
 			key.gang, key.task, key.part = c.members[rank].gang, c.members[rank].task, c.members[rank].part
+		}
+		key.standing = c.Queue.Standing(rank)
+		if key.standing.Lane <= 0 { // no stage asks, so the class may be shared
+			key.standing.Entitled = false
+		}
+		if c.Closures.Of != nil {
+			key.closed = c.Closures.Of[rank]
 		}
 		if nominated >= 0 {
 			key.alone = rank + 1
@@ -173,6 +171,7 @@ func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *
 	class := &Class{
 		ID: int32(len(c.Classes)), Shape: key.shape.Shape, First: first, Tier: key.tier, Preempts: key.preempts,
 		Gang: key.gang, Task: key.task, Part: key.part, Nominated: nominated,
+		Lane: key.standing.Lane, Standby: key.standing.Standby, Entitled: key.standing.Entitled,
 	}
 	for _, need := range key.needs.all() {
 		if traits := need.Traits(); traits.Stateful {
@@ -188,7 +187,7 @@ func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *
 		}
 		c.Nominees[nominated] = append(c.Nominees[nominated], class)
 	}
-	c.Classes, c.sources = append(c.Classes, class), append(c.sources, source{key.match, key.needs, key.hook})
+	c.Classes, c.sources = append(c.Classes, class), append(c.sources, source{key.match, key.needs, key.hook, key.closed})
 	return class
 }
 

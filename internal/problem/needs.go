@@ -27,7 +27,7 @@ func (n *needs) all() []Need {
 func (c *compiler) askRules() {
 	c.Rules = make([]rule.Rule, len(c.state.Rules))
 	scene, lists := c.state.Scene(c.ctx), map[needs]*needs{}
-	scene.Evictions = c.Evictions
+	scene.Evictions = c.Evictions || c.Departures
 	for i, store := range c.state.Rules {
 		var ranks []int
 		var objects []*v1.Pod

@@ -21,7 +21,19 @@ const (
 	maxHookPoint = 10000
 )
 
-type nodeSetKey struct{ rules, hook, more string }
+type nodeSetKey struct {
+	rules, hook, more string
+	closed            Closed
+}
+
+// Closures keep some pods off some nodes.
+type Closures struct {
+	Masks []rule.Mask
+	Of    []Closed // by rank; nil if there are no masks
+}
+
+// Closed is a set of masks, by their positions.
+type Closed uint16
 
 // verdict is what the caller's hooks say of each node.
 type verdict struct {
@@ -39,7 +51,7 @@ func (c *compiler) restrictNodes() {
 			return
 		}
 		source := &c.sources[class.ID]
-		key := nodeSetKey{class.Shape.NodeKey, source.hook, c.beyondNodeRules(class, source)}
+		key := nodeSetKey{class.Shape.NodeKey, source.hook, c.beyondNodeRules(class, source), source.closed}
 		if c.nodeSets[key] == nil {
 			c.nodeSets[key] = c.newNodeSet(class, source)
 		}
@@ -78,6 +90,11 @@ func (c *compiler) newNodeSet(class *Class, source *source) *NodeSet {
 		set.Masks = append(set.Masks, need.Traits().Masks...)
 		for _, p := range need.Traits().Preferred {
 			set.Charges = append(set.Charges, Charge{Nodes: p.Nodes, Cost: int64(p.Weight)})
+		}
+	}
+	for i, mask := range c.Closures.Masks {
+		if source.closed>>i&1 == 1 {
+			set.Masks = append(set.Masks, mask)
 		}
 	}
 	var weights int64

@@ -109,6 +109,9 @@ type Class struct {
 	Tier     int32
 	Preempts bool
 	Needs    []Need // the stateful ones
+	// These are as in [queue.Standing].
+	Lane              int32
+	Standby, Entitled bool
 
 	Rules []Rule // in the order of their causes
 	softs []Soft

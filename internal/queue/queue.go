@@ -24,21 +24,44 @@ type Order struct {
 	Pods  []*cluster.Pod // by rank
 	Tiers []int32        // by rank; never falling
 
+	// These are nil unless the cluster has queues.
+	*Queues
+	Standings []Standing // by rank
+
 	starts []int32 // by tier, and then the number of pods
+
+	plain   *Order             // as if there were no queues
+	ranks   []int32            // by rank in that: the rank of the next pod that is in no queue
+	turns   map[gang.Key]int32 // of the gangs that are in one
+	units   []*unit
+	keepers map[*cluster.Pod]keeping
+}
+
+// Standing returns that of a pod.
+func (o *Order) Standing(rank int32) Standing {
+	if o.Standings == nil {
+		return Standing{}
+	}
+	return o.Standings[rank]
 }
 
 // New queues the pods, and sorts the list in doing so.
 func New(pods []*cluster.Pod) *Order {
 	Sort(pods)
-	o := &Order{Pods: slices.Clone(pods), Tiers: make([]int32, len(pods))}
-	for rank, pod := range pods {
-		if rank == 0 || pod.Priority != pods[rank-1].Priority {
-			o.starts = append(o.starts, int32(rank))
-		}
-		o.Tiers[rank] = int32(len(o.starts) - 1)
+	o := &Order{Pods: make([]*cluster.Pod, 0, len(pods)), Tiers: make([]int32, 0, len(pods))}
+	for _, pod := range pods {
+		o.append(pod, false)
 	}
 	o.starts = append(o.starts, int32(len(pods)))
 	return o
+}
+
+// append gives a pod the next rank. The pods of a tier have one priority.
+func (o *Order) append(pod *cluster.Pod, newTier bool) {
+	if rank := len(o.Pods); newTier || rank == 0 || pod.Priority != o.Pods[rank-1].Priority {
+		o.starts = append(o.starts, int32(rank))
+	}
+	o.Pods, o.Tiers = append(o.Pods, pod), append(o.Tiers, int32(len(o.starts)-1))
 }
 
 // Span returns the first rank of a tier, and that of the next.
@@ -47,6 +70,12 @@ func (o *Order) Span(tier int32) (from, to int32) { return o.starts[tier], o.sta
 // Turn returns the rank of the first pod that a gang comes before. It queues by its priority
 // and age, but one that was left half bound is first of its priority.
 func (o *Order) Turn(g *gang.Gang) int32 {
+	if turn, queued := o.turns[g.Key]; queued {
+		return turn
+	}
+	if o.plain != nil {
+		return o.ranks[o.plain.Turn(g)]
+	}
 	return int32(sort.Search(len(o.Pods), func(rank int) bool {
 		pod := o.Pods[rank]
 		return pod.Priority < g.Priority || pod.Priority == g.Priority && (halfBound(g) || !pod.Object.CreationTimestamp.Time.Before(g.Created))
@@ -98,9 +127,6 @@ func Sort(pods []*cluster.Pod) {
 		pods[i] = e.pod
 	}
 }
-
-// MayEvict reports whether a pending pod outranks a running one.
-func MayEvict(pod, victim *cluster.Pod) bool { return pod.Priority > victim.Priority }
 
 // Might says which pending pods have any running pod that they could evict.
 type Might struct {

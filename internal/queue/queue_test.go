@@ -29,7 +29,7 @@ func TestTiersFollowRanksAndWhoMayEvictWhom(t *testing.T) {
 				t.Fatalf("rank %d is outside its tier, %d to %d", rank, from, to)
 			}
 			for other := range o.Pods {
-				if queue.MayEvict(pod, o.Pods[other]) != (o.Tiers[rank] < o.Tiers[other]) || queue.Defers(pod, o.Pods[other]) == (o.Tiers[rank] < o.Tiers[other]) {
+				if (*queue.Account)(nil).MayEvict(pod, queue.Grounds{Priority: true}, o.Pods[other]) != (o.Tiers[rank] < o.Tiers[other]) || queue.Defers(pod, o.Pods[other]) == (o.Tiers[rank] < o.Tiers[other]) {
 					t.Fatalf("ranks %d and %d in the tiers %v", rank, other, o.Tiers)
 				}
 			}

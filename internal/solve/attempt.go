@@ -3,7 +3,6 @@ package solve
 import (
 	"context"
 
-	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/improve/preempt"
 	"github.com/flowsched/flowsched/internal/improve/repair"
 	"github.com/flowsched/flowsched/internal/place/joint"
@@ -44,10 +43,10 @@ func (b *batch) attempt(ctx context.Context, x *room.Index, style pack.Style) *a
 		Draft:   repair.Draft{Index: x, Ctx: ctx, Groups: b.groups, Mix: b.mix, Want: make([]int32, len(x.Classes))},
 		router:  &route.Router{Ledger: x.Ledger, Groups: b.groups, Mix: b.mix, Style: style},
 		started: map[*problem.Gang]bool{},
-		refused: Refusals{map[*problem.Gang]*explain.Explanation{}, map[*problem.Part]*explain.Explanation{}},
+		refused: newRefusals(),
 	}
 	for _, c := range b.classes {
-		a.listed[c.ID] = true
+		a.listed[c.ID] = !c.Standby
 	}
 	a.pickBy(style)
 	return a

@@ -31,10 +31,11 @@ type commitment struct {
 	nominee *problem.Class
 }
 
-// withPods returns the classes that have pods to place, less the infeasible ones outside gangs.
+// withPods returns the classes that have pods to place, less those outside gangs that are infeasible
+// or on standby.
 func withPods(classes []*problem.Class, infeasible []bool) []*problem.Class {
 	return slices.DeleteFunc(slices.Clone(classes), func(c *problem.Class) bool {
-		return len(c.Pods) == 0 || infeasible != nil && infeasible[c.ID] && c.Gang == nil
+		return len(c.Pods) == 0 || (c.Standby || infeasible != nil && infeasible[c.ID]) && c.Gang == nil
 	})
 }
 

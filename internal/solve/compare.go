@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
@@ -18,20 +19,21 @@ func (s *Solver) consider(a *attempt) {
 	}
 }
 
-// outranksRunning reports whether the first pod that waits and may preempt outranks any running pod.
+// outranksRunning reports whether a pod that waits and may preempt has any running pod to evict.
 func (s *Solver) outranksRunning() bool {
-	for _, c := range s.Classes { // in queue order
-		if !c.Preempts || len(c.Pods) == 0 || s.best != nil && s.best.Left(c) == 0 {
+	for _, c := range withPods(s.Classes, nil) { // in queue order
+		if !c.Preempts || s.best != nil && s.best.Left(c) == 0 {
 			continue
 		}
-		for _, pods := range s.Running.OnNode {
-			for _, pod := range pods {
-				if queue.MayEvict(c.First, pod) {
-					return true
-				}
-			}
+		grounds := queue.Grounds{Priority: true, Share: c.Entitled}
+		if s.Account == nil { // the first outranks all that the others do
+			return slices.ContainsFunc(s.Running.OnNode, func(pods []*cluster.Pod) bool {
+				return slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return s.Account.MayEvict(c.First, grounds, pod) })
+			})
 		}
-		break
+		if s.Account.HasVictims(c.First, grounds) {
+			return true
+		}
 	}
 	return false
 }

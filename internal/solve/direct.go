@@ -28,7 +28,7 @@ func (s *Solver) placeDirectly() {
 	s.done = s.Try(func() bool {
 		for rank := range int32(len(s.Pods)) {
 			pod := &s.Pods[rank]
-			if pod.Hold != nil || s.Infeasible[pod.Class.ID] || s.Next(pod.Class) != rank {
+			if pod.Hold != nil || pod.Class.Standby || s.Infeasible[pod.Class.ID] || s.Next(pod.Class) != rank {
 				continue
 			}
 			node := direct.Best(pod.Class)

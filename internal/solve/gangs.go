@@ -30,30 +30,35 @@ func (a *attempt) awaitsPart(c *problem.Class) bool {
 
 // startGang brings a gang to its minimum, or else notes why that cannot be done.
 func (a *attempt) startGang(g *problem.Gang) {
-	if a.Ctx.Err() != nil {
+	goal, cleared := withoutStandby(joint.ForGang(a.Problem, g))
+	if a.Ctx.Err() != nil || !cleared {
 		return
 	}
-	if a.evictor != nil && preempt.Undermined(a.Ledger, g) {
-		a.refuseEvicted(g)
-		return
-	}
-	if missing := a.unreserved(g); missing.Amount > 0 {
-		a.refused.Gangs[g] = explain.Reserve(a.Problem, g, missing)
-		return
-	}
-	goal := joint.ForGang(a.Problem, g)
-	if tie, cramped := a.Placer.Cramped(goal); cramped {
-		a.refused.Gangs[g] = explain.Cramped(g, tie)
+	refusal := a.obstacle(g, goal)
+	if refusal != nil {
+		a.refused.Gangs[g] = refusal
 		return
 	}
 	placed := a.place(goal)
 	if !placed {
-		a.refused.Gangs[g] = a.refusal(goal, func(attempt joint.Attempt) *explain.Explanation { return explain.Gang(a.Index, g, attempt) })
+		a.refused.Gangs[g] = a.refusal(g, nil, goal)
 		return
 	}
-	delete(a.refused.Gangs, g)
-	a.started[g] = true
-	a.join(g.Classes)
+	a.begin(g, nil)
+}
+
+// obstacle returns why a gang cannot start wherever its members go, or nil.
+func (a *attempt) obstacle(g *problem.Gang, goal joint.Goal) *explain.Explanation {
+	if a.evictor != nil && preempt.Undermined(a.Ledger, g) {
+		return evictedGang(g)
+	}
+	if missing := joint.Unreserved(a.Ledger, g); missing.Amount > 0 {
+		return explain.Reserve(a.Problem, g, missing)
+	}
+	if tie, cramped := a.Placer.Cramped(goal); cramped {
+		return explain.Cramped(g, tie)
+	}
+	return nil
 }
 
 // startPart makes one more part of a started gang whole, or else notes why that cannot be done.
@@ -61,14 +66,37 @@ func (a *attempt) startPart(g *problem.Gang, part *problem.Part) {
 	if a.Ctx.Err() != nil || !a.started[g] || !joint.Lacks(a.Ledger, part) {
 		return
 	}
-	goal := joint.ForPart(a.Problem, g, part)
-	placed := a.place(goal)
-	if !placed {
-		a.refused.Parts[part] = a.refusal(goal, func(attempt joint.Attempt) *explain.Explanation { return explain.Part(a.Index, g, part, attempt) })
+	goal, cleared := withoutStandby(joint.ForPart(a.Problem, g, part))
+	if !cleared {
 		return
 	}
-	a.refused.Parts[part] = nil
-	a.join(part.Classes)
+	placed := a.place(goal)
+	if !placed {
+		a.refused.Parts[part] = a.refusal(g, part, goal)
+		return
+	}
+	a.begin(g, part)
+}
+
+// withoutStandby leaves out of a goal the roles that are on standby, and reports whether it can do without them.
+func withoutStandby(goal joint.Goal) (joint.Goal, bool) {
+	needed := slices.ContainsFunc(goal.Roles, func(role joint.Role) bool { return role.Class.Standby && role.First > 0 })
+	if goal.Total > 0 {
+		goal.Roles = slices.DeleteFunc(goal.Roles, func(role joint.Role) bool { return role.Class.Standby })
+	}
+	return goal, !needed
+}
+
+// begin notes that a gang has started or, if that is not nil, a part of it.
+func (a *attempt) begin(g *problem.Gang, part *problem.Part) {
+	if part != nil {
+		a.refused.Parts[part] = nil
+		a.join(part.Classes)
+		return
+	}
+	delete(a.refused.Gangs, g)
+	a.started[g] = true
+	a.join(g.Classes)
 }
 
 func (a *attempt) place(goal joint.Goal) (met bool) {
@@ -83,37 +111,28 @@ func (a *attempt) place(goal joint.Goal) (met bool) {
 func (a *attempt) join(classes []*problem.Class) {
 	for _, c := range classes {
 		a.Pin(c)
-		if !a.awaitsPart(c) {
+		if !a.awaitsPart(c) && !c.Standby {
 			a.joining = append(a.joining, c)
 		}
 	}
 	a.closeUnderminedGangs()
 }
 
-// refusal describes how near a goal comes. It returns nil if the context ends.
-func (a *attempt) refusal(goal joint.Goal, describe func(joint.Attempt) *explain.Explanation) (e *explain.Explanation) {
+// refusal describes how near the goal of a gang, or of a part of it, comes. It returns nil if the context ends.
+func (a *attempt) refusal(g *problem.Gang, part *problem.Part, goal joint.Goal) (e *explain.Explanation) {
 	a.onShortage()
 	a.Probe(func() bool {
 		nearest := a.Placer.Approach(goal)
-		if a.Ctx.Err() == nil {
-			e = describe(nearest)
+		switch {
+		case a.Ctx.Err() != nil:
+		case part != nil:
+			e = explain.Part(a.Index, g, part, nearest)
+		default:
+			e = explain.Gang(a.Index, g, nearest)
 		}
 		return false
 	})
 	return e
-}
-
-// unreserved returns what the cluster lacks of a gang's minResources, if anything.
-func (a *attempt) unreserved(g *problem.Gang) problem.Ask {
-	for _, ask := range g.Reserve {
-		for node := range int32(len(a.Nodes)) {
-			ask.Amount -= min(max(a.Room(node)[ask.Resource], 0), ask.Amount)
-		}
-		if ask.Amount > 0 {
-			return ask
-		}
-	}
-	return problem.Ask{}
 }
 
 // retryGangs gives another turn to the gangs and parts that may have waited for a partner,
@@ -161,9 +180,13 @@ func (a *attempt) closeUnderminedGangs() {
 
 func (a *attempt) refuseEvicted(g *problem.Gang) {
 	delete(a.started, g)
-	a.refused.Gangs[g] = &explain.Explanation{Message: fmt.Sprintf("%v: this plan evicts its running members.", g.Key)}
+	a.refused.Gangs[g] = evictedGang(g)
 	a.joining = slices.DeleteFunc(a.joining, func(c *problem.Class) bool { return c.Gang == g })
 	for _, c := range g.Classes {
 		a.Want[c.ID] = 0
 	}
+}
+
+func evictedGang(g *problem.Gang) *explain.Explanation {
+	return &explain.Explanation{Message: fmt.Sprintf("%v: this plan evicts its running members.", g.Key)}
 }

@@ -26,8 +26,10 @@ type Options struct {
 type Outcome struct {
 	*room.Index
 	// Infeasible says, by class, that no node would take it whatever else is placed.
-	Infeasible   []bool
-	Refused      Refusals
+	Infeasible []bool
+	Refused    Refusals
+	// OverLimit says, for the classes that a queue's limit keeps waiting, which.
+	OverLimit    map[*problem.Class]string
 	Credit       Credit
 	Solves, Arcs int
 	Repacked     bool
@@ -36,11 +38,24 @@ type Outcome struct {
 	Fault error
 }
 
+// Waits reports whether a pod is left pending, unless its gang starts without it.
+func (o *Outcome) Waits(rank int32) bool {
+	pod := &o.Pods[rank]
+	if pod.Hold != nil || pod.Class.Gang == nil || o.IsPlaced(rank) {
+		return !o.IsPlaced(rank)
+	}
+	return !slices.ContainsFunc(pod.Class.Gang.Classes, func(c *problem.Class) bool { return o.Placed(c) > 0 })
+}
+
 // Refusals explain the gangs that had their turn and could not start, and the parts that a
 // gang has started without.
 type Refusals struct {
 	Gangs map[*problem.Gang]*explain.Explanation
 	Parts map[*problem.Part]*explain.Explanation
+}
+
+func newRefusals() Refusals {
+	return Refusals{map[*problem.Gang]*explain.Explanation{}, map[*problem.Part]*explain.Explanation{}}
 }
 
 // Credit is how many pods each stage added to the plan, less those that it took out.
@@ -89,6 +104,7 @@ func (s *Solver) Finish(options Options) *Outcome {
 	s.packTightly()
 	s.evict()
 	s.polish()
+	s.serveStandby()
 	return &s.Outcome
 }
 

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -88,6 +90,10 @@ func shorthand(key, value string) string {
 		return fmt.Sprintf("{spec: {nodeName: %q}, status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}", value)
 	case "unready":
 		return "{status: {conditions: [{type: Ready, status: 'False'}]}}"
+	case "ends":
+		return fmt.Sprintf("{spec: {restartPolicy: Never, activeDeadlineSeconds: %s}, status: {startTime: %q}}", cmp.Or(value, "null"), stamp(0).Format(time.RFC3339))
+	case "queue":
+		return fmt.Sprintf("{metadata: {annotations: {%s: %q}}}", gang.VolcanoQueueAnnotation, value)
 	case "priority":
 		return fmt.Sprintf("{spec: {priority: %s}}", value)
 	case "gang":

@@ -42,8 +42,13 @@ const (
 	Budgets                               // PodDisruptionBudgets
 	Devices                               // classes, pools and claims, with CEL; with Resources, extended resources that a class serves
 
-	// All is every feature.
-	All Features = 1<<iota - 1
+	Queues // trees of every source, with limits
+	Ending // pods that will end, so that room is reserved
+
+	// All is every feature under which pods take their turns as in kube-scheduler.
+	All = Queues - 1
+	// Turns is the others.
+	Turns = Queues | Ending
 	// Volumes is every feature to do with storage.
 	Volumes = BoundVolumes | UnboundVolumes | Disks | AttachLimits
 	// InterPod is the hard rules between pods.
@@ -69,6 +74,7 @@ func Cluster(features Features) *rapid.Generator[*model.Snapshot] {
 		g.addNamespaces()
 		g.addStorage()
 		g.addDevices()
+		g.addQueues()
 		for i := range 1 + g.intn(4) + g.intn(4) {
 			g.addWorkload(i)
 		}

@@ -9,6 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// Start is when the first pods are created and started.
+func Start() time.Time { return stamp(0).Time }
+
 func stamp(seconds int) metav1.Time { return metav1.Date(2026, 1, 1, 0, 0, seconds, 0, time.UTC) }
 
 // addWorkload adds one pod, or several replicas of one template. The first
@@ -23,6 +26,7 @@ func (g *generator) addWorkload(index int) {
 		}
 		g.formGang(name, pods)
 	}
+	g.enqueue(pods)
 	if namespace == metav1.NamespaceDefault && g.uses(Namespaces, 4) {
 		for _, pod := range pods {
 			pod.Namespace = ""

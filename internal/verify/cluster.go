@@ -26,6 +26,8 @@ type cluster struct {
 	storage    *storage
 	hardware   *hardware
 	lookup     gang.Lookup
+	queues     *queues
+	resolved   map[gang.Key]*gang.Gang
 
 	strangers          []*pod // whose Namespace is missing
 	namespaceRepellers []*pod // bound, with anti-affinity that reads the labels of namespaces
@@ -103,7 +105,7 @@ func newCluster(s *model.Snapshot, selectors affinity.SelectorCompiler) (*cluste
 		nodeByName: map[string]*node{}, podByName: map[types.NamespacedName]*pod{},
 		namespaces: index(&err, "Namespace", false, s.Namespaces), storage: newStorage(&err, s), lookup: newLookup(&err, s),
 		hardware: newHardware(&err, s, selectors), labelled: map[label][]*pod{}, tallies: map[string]*tally{},
-		repellers: map[label][]repeller{}, eligibles: map[string]*eligible{},
+		repellers: map[label][]repeller{}, eligibles: map[string]*eligible{}, resolved: map[gang.Key]*gang.Gang{},
 	}
 	for i, obj := range sorted(index(&err, "Node", false, s.Nodes)) {
 		allocatable := obj.Status.Allocatable
@@ -125,6 +127,8 @@ func newCluster(s *model.Snapshot, selectors affinity.SelectorCompiler) (*cluste
 		}
 	}
 	index(&err, "PodDisruptionBudget", true, s.PodDisruptionBudgets)
+	c.queues = newQueues(&err, s.Queues, c.nodes)
+	c.enqueue()
 	return c, err
 }
 

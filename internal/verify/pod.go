@@ -32,6 +32,8 @@ type pod struct {
 	placed    bool
 	evicted   bool
 	gang      *gangState
+	queue     *queue     // nil outside the tree of queues
+	refusal   *objection // its queue's
 
 	extendedClaim *deviceClaim // that placing it has made
 }
@@ -82,7 +84,7 @@ func (p *pod) held() *objection {
 	case p.invalid != nil:
 		return object(Invalid, "%v", p.invalid)
 	}
-	return nil
+	return p.refusal
 }
 
 func (p *pod) violation(node string, ob *objection) Violation {

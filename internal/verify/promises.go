@@ -16,16 +16,17 @@ func (o *Outcome) Complete() (found []Violation) {
 func (o *Outcome) waiting() []*pod {
 	unfinished := func(p *pod) bool { return !p.finished() }
 	return where(o.pods, func(p *pod) bool {
-		return o.listed[p] && p.unbound() && !p.placed && p.held() == nil && o.undecided(p, unfinished) == nil
+		return o.listed[p] && p.unbound() && !p.placed && p.held() == nil && o.undecided(p, unfinished) == nil && o.queueAdmits(p)
 	})
 }
 
 // Maximal reports the pods left pending that fit a node after the whole plan, and
-// are in no gang or in one that has its minimum.
+// are in no gang or in one that has its minimum. Their queues must have room for them, and the
+// node must not be reserved.
 func (o *Outcome) Maximal() (found []Violation) {
 	for _, p := range o.waiting() {
 		for n := range o.feasible(p) {
-			if (p.gang == nil || p.gang.admits(n)) && !o.doubtful(p, n) {
+			if (p.gang == nil || p.gang.admits(n)) && !o.doubtful(p, n) && !o.mayBeClosed(p, n) {
 				found = append(found, p.violation(n.Name, object(NotMaximal, "the pod is left pending, but fits")))
 				break
 			}
@@ -37,20 +38,21 @@ func (o *Outcome) Maximal() (found []Violation) {
 // Fair reports the pods outside gangs that are left pending, but would fit a node
 // without the independent pods of lower priority that the plan put there. A pod
 // that is itself independent has that claim on all of them that are later in the queue.
+// Pods in queues are left out, as their order depends on shares.
 func (o *Outcome) Fair() (found []Violation) {
 	independent := o.independents()
 	for _, p := range o.waiting() {
-		if p.gang != nil {
+		if p.gang != nil || p.queue != nil {
 			continue
 		}
 		yields := func(other *pod) bool {
-			return other.placed && independent[other] && (other.priority < p.priority || independent[p] && queueOrder(p, other) < 0)
+			return other.placed && independent[other] && other.queue == nil && (other.priority < p.priority || independent[p] && queueOrder(p, other) < 0)
 		}
 		t := o.newTrial(p)
 		for _, n := range o.nodes {
 			// No tally counts an independent pod, so the trial holds without it.
 			i := slices.IndexFunc(n.pods, yields)
-			if i >= 0 && t.fits(n, slices.DeleteFunc(slices.Clone(n.pods), yields)) && !t.fits(n, n.pods) && !o.doubtful(p, n) {
+			if i >= 0 && t.fits(n, slices.DeleteFunc(slices.Clone(n.pods), yields)) && !t.fits(n, n.pods) && !o.doubtful(p, n) && !o.mayBeClosed(p, n) {
 				found = append(found, p.violation(n.Name, object(Unfair, "later pods such as %q took its room", n.pods[i].key)))
 				break
 			}

@@ -20,9 +20,10 @@ import (
 // Plan is what the checks need of a plan. An empty UID matches any pod, an eviction need not name
 // its node, and claims and devices that are left out are settled as kube-scheduler would settle them.
 type Plan struct {
-	Evictions  []model.Eviction
-	Placements []model.Placement
-	Pending    []model.Ref
+	Evictions    []model.Eviction
+	Placements   []model.Placement
+	Pending      []model.Ref
+	Reservations []model.Reservation
 	// Selectors compiles the CEL of device selectors. Without it, a placement that rests on one is a violation.
 	Selectors affinity.SelectorCompiler
 	// Moves says that the evictions are not preemptions, from which a pod may opt out.
@@ -71,6 +72,10 @@ const (
 	DisruptionBudget Rule = "DisruptionBudget"
 	MirrorPod        Rule = "MirrorPod"
 
+	Queue     Rule = "Queue"
+	OverQuota Rule = "OverQuota"
+	Reserved  Rule = "Reserved"
+
 	Unlisted   Rule = "Unlisted"
 	NotMaximal Rule = "NotMaximal"
 	Unfair     Rule = "Unfair"
@@ -92,8 +97,9 @@ type Outcome struct {
 	Violations []Violation
 
 	*cluster
-	listed map[*pod]bool
-	moves  bool
+	listed       map[*pod]bool
+	moves        bool
+	reservations []reservation
 }
 
 // Replay carries out the plan on a private view of the snapshot. A pod that breaks
@@ -126,6 +132,8 @@ func Replay(s *model.Snapshot, plan Plan) (*Outcome, error) {
 	}
 	o.checkBudgets(s.PodDisruptionBudgets)
 	o.checkGangs()
+	o.checkQueues()
+	o.checkReservations(plan.Reservations)
 	return o, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/rule"
 )
 
@@ -49,14 +48,14 @@ type likeness struct {
 func likenessOf(pod *cluster.Pod) likeness { return likeness{pod.Shape, pod.Labelling, pod.Rules} }
 
 // counts reports whether an unbound pod may come to be counted on a node.
-func counts(pod *cluster.Pod) bool { return pod.Nominated || problem.HoldOf(pod) == nil }
+func counts(pod *cluster.Pod) bool { return pod.Nominated || pod.Hold() == nil }
 
 // mayPark reports whether a pod, if it is hopeless, means nothing to the rest of a plan.
 func (l *List) mayPark(state *cluster.State, pod *cluster.Pod) bool {
 	switch {
 	case pod.Gang != nil || pod.Nominated || state.MayBeUndecided(pod):
 		return false
-	case problem.HoldOf(pod) != nil:
+	case pod.Hold() != nil:
 		return true
 	}
 	return len(pod.Shape.Warnings) == 0 && !l.might.Preempts(pod)

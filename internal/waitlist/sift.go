@@ -91,7 +91,7 @@ func (s *Sifting) enlist(lots map[lotKey]*lot, rank int32) {
 	if pod.Hold != nil {
 		key.hold = *pod.Hold
 	}
-	if problem.HoldOf(pod.Pod) != nil {
+	if pod.Pod.Hold() != nil {
 		key.concerns, key.ownHold = 0, true
 	}
 	if lots[key] == nil {

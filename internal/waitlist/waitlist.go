@@ -12,7 +12,6 @@ import (
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/explain"
-	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
 )
 
@@ -95,7 +94,7 @@ func (l *List) followPending(state *cluster.State, changes []cluster.Change) {
 // arrive parks a pod at once if it is like some that are.
 func (l *List) arrive(state *cluster.State, pod *cluster.Pod) {
 	var c *cohort
-	switch hold := problem.HoldOf(pod); {
+	switch hold := pod.Hold(); {
 	case !l.mayPark(state, pod):
 	case hold != nil:
 		c = l.byKey[cohortKey{hold: *hold}]

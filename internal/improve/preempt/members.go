@@ -86,5 +86,5 @@ func (e *Evictor) complete(c *problem.Class, victims []ledger.Occupant) (all []l
 			all = append(all, o)
 		}
 	}
-	return all, e.withinBudgets(all)
+	return all, e.withinBudgets(all) && e.withinShares(c, all)
 }

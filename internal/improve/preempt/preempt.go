@@ -25,6 +25,10 @@ type Evictor struct {
 	placer *joint.Placer
 	mix    *pack.Mix
 
+	// Entitled reports whether a class may evict on the grounds of its queue's share.
+	Entitled func(*problem.Class) bool
+
+	onlyShare bool // for now, priority is no ground
 	waived    bool // the budgets are, for a pod that fits no other way
 	pending   map[gang.Key]*problem.Gang
 	spanning  []*problem.Class    // whose grants may rest on the pods of any node
@@ -34,7 +38,7 @@ type Evictor struct {
 // New returns an evictor.
 func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Picker, placer *joint.Placer) *Evictor {
 	e := &Evictor{
-		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix,
+		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix, Entitled: func(c *problem.Class) bool { return c.Entitled },
 		pending: map[gang.Key]*problem.Gang{}, residents: make([][]ledger.Occupant, len(l.Nodes)),
 	}
 	for _, g := range l.Gangs {
@@ -81,7 +85,13 @@ func (a option) compare(b option) int {
 // Fill seats up to n pods of the class within a set of nodes, or anywhere if that is
 // nil, evicting only for those that fit no other way. It returns how many.
 func (e *Evictor) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
-	seated := e.fill(c, n, within)
+	var seated int32
+	if e.Entitled(c) { // what was lent is taken back before its own queue loses anything
+		e.onlyShare = true
+		seated = e.fill(c, n, within)
+		e.onlyShare = false
+	}
+	seated += e.fill(c, n-seated, within)
 	if seated < n && e.Running.Waivable {
 		e.waived = true
 		seated += e.fill(c, n-seated, within)
@@ -90,13 +100,17 @@ func (e *Evictor) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	return seated
 }
 
+func (e *Evictor) grounds(c *problem.Class) queue.Grounds {
+	return queue.Grounds{Priority: !e.onlyShare, Share: e.Entitled(c)}
+}
+
 func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	left := n - e.picker.Fill(c, n, within)
 	// Options are kept from pod to pod and checked before use. Once they run out, the
 	// evictions made meanwhile may have opened new ones.
-	for before := int32(0); left > 0 && left != before && c.Preempts && e.ctx.Err() == nil; {
+	for before := int32(0); left > 0 && left != before && c.Preempts && e.ctx.Err() == nil && e.Account.HasVictims(c.First, e.grounds(c)); {
 		before = left
-		options := e.options(c, within)
+		options := e.options(c, left, within)
 		for left > 0 && len(options) > 0 && e.ctx.Err() == nil {
 			stale := options[0]
 			options = options[1:]
@@ -118,11 +132,16 @@ func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	return n - left
 }
 
-func (e *Evictor) options(c *problem.Class, within labels.Bitset) (options []option) {
+// options returns those of the nodes, the least harmful first. It stops once it has one for each of
+// n pods that none could better, since a batch may have a class for each of many queues.
+func (e *Evictor) options(c *problem.Class, n int32, within labels.Bitset) (options []option) {
 	for node := range c.Nodes.Allowed.All() {
-		if (within == nil || within.Has(node)) && e.ctx.Err() == nil {
+		if n > 0 && (within == nil || within.Has(node)) && e.ctx.Err() == nil {
 			if o, ok := e.option(c, int32(node)); ok {
 				options = append(options, o)
+				if e.Account.IsLeast(o.harm) {
+					n--
+				}
 			}
 		}
 	}
@@ -183,6 +202,9 @@ func (e *Evictor) Reprieve(victims []*cluster.Pod) (spared bool) {
 func (e *Evictor) tolerated(pods []ledger.Occupant) bool {
 	replay := false
 	for _, o := range pods {
+		if !e.Account.Tolerates(o.Pod) {
+			return false
+		}
 		if o.Node < 0 {
 			continue
 		}

@@ -28,7 +28,7 @@ func TestVictimsAreOutrankedAllowedAndNeeded(t *testing.T) {
 		e.Reprieve(s.Victims())
 		s.Check(t)
 		for _, victim := range s.Victims() {
-			if refusal := account.Refusal(victim.Object); refusal != "" || !queue.MayEvict(s.Heir(victim).First, victim) {
+			if refusal := account.Refusal(victim.Object); refusal != "" || !(*queue.Account)(nil).MayEvict(s.Heir(victim).First, queue.Grounds{Priority: true}, victim) {
 				t.Fatalf("%v is evicted for %v: %s", victim.Key, s.Heir(victim).First.Key, refusal)
 			}
 			account.Charge(victim.Object, 1)

@@ -117,14 +117,14 @@ func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occup
 }
 
 func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
-	if !queue.MayEvict(c.First, pod) || disruption.Futile(pod.Object) {
+	if e.Evicted(pod) || !e.Account.MayEvict(c.First, e.grounds(c), pod) || disruption.Futile(pod.Object) {
 		return false
 	}
 	// Where what is free was clamped, what an eviction frees is unknown.
 	if node := int(e.NodeOf(pod)); node >= 0 && slices.Min(e.Free[node*len(e.Resources):][:len(e.Resources)]) == cluster.MinFree {
 		return false
 	}
-	return !e.Evicted(pod) && !e.Running.Protects(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
+	return !e.Running.Protects(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
 }
 
 // exposure is how many pods like this one could go before a budget or its gang objects.

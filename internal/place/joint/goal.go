@@ -39,7 +39,7 @@ func (g *Goal) Firsts() (pods int32) {
 }
 
 // ForGang returns the goal of bringing a gang, none of whose pods is placed, to its
-// minimums. It prefers the first members.
+// minimums. It prefers the first members that are not on standby.
 func ForGang(p *problem.Problem, g *problem.Gang) Goal {
 	goal := Goal{Total: int32(g.Need), Ties: g.Ties, Divided: len(g.Parts) > 0, Quorums: g.QuorumNeed}
 	taskOf, roleOf := map[string]int{}, map[*problem.Class]int{}
@@ -71,17 +71,32 @@ func ForGang(p *problem.Problem, g *problem.Gang) Goal {
 			quorums[part.Quorum]--
 		}
 	}
-	for _, rank := range g.Members {
-		pod := &p.Pods[rank]
-		if pod.Hold != nil {
-			continue
-		}
-		role := &goal.Roles[roleOf[pod.Class]]
-		if state.useful(role.Task) > 0 && (pod.Class.Part == nil || begin(pod.Class.Part)) && pod.Index >= role.First {
-			take(rank)
+	for _, standby := range []bool{false, true} {
+		for _, rank := range g.Members {
+			pod := &p.Pods[rank]
+			if pod.Hold != nil || pod.Class.Standby != standby {
+				continue
+			}
+			role := &goal.Roles[roleOf[pod.Class]]
+			if state.useful(role.Task) > 0 && (pod.Class.Part == nil || begin(pod.Class.Part)) && pod.Index >= role.First {
+				take(rank)
+			}
 		}
 	}
 	return goal
+}
+
+// Unreserved returns what the cluster lacks of a gang's minResources, if anything.
+func Unreserved(l *ledger.Ledger, g *problem.Gang) problem.Ask {
+	for _, ask := range g.Reserve {
+		for node := range int32(len(l.Nodes)) {
+			ask.Amount -= min(max(l.Room(node)[ask.Resource], 0), ask.Amount)
+		}
+		if ask.Amount > 0 {
+			return ask
+		}
+	}
+	return problem.Ask{}
 }
 
 // FirstOf returns the first members that would make a part whole, or none if too many are held.
