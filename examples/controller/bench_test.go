@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os/exec"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/flowsched/flowsched"
 	"github.com/flowsched/flowsched/internal/synth"
@@ -23,8 +25,12 @@ import (
 
 var seed = flag.Uint64("seed", 1, "of BenchmarkEndToEnd's clusters")
 
-// quiet is how long a scheduler must bind nothing to count as done. It outlasts kube-scheduler's longest backoff.
-const quiet = 12 * time.Second
+const (
+	// quiet is how long a scheduler must bind nothing to count as done. It outlasts kube-scheduler's longest backoff.
+	quiet = 12 * time.Second
+	// creators is enough to keep up with a stream, and too few to disturb its order much.
+	creators = 8
+)
 
 // stream is a cluster whose pending pods are created one after another.
 type stream struct {
@@ -64,8 +70,9 @@ func (s stream) startKubeScheduler(b *testing.B, api *server) *process {
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:%[1]s"},
   subjects: [{kind: ServiceAccount, name: peer, namespace: kube-system}]}`, role))
 	}
-	config := writeFile(b, fmt.Sprintf(`{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration,
-  clientConnection: {kubeconfig: %q, qps: %d, burst: %d}}`, kubeconfig(b, api.as(b, "peer")), s.qps, s.burst))
+	config := writeFile(b, fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %q, qps: %d, burst: %d}`, kubeconfig(b, api.as(b, "peer")), s.qps, s.burst))
 	return start(b, exec.Command("kube-scheduler", "--config", config, "--secure-port", "0"))
 }
 
@@ -93,12 +100,16 @@ func (s stream) measure(b *testing.B, schedulerName string, startScheduler func(
 	must(b, api.CoreV1().Pods(metav1.NamespaceDefault).Delete(b.Context(), probe.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
 	time.Sleep(time.Second + time.Duration(s.burst)*time.Second/time.Duration(s.qps))
 
-	begin, created := time.Now(), map[string]time.Time{}
-	for i, pod := range pods {
+	begin, sent, errs := time.Now(), make([]time.Time, len(pods)), make([]error, len(pods))
+	workqueue.ParallelizeUntil(b.Context(), creators, len(pods), func(i int) {
 		time.Sleep(time.Until(begin.Add(time.Duration(i) * time.Second / time.Duration(s.perSecond))))
-		created[pod.Name] = time.Now()
-		_, err := api.CoreV1().Pods(pod.Namespace).Create(b.Context(), pod, metav1.CreateOptions{})
-		must(b, err)
+		sent[i] = time.Now()
+		_, errs[i] = api.CoreV1().Pods(pods[i].Namespace).Create(b.Context(), pods[i], metav1.CreateOptions{})
+	})
+	must(b, errors.Join(errs...))
+	created := map[string]time.Time{}
+	for i, pod := range pods {
+		created[pod.Name] = sent[i]
 	}
 	seen := binds.untilQuiet(b)[1:]
 	scheduler.kill()

@@ -100,7 +100,7 @@ func (c *controller) rehearse(ctx context.Context, s *step) bool {
 // bindMember binds a pod if its placement still holds when its turn comes.
 func (c *controller) bindMember(ctx context.Context, s *step, m *member, begin func() error) error {
 	check := func() error {
-		if err := begin(); err != nil || len(s.members) == 1 {
+		if err := begin(); err != nil {
 			return err
 		}
 		return c.recheck(s, m)

@@ -81,6 +81,7 @@ func (s *step) next() *step {
 	}
 	switch {
 	case len(s.after) == 0:
+		s.after = nil // or each step would keep all before it in memory
 		return s
 	case s.after[0].state == queued:
 		return s.after[0].next()
