@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -92,6 +93,7 @@ func refusedPodsStandAside(w *world) {
 	w.addNodes(count / 10)
 	w.createPods(replicas("banned", count, urgent, func(p *v1.Pod) { p.Spec.Containers[0].Resources.Requests = quantities("1200m", "1Gi") }))
 	var refusals, refusalsBefore atomic.Int64
+	began := time.Now()
 	w.startController(func(out http.ResponseWriter, r request, forward func(http.ResponseWriter)) {
 		if r.subresource == "binding" && appOf(r.name) == "banned" {
 			refusals.Add(1)
@@ -103,9 +105,7 @@ func refusedPodsStandAside(w *world) {
 		}
 		forward(out)
 	}, fmt.Sprint("-qps=", qps), "-burst=100")
-	w.awaitAll("banned", "says why", func(pod *v1.Pod) bool {
-		return scheduled(pod).Reason == v1.PodReasonSchedulerError && strings.Contains(scheduled(pod).Message, "the policy forbids it")
-	})
+	eventually(w.t, "each is refused", func() error { return expect(refusals.Load() >= count, "%d are", refusals.Load()) })
 
 	// The delay is counted in requests, which the rate limit turns into time.
 	start := refusals.Load()
@@ -113,6 +113,14 @@ func refusedPodsStandAside(w *world) {
 	w.awaitBound("whole-node")
 	if n := refusalsBefore.Load() - start; n > count/2 {
 		w.t.Errorf("other pods waited behind %d refused binds", n)
+	}
+	w.removePods("whole-node")
+	w.awaitAll("banned", "says why", func(pod *v1.Pod) bool {
+		return scheduled(pod).Reason == v1.PodReasonSchedulerError && strings.Contains(scheduled(pod).Message, "the policy forbids it")
+	})
+	retries := refusals.Load() - count
+	if took := time.Since(began); float64(retries) > qps*(1+took.Seconds())/10+1 {
+		w.t.Errorf("%d retries in %v are more than a tenth of the rate limit", retries, took)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 
 // Each arrival fills one more node's memory, which changes the message of every pod that waits.
 func rewordsSparingly(w *world) {
-	const waiting, arrivals, qps = 300, 10, 200
+	const waiting, arrivals, qps = 300, 10, 100
 	statusWrites := func() int { return len(w.requestsSoFar(func(r request) bool { return r.subresource == "status" })) }
 	w.addNodes(arrivals)
 	w.createPods(replicas("huge", waiting, wantsCPUs(cpus+1)))
