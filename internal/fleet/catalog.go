@@ -146,8 +146,14 @@ func allocatable(node *v1.Node) v1.ResourceList {
 	return node.Status.Allocatable
 }
 
+// HoldsPods reports whether a node has a slot for a pod, as a template must.
+func HoldsPods(node *v1.Node) bool {
+	slots := allocatable(node)[v1.ResourcePods]
+	return slots.Sign() > 0
+}
+
 func (t *Template) check() error {
-	if slots := allocatable(t.Node)[v1.ResourcePods]; slots.Sign() <= 0 {
+	if !HoldsPods(t.Node) {
 		return errors.New("status.allocatable.pods: missing, so no pod would fit")
 	}
 	if t.Max != nil && *t.Max < 0 {

@@ -51,8 +51,8 @@ func (n *namer) next(t *Template) string {
 	}
 }
 
-// instance returns a node made from the template, and the objects other than pods that come with it.
-func (t *Template) instance(name string) []metav1.Object {
+// Instance returns a node made from the template, and the objects other than pods that come with it.
+func (t *Template) Instance(name string) []metav1.Object {
 	node := &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: make(map[string]string, len(t.Node.Labels)+1), Annotations: t.Node.Annotations},
 		Spec:       v1.NodeSpec{Taints: t.Node.Spec.Taints, Unschedulable: t.Node.Spec.Unschedulable}, Status: t.Node.Status,
@@ -90,7 +90,7 @@ func (t *Template) ownTopology(node *v1.Node, limits *storagev1.CSINode) {
 
 // launch makes a node, with a copy of each of some pods.
 func (w *world) launch(t *Template, name string, residents []*v1.Pod) *Node {
-	n := &Node{name, t, t.instance(name)}
+	n := &Node{name, t, t.Instance(name)}
 	node := n.Objects[0].(*v1.Node)
 	node.Annotations = labels.Merge(t.Node.Annotations, labels.Set{priceKey: strconv.FormatFloat(t.Price, 'g', -1, 64)})
 	delete(node.Annotations, maxKey)

@@ -114,7 +114,7 @@ func (w *world) addSamples(keys []string, share bool) []string {
 		for w.node(names[i]) != nil {
 			names[i] += "0"
 		}
-		w.upsert(t.instance(names[i])...)
+		w.upsert(t.Instance(names[i])...)
 		shared[string(key)] = names[i]
 	}
 	return names

@@ -1,12 +1,15 @@
 package forecast
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flowsched/flowsched/internal/fleet"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -22,12 +25,14 @@ const aloneWork = 100_000
 type search struct {
 	*stage
 	first     *play
+	stuck     []odds // by subject
 	forecasts []*Forecast
 	work      int
+	lastStuck *play // of those that have tried a fix
 }
 
-func (s *stage) findFixes(ctx context.Context, first *play, forecasts []*Forecast) error {
-	x := &search{stage: s, first: first, forecasts: forecasts}
+func (s *stage) findFixes(ctx context.Context, first *play, stuck []odds, forecasts []*Forecast) error {
+	x := &search{stage: s, first: first, stuck: stuck, forecasts: forecasts}
 	var lackRoom []int
 	for i, f := range forecasts {
 		if f.Outcome == Complete || f.Outside {
@@ -97,7 +102,13 @@ func (x *search) fixByUnavailable(ctx context.Context, targets []int) (*Fix, err
 	})
 }
 
+// maxModels bounds the kinds of node that are tried, each at the price of a forecast or two.
+const maxModels = 8
+
 // fixByNodes looks for the fewest copies of one node that make room for the targets.
+//
+// Provision says which kind the stuck pods need. It cannot say how many, as a rollout may go on
+// with fewer than its pending pods would take, or come to need more.
 func (x *search) fixByNodes(ctx context.Context, targets []int) (best *Fix, _ error) {
 	r := x.first.runs[targets[0]]
 	if r.newest == nil {
@@ -107,7 +118,14 @@ func (x *search) fixByNodes(ctx context.Context, targets []int) (best *Fix, _ er
 	for _, i := range targets {
 		most += int(x.subjects[i].limits.Replicas)
 	}
-	for _, like := range x.models(x.prototype(r.subject, r.newest), r.found) {
+	models, requests := x.models(r.found), x.prototype(r.subject, r.newest).requests
+	x.lastStuck = nil
+	for tries := 0; tries < maxModels && most > 0; tries++ {
+		like, err := x.provision(ctx, targets, models)
+		if like == nil || best != nil && holding(like, requests) < holding(x.nodes[best.Like], requests) {
+			return best, err
+		}
+		models = slices.DeleteFunc(models, func(node *v1.Node) bool { return node == like })
 		fix, err := x.least(ctx, targets, 1, most, func(n int) (*stage, Fix, error) {
 			fix := Fix{AddNodes: n, Like: like.Name, Message: fmt.Sprintf("add %d nodes like %s", n, like.Name)}
 			if n == 1 {
@@ -120,10 +138,39 @@ func (x *search) fixByNodes(ctx context.Context, targets []int) (best *Fix, _ er
 			return nil, err
 		}
 		if fix != nil {
-			best, most = fix, fix.AddNodes-1
+			best, most = fix, fix.AddNodes-1 // which only a roomier kind is likely to beat
+			slices.SortStableFunc(models, func(a, b *v1.Node) int { return cmp.Compare(holding(b, requests), holding(a, requests)) })
 		}
 	}
 	return best, nil
+}
+
+// provision returns the first of some nodes that is to be copied for the targets' pending pods, or
+// nil. Where an earlier try has got stuck says most, as it may be further on.
+func (x *search) provision(ctx context.Context, targets []int, models []*v1.Node) (*v1.Node, error) {
+	for _, p := range []*play{x.lastStuck, x.stuck[targets[0]].stuckIn} {
+		if p == nil {
+			continue
+		}
+		e := p.engine.Fork()
+		for _, r := range p.runs {
+			isTarget := slices.ContainsFunc(targets, func(i int) bool { return x.subjects[i] == r.subject })
+			for _, member := range r.members {
+				if isTarget && member.node == "" && !member.gone {
+					_ = e.Upsert(member.pod) // as the play has
+				}
+			}
+		}
+		x.work += len(x.Pods)
+		answer, err := fleet.Provision(ctx, e, fleet.Options{Catalog: x.catalog(models)})
+		if err != nil {
+			return nil, err
+		}
+		if len(answer.Nodes) > 0 {
+			return slices.MinFunc(answer.Nodes, func(a, b *fleet.Node) int { return cmp.Compare(a.Template.Price, b.Template.Price) }).Template.Node, nil
+		}
+	}
+	return nil, nil
 }
 
 // grown returns the stage with more nodes, and the pods that come with them.
@@ -188,9 +235,13 @@ func (x *search) screen(ctx context.Context, s *stage, targets []int, _ *Fix) (b
 		return false, err
 	}
 	x.work += p.work
-	return !slices.ContainsFunc(targets, func(i int) bool {
+	stuck := slices.ContainsFunc(targets, func(i int) bool {
 		return !p.runs[slices.Index(alone.subjects, s.subjects[i])].controller.complete()
-	}), nil
+	})
+	if stuck {
+		x.lastStuck = p
+	}
+	return !stuck, nil
 }
 
 // confirm reports whether the targets are sure to complete on an edited stage, along

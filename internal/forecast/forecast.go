@@ -186,5 +186,5 @@ func (s *stage) forecast(ctx context.Context) ([]*Forecast, error) {
 	for i, f := range forecasts {
 		odds[i].qualify(f, s.strict)
 	}
-	return forecasts, s.findFixes(ctx, first, forecasts)
+	return forecasts, s.findFixes(ctx, first, odds, forecasts)
 }

@@ -129,6 +129,7 @@ func (x *index) withNodes(objects []metav1.Object) *index {
 	}
 	next, s := *x, *x.Snapshot
 	s.Nodes, s.Pods, s.CSINodes = slices.Concat(s.Nodes, added.Nodes), slices.Concat(s.Pods, added.Pods), slices.Concat(s.CSINodes, added.CSINodes)
+	s.ResourceSlices = slices.Concat(s.ResourceSlices, added.ResourceSlices)
 	next.Snapshot, next.bound = &s, labelled[*v1.Pod]{all: slices.Concat(x.bound.all, added.Pods)}
 	next.indexNodes()
 	next.pods.owned = map[id][]*v1.Pod{}

@@ -2,51 +2,72 @@ package forecast
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/disruption"
+	"github.com/flowsched/flowsched/internal/fleet"
 )
 
-// maxModels bounds the kinds of node that are tried, each at the price of a forecast or two.
-const maxModels = 16
+// This file offers the cluster's own kinds of node as a catalog, and makes copies of them.
 
-// models returns the nodes most worth copying to make room for a pod: in each of the
-// domains that the pod's rules tell apart, the one that runs most of the workload
-// and the one that would hold the most replicas.
-func (x *index) models(p *prototype, found []replica) []*v1.Node {
-	pod, onNode := p.pod, map[string]int{}
+// models returns a node of each kind, those that run most of a workload first.
+func (x *index) models(found []replica) []*v1.Node {
+	onNode := map[string]int{}
 	for i := range found {
 		onNode[found[i].node]++
 	}
-	holds := map[*v1.Node]float64{}
-	nodes := slices.DeleteFunc(x.eligible(pod, true, true), func(node *v1.Node) bool {
-		holds[node] = holding(node, p.requests)
-		return node.Spec.Unschedulable || node.DeletionTimestamp != nil || holds[node] < 1
+	nodes, seen := slices.Clone(x.sortedNodes), map[string]bool{}
+	slices.SortStableFunc(nodes, func(a, b *v1.Node) int { return onNode[b.Name] - onNode[a.Name] })
+	devices := map[string]int{}
+	for _, slice := range x.ResourceSlices {
+		devices[*cmp.Or(slice.Spec.NodeName, new(""))] += len(slice.Spec.Devices)
+	}
+	return slices.DeleteFunc(nodes, func(node *v1.Node) bool {
+		if node.Spec.Unschedulable || node.DeletionTimestamp != nil || !fleet.HoldsPods(node) {
+			return true
+		}
+		shared := maps.Clone(node.Labels)
+		maps.DeleteFunc(shared, func(key, _ string) bool { return identifies(node, key) })
+		kind := fmt.Sprint(shared, node.Spec.Taints, affinity.Allocatable(node), devices[node.Name])
+		known := seen[kind]
+		seen[kind] = true
+		return known
 	})
-	keys := topologyKeys(pod)
-	var models []*v1.Node
-	for _, better := range []func(a, b *v1.Node) int{
-		func(a, b *v1.Node) int { return cmp.Or(cmp.Compare(onNode[b.Name], onNode[a.Name]), byKey(a, b)) },
-		func(a, b *v1.Node) int {
-			return cmp.Or(cmp.Compare(holds[b], holds[a]), cmp.Compare(onNode[b.Name], onNode[a.Name]), byKey(a, b))
-		},
-	} {
-		slices.SortFunc(nodes, better)
-		seen := map[string]bool{}
-		for _, node := range nodes {
-			if domain := domainOf(node, keys); !seen[domain] && len(seen) < maxModels/2 {
-				if seen[domain] = true; !slices.Contains(models, node) {
-					models = append(models, node)
-				}
-			}
+}
+
+// catalog prices nodes so that the fewest are the cheapest, and of as many, the first in the list.
+func (x *index) catalog(models []*v1.Node) []fleet.Template {
+	const mostAdded = 1e-3
+	catalog, at := make([]fleet.Template, len(models)), map[string]*fleet.Template{}
+	for i, node := range models {
+		catalog[i], at[node.Name] = fleet.Template{Node: node, Price: 1 + mostAdded*float64(i)/float64(len(models))}, &catalog[i]
+	}
+	add := func(node string, object metav1.Object) {
+		if t := at[node]; t != nil {
+			t.Objects = append(t.Objects, object)
 		}
 	}
-	return models
+	for _, limits := range x.CSINodes {
+		add(limits.Name, limits)
+	}
+	for _, slice := range slices.SortedFunc(slices.Values(x.ResourceSlices), byKey) {
+		add(*cmp.Or(slice.Spec.NodeName, new("")), slice)
+	}
+	for _, pod := range x.bound.all {
+		if disruption.Futile(pod) && pod.DeletionTimestamp == nil {
+			add(pod.Spec.NodeName, pod)
+		}
+	}
+	return catalog
 }
 
 // holding estimates how many such pods an empty node holds. It only ranks candidates.
@@ -60,40 +81,13 @@ func holding(node *v1.Node, requests v1.ResourceList) float64 {
 	return n
 }
 
-// topologyKeys always has the zone, which volumes may read.
-func topologyKeys(pod *v1.Pod) []string {
-	keys := []string{v1.LabelTopologyZone}
-	for _, c := range pod.Spec.TopologySpreadConstraints {
-		keys = append(keys, c.TopologyKey)
-	}
-	for _, term := range requiredAffinity(pod) {
-		keys = append(keys, term.TopologyKey)
-	}
-	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
-		for _, term := range a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			keys = append(keys, term.TopologyKey)
-		}
-	}
-	return keys
-}
-
-func domainOf(node *v1.Node, keys []string) string {
-	var domain strings.Builder
-	for _, key := range keys {
-		if !identifies(node, key) {
-			domain.WriteString(strconv.Quote(node.Labels[key]))
-		}
-	}
-	return domain.String()
-}
-
 // identifies reports whether a label holds the node's own name.
 func identifies(node *v1.Node, key string) bool {
 	value := node.Labels[key]
 	return value != "" && (value == node.Name || value == node.Labels[v1.LabelHostname])
 }
 
-// copies returns n nodes like one, with the daemons and volume limits that come with them.
+// copies returns n nodes like one, with the daemons, volume limits and devices that come with them.
 func (x *index) copies(like *v1.Node, n int) (objects []metav1.Object) {
 	var daemons []*v1.Pod
 	for _, pod := range x.bound.all {
@@ -105,30 +99,26 @@ func (x *index) copies(like *v1.Node, n int) (objects []metav1.Object) {
 			daemons = append(daemons, pod)
 		}
 	}
-	limits := byName(x.CSINodes)[like.Name]
+	template := x.catalog([]*v1.Node{like})[0]
 	for serial := 1; n > 0; serial++ {
 		name := "added-" + strconv.Itoa(serial)
 		if x.nodes[name] != nil {
 			continue
 		}
 		n--
-		node := like.DeepCopy()
-		node.Name, node.UID = name, types.UID(name)
-		for key := range node.Labels {
+		instance := template.Instance(name)
+		node := instance[0].(*v1.Node)
+		node.Labels = maps.Clone(like.Labels)
+		for key := range like.Labels {
 			if identifies(like, key) {
 				node.Labels[key] = name
 			}
 		}
-		objects = append(objects, node)
+		objects = append(objects, instance...)
 		for _, daemon := range daemons {
 			pod := *daemon
 			pod.Name, pod.UID, pod.Spec.NodeName = daemon.Name+"-"+name, daemon.UID+types.UID("-"+name), name
 			objects = append(objects, &pod)
-		}
-		if limits != nil {
-			copied := *limits
-			copied.Name = name
-			objects = append(objects, &copied)
 		}
 	}
 	return objects

@@ -22,9 +22,10 @@ func parse[T any](t *testing.T, text string) *T {
 
 const threeZones = `
 nodes:
-  - {metadata: {name: a, labels: {zone: a, host: a, pool: x}}, status: {allocatable: {cpu: "2"}}}
-  - {metadata: {name: a2, labels: {zone: z, host: a2, pool: x}}, status: {allocatable: {cpu: "2"}}}
-  - {metadata: {name: big, labels: {zone: z, host: big, pool: x}}, status: {allocatable: {cpu: "8"}}}
+  - {metadata: {name: a, labels: {zone: a, host: a, pool: x}}, status: {allocatable: {cpu: "2", pods: "9"}}}
+  - {metadata: {name: a2, labels: {zone: z, host: a2, pool: x}}, status: {allocatable: {cpu: "2", pods: "9"}}}
+  - {metadata: {name: a3, labels: {zone: z, host: a3, pool: x}}, status: {allocatable: {cpu: "2", pods: "9"}}}
+  - {metadata: {name: big, labels: {zone: z, host: big, pool: x}}, status: {allocatable: {cpu: "8", pods: "9"}}}
   - {metadata: {name: tainted, labels: {zone: c}}, spec: {taints: [{key: k, effect: NoSchedule}]}, status: {allocatable: {cpu: "9"}}}
   - {metadata: {name: added-1}}
 csiNodes: [{metadata: {name: big}}]
@@ -65,21 +66,20 @@ func TestSkew(t *testing.T) {
 
 func TestModelsAndCopies(t *testing.T) {
 	x := newIndex(parse[model.Snapshot](t, threeZones))
-	pod := parse[v1.Pod](t, "spec: {topologySpreadConstraints: [{topologyKey: zone}, {topologyKey: host}]}")
 	var got []string
-	for _, node := range x.models(&prototype{pod: pod, requests: *parse[v1.ResourceList](t, `{cpu: "1", pods: "1"}`)}, []replica{{node: "a2"}}) {
+	for _, node := range x.models([]replica{{node: "a3"}}) {
 		got = append(got, node.Name)
 	}
-	if diff := cmp.Diff([]string{"a2", "a", "big"}, got); diff != "" {
+	if diff := cmp.Diff([]string{"a3", "a", "big"}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 
-	objects := x.copies(x.Nodes[2], 1)
+	objects := x.copies(x.nodes["big"], 1)
 	if len(objects) != 3 {
-		t.Fatalf("got %v, want a node, its static pod and its CSINode", objects)
+		t.Fatalf("got %v, want a node, its CSINode and its static pod", objects)
 	}
 	if !cmp.Equal(objects[0].GetLabels(), map[string]string{"zone": "z", "host": "added-2", "pool": "x"}) ||
-		objects[1].(*v1.Pod).Spec.NodeName != "added-2" || objects[2].(*storagev1.CSINode).Name != "added-2" {
+		objects[2].(*v1.Pod).Spec.NodeName != "added-2" || objects[1].(*storagev1.CSINode).Name != "added-2" {
 		t.Errorf("got %v", objects)
 	}
 }

@@ -23,7 +23,8 @@ const (
 // odds is how one subject fared in all the plays of a stage.
 type odds struct {
 	plays, stuck int
-	blocked      *engine.Pending // in the first play in which it was stuck
+	stuckIn      *play           // the first in which it was
+	blocked      *engine.Pending // there
 }
 
 func (o *odds) add(r *run) {
@@ -33,7 +34,7 @@ func (o *odds) add(r *run) {
 	}
 	o.stuck++
 	if o.blocked == nil {
-		o.blocked = r.blocked()
+		o.stuckIn, o.blocked = r.play, r.blocked()
 	}
 }
 
