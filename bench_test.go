@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/affinity/cel"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule/device"
 	"github.com/flowsched/flowsched/internal/rule/volume"
 	"github.com/flowsched/flowsched/internal/solve"
 	"github.com/flowsched/flowsched/internal/synth"
@@ -33,7 +35,9 @@ func benchmarkSchedule(b *testing.B, snapshot *flowsched.Snapshot, config flowsc
 
 func BenchmarkSchedule(b *testing.B) {
 	for _, name := range synth.Names() {
-		b.Run(name, func(b *testing.B) { benchmarkSchedule(b, scenario(name, 1), flowsched.Config{}) })
+		b.Run(name, func(b *testing.B) {
+			benchmarkSchedule(b, scenario(name, 1), flowsched.Config{Selectors: cel.NewCompiler()})
+		})
 	}
 }
 
@@ -53,9 +57,9 @@ func BenchmarkGrowth(b *testing.B) {
 // BenchmarkStages shows what flow and repair each earn, on the scenarios where room is
 // short and on any manifests named after -args.
 func BenchmarkStages(b *testing.B) {
-	for _, name := range append([]string{"contended", "tight", "mixed"}, flag.Args()...) {
+	for _, name := range append([]string{"contended", "tight", "mixed", "devices", "shares"}, flag.Args()...) {
 		b.Run(filepath.Base(name), func(b *testing.B) {
-			state := cluster.New("", &volume.Store{})
+			state := cluster.New("", &volume.Store{}, device.NewStore(flowsched.Selectors, false))
 			ok(b, state.Load(b.Context(), (*model.Snapshot)(clusterNamed(name))))
 			p := must(problem.Compile(b.Context(), state, queue.New(state.Pending()), problem.Options{}))
 			for _, stages := range []struct {

@@ -332,6 +332,6 @@ func want[T any](t failer, what string, want, got T) {
 func eachPolicy(t *testing.T, name string, test func(*testing.T, flowsched.Config)) {
 	t.Helper()
 	for _, policy := range []flowsched.Policy{flowsched.LookAhead, flowsched.Spread, flowsched.Pack} {
-		t.Run(name+"/"+policy.String(), func(t *testing.T) { test(t, flowsched.Config{Policy: policy}) })
+		t.Run(name+"/"+policy.String(), func(t *testing.T) { test(t, flowsched.Config{Policy: policy, Selectors: flowsched.Selectors}) })
 	}
 }

@@ -20,7 +20,7 @@ func isPending(p *v1.Pod) bool { return p.Spec.NodeName == "" }
 // BenchmarkArrivals hands over the pending pods of some clusters, and of any files given after
 // -args, a few at a time, and plans and assumes after each round.
 func BenchmarkArrivals(b *testing.B) {
-	for _, name := range append([]string{"tight", "contended"}, flag.Args()...) {
+	for _, name := range append([]string{"tight", "contended", "devices", "shares"}, flag.Args()...) {
 		for _, batch := range []int{1, 20, 400} {
 			b.Run(fmt.Sprint(filepath.Base(name), "/round=", batch), func(b *testing.B) {
 				snapshot := clusterNamed(name)
@@ -29,7 +29,7 @@ func BenchmarkArrivals(b *testing.B) {
 				b.ReportAllocs()
 				var plan *flowsched.Plan
 				for b.Loop() {
-					s := loaded(snapshot, flowsched.Config{})
+					s := loaded(snapshot, flowsched.Config{Selectors: flowsched.Selectors})
 					for pods := range slices.Chunk(arrivals, batch) {
 						plan = round(b, s, pods)
 					}

@@ -15,6 +15,7 @@ type node struct {
 	capacity, alloc res
 	free            res
 	pods            int
+	devices         []*device
 	cordoned, down  bool
 	claims          map[string]bool // applications and host ports that tolerate no second copy
 }

@@ -47,7 +47,11 @@ func (c *cluster) snapshot() (*model.Snapshot, error) {
 	}
 	for i, p := range c.pending {
 		push(&s.Pods, c.podObject(p, i/arrivalsPerSecond))
+		if p.claim != nil {
+			c.addClaim(s, p, s.Pods[len(s.Pods)-1])
+		}
 	}
+	c.addDevices(s)
 	return s, nil
 }
 

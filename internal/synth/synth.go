@@ -12,8 +12,10 @@
 //	tight         1,000       0   ~8,000  mixed sizes filling 97% of CPU and memory
 //	gangs         1,000       0   ~3,600  400 PodGroups asking for 130% of the GPUs
 //	services        500       0   ~3,000  workloads without rules, which take 30% of the CPU
+//	devices       1,000       0   ~5,300  claims for 99% of the GPUs, with selectors, NICs and alignment
+//	shares          500       0   ~7,700  claims for parts of GPUs, which add up to 97% of them
 //
-// Contended and tight are built from a complete assignment, so every pod can be placed.
+// Contended, tight and devices are built from a complete assignment, so every pod can be placed.
 package synth
 
 import (
@@ -33,7 +35,7 @@ func scenarios() []scenario {
 	return []scenario{
 		{"basic", basic}, {"antiaffinity", antiAffinity}, {"affinity", affinity}, {"spread", spread},
 		{"preferred", preferred}, {"mixed", mixed}, {"unique", unique}, {"contended", contended},
-		{"tight", tight}, {"gangs", gangs}, {"services", services},
+		{"tight", tight}, {"gangs", gangs}, {"services", services}, {"devices", devices}, {"shares", shares},
 	}
 }
 

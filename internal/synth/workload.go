@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 )
 
 // workload is a controller and its pod template.
@@ -18,6 +19,7 @@ type workload struct {
 
 	main, sidecar, logs, setup res  // containers: main, restartable init, second regular, plain init
 	limited                    bool // limits equal requests
+	claim                      *resourcev1.DeviceClaim
 	hostPort                   int
 	class                      priorityClass
 	indexed                    bool // an Indexed Job

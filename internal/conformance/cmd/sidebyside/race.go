@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/affinity/cel"
 	"github.com/flowsched/flowsched/internal/conformance"
 	"github.com/flowsched/flowsched/internal/model"
 )
@@ -20,12 +21,12 @@ func race(ctx context.Context, s *model.Snapshot, o options) (r row, err error) 
 	}
 	r.Nodes = len(s.Nodes)
 	r.Flowsched, r.Pending, err = measure(s, o.runs, func() (*flowsched.Plan, error) {
-		return flowsched.Schedule(ctx, (*flowsched.Snapshot)(s), flowsched.Config{})
+		return flowsched.Schedule(ctx, (*flowsched.Snapshot)(s), flowsched.Config{Selectors: cel.NewCompiler()})
 	})
 	for i := 0; i < len(o.rounds) && err == nil; i++ {
 		r.InRounds = append(r.InRounds, inRounds{Size: o.rounds[i]})
 		r.InRounds[i].result, _, err = measure(s, o.runs, func() (*flowsched.Plan, error) {
-			return conformance.InRounds(ctx, s, flowsched.Config{}, o.rounds[i])
+			return conformance.InRounds(ctx, s, flowsched.Config{Selectors: cel.NewCompiler()}, o.rounds[i])
 		})
 	}
 	if err != nil {
@@ -59,7 +60,7 @@ func measure(s *model.Snapshot, runs int, schedule func() (*flowsched.Plan, erro
 		}
 	}
 	slices.Sort(seconds)
-	return result{len(plan.Placements), seconds[runs/2]}, len(plan.Placements) + len(plan.Pending), flowsched.Verify((*flowsched.Snapshot)(s), plan)
+	return result{len(plan.Placements), seconds[runs/2]}, len(plan.Placements) + len(plan.Pending), flowsched.VerifyWith((*flowsched.Snapshot)(s), plan, cel.NewCompiler())
 }
 
 // timed leaves out the cost of collecting earlier work's garbage.
