@@ -1,6 +1,9 @@
 package ledger
 
-import "github.com/flowsched/flowsched/internal/problem"
+import (
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/rule"
+)
 
 // loadSteps is the resolution at which the use of one resource is measured.
 const loadSteps = 1024
@@ -32,4 +35,14 @@ func (l *Ledger) SoftCost(softs []problem.Soft, node int32) (cost int64) {
 		}
 	}
 	return cost
+}
+
+// Offcut returns how much a pod would leave of the things that it takes parts of on a node.
+func (l *Ledger) Offcut(c *problem.Class, node int32) (offcut float32) {
+	for _, need := range c.Needs {
+		if need.Traits().Splits {
+			offcut += l.states[need.Rule].(rule.CountingState).Offcut(need.Need, node)
+		}
+	}
+	return offcut
 }

@@ -87,6 +87,9 @@ type Counting interface {
 // CountingState knows what is left of its rule's counts. A change on one node must leave the others' alone.
 type CountingState interface {
 	Count(count int, node int32) int64
+	// Offcut returns, for a need that [Traits.Splits], how much it would leave of the things that it takes
+	// parts of on a node, where a whole one is 1. The sums of a count do not show that.
+	Offcut(need Need, node int32) float32
 }
 
 // Count is a resource whose amounts on some nodes are the rule's to say. It is either one that the
@@ -117,6 +120,8 @@ type Traits struct {
 	Anchors bool
 	// Takes is the least that a pod takes of the rule's own counts, wherever it goes.
 	Takes []affinity.Request
+	// Splits is set if a pod takes only parts of the things that are counted.
+	Splits bool
 	// Fallbacks can be met wherever the need can, but with grants that the pod likes less. They are
 	// for a gang that cannot start otherwise.
 	Fallbacks []Need

@@ -8,14 +8,15 @@ import (
 // The weights of the look-ahead, against stranding the devices of one mean pod. They were chosen
 // with BenchmarkArrivals, and hold over a factor of two or more.
 const (
-	priceWeight = 2    // a node whose pools are as full as the cluster, for a pod with devices
-	snugWeight  = 0.02 // all the devices of the largest node, left over
-	spareWeight = 0.01 // all of a device node's CPU, left over
-	keepWeight  = 0.2  // a pod without devices, on a node with all of them free
-	loadWeight  = 0.01 // a full node, in a full cluster
-	roomyWeight = 0.1  // and what is added to that in an empty one
-	crowdWeight = 3    // of the load's weight: a pool that is fuller than the cluster
-	crowdedFrom = 0.9
+	priceWeight  = 2    // a node whose pools are as full as the cluster, for a pod with devices
+	snugWeight   = 0.02 // all the devices of the largest node, left over
+	offcutWeight = 0.1  // a whole device, left over from a pod's part of it
+	spareWeight  = 0.01 // all of a device node's CPU, left over
+	keepWeight   = 0.2  // a pod without devices, on a node with all of them free
+	loadWeight   = 0.01 // a full node, in a full cluster
+	roomyWeight  = 0.1  // and what is added to that in an empty one
+	crowdWeight  = 3    // of the load's weight: a pool that is fuller than the cluster
+	crowdedFrom  = 0.9
 )
 
 // A score is clamped to ±maxScore and counted in steps, of which a unit of preference has 1<<scoreShift.
@@ -33,10 +34,12 @@ const (
 // devices, evens out its node's CPU and memory, and then takes the emptier node.
 type foresight struct {
 	*problem.Outlook
+	ledger         *ledger.Ledger
 	rooms          []int64
 	width          int
 	perCPU, perMem []float32 // by node
 
+	class             *problem.Class
 	cpu, memory       float32 // of the class
 	devices           []deviceView
 	hasDevices        bool
@@ -54,13 +57,14 @@ type deviceView struct {
 
 func newForesight(l *ledger.Ledger, o *problem.Outlook) *foresight {
 	return &foresight{
-		Outlook: o, rooms: l.Rooms(), width: len(l.Resources),
+		Outlook: o, ledger: l, rooms: l.Rooms(), width: len(l.Resources),
 		perCPU: l.Supply(l.Resources[problem.CPU]).Share, perMem: l.Supply(l.Resources[problem.Memory]).Share,
 	}
 }
 
 // aim makes it score for a class.
 func (f *foresight) aim(c *problem.Class) {
+	f.class = c
 	f.cpu, f.memory, f.devices, f.hasDevices = float32(c.Request[problem.CPU]), float32(c.Request[problem.Memory]), f.devices[:0], false
 	for _, d := range f.Devices {
 		view := deviceView{resource: d.Resource, share: d.Share, ask: float32(c.Request[d.Resource]), perCPU: d.PerCPU, perMem: d.PerMemory}
@@ -102,6 +106,9 @@ func (f *foresight) score(node int32) (score float32) {
 	perCPU := f.perCPU[node]
 	cpuLeft := (cpu - f.cpu) * perCPU
 	if f.hasDevices {
+		if f.class.Stateful() {
+			score += offcutWeight * f.ledger.Offcut(f.class, node)
+		}
 		return score + spareWeight*cpuLeft
 	}
 	perMem := f.perMem[node]

@@ -20,6 +20,8 @@ const (
 	// dearestRoom is the worth of room for a pod of the dearest layer. It is well below a
 	// preference, so that a gang's wish for one domain comes first.
 	dearestRoom = problem.Preference / 16
+	// offcutLoss is that of a whole device, left over from a pod's part of it.
+	offcutLoss = dearestRoom / 4
 )
 
 // Mix sums up a batch against the free room: which resources are scarce, and in what

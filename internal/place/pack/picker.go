@@ -206,6 +206,9 @@ func (p *Picker) exact(node int32) candidate {
 	switch p.style {
 	case Tight:
 		c.cost = p.mix.loss(p.ledger.Room(node), p.class.Request)
+		if p.class.Stateful() {
+			c.cost += int64(offcutLoss * p.ledger.Offcut(p.class, node))
+		}
 	case Ahead:
 		c.cost = p.sight.cost(node)
 	default:

@@ -170,3 +170,22 @@ func (r *Rules) Frees(count int, pod *v1.Pod, node int32) (amount int64) {
 
 // Count returns what a node has left of a count.
 func (s *state) Count(count int, node int32) int64 { return s.plan.counts[count].free(s.usage, node) }
+
+// Offcut sums, over the requests for parts of a device, what the snuggest free device would have left.
+func (s *state) Offcut(need rule.Need, node int32) (offcut float32) {
+	for _, a := range need.(*Need).portioned {
+		least := 1.0
+		for d := range s.hosts[node].among(a.usable) {
+			switch e := &s.devices[d]; {
+			case !s.available(a, d):
+			case e.shareable:
+				p := s.profiles[e.profile]
+				least = min(least, 1-p.fraction(s.consumedOf(e))-p.fraction(a.portions[e.profile]))
+			default:
+				least = 0
+			}
+		}
+		offcut += float32(least)
+	}
+	return offcut
+}

@@ -52,6 +52,8 @@ type Need struct {
 	traits rule.Traits
 	// parts has an entry for each of the pod's claims, and then one for its extended resources, if they need any.
 	parts []part
+	// portioned lists the first choices of its requests that may take less than a whole device.
+	portioned []*ask
 	// skip is how many alternatives of each request are put last, in a need that is a fallback.
 	skip int
 }
@@ -204,6 +206,11 @@ func newNeed(parts []part, masks []rule.Mask) *Need {
 			continue
 		}
 		t.Preferred, t.Spanning = append(t.Preferred, p.spec.preferred...), t.Spanning || p.spec.fragile
+		for _, q := range p.spec.requests {
+			if a := q.asks[0]; a.least < wholeDevice && !a.admin {
+				n.portioned, t.Splits = append(n.portioned, a), true
+			}
+		}
 		if p.shared == nil {
 			t.Masks = append(t.Masks, p.spec.masks...)
 		} else { // its masks bind only the pod that allocates it
