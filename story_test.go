@@ -125,12 +125,14 @@ func (s *story) object(line string) metav1.Object {
 }
 
 func (s *story) restart(settings []string) {
-	s.config, s.catalog = flowsched.Config{}, nil
+	s.config, s.catalog = flowsched.Config{Selectors: flowsched.Selectors}, nil
 	for _, setting := range settings {
 		if setting == "preempt" {
 			s.config.Preempt = true
 		} else if seconds, timed := strings.CutPrefix(setting, "now="); timed {
 			s.config.Now = func() time.Time { return testkit.Start().Add(must(time.ParseDuration(seconds + "s"))) }
+		} else if setting == "no-cel" {
+			s.config.Selectors = nil
 		} else if name, named := strings.CutPrefix(setting, "as="); named {
 			s.config.SchedulerName = name
 		} else {
@@ -143,7 +145,7 @@ func (s *story) restart(settings []string) {
 // makePlan also holds the plan to its promises, and to that of the same objects loaded afresh.
 func (s *story) makePlan() {
 	s.plan = must(s.Plan(s.Context()))
-	ok(s, flowsched.Verify(s.Snapshot(), s.plan))
+	ok(s, flowsched.VerifyWith(s.Snapshot(), s.plan, flowsched.Selectors))
 	// The objects alone do not say which pods the caller holds back, or leaves to another scheduler.
 	if s.config.SchedulerName == "" && !slices.ContainsFunc(s.plan.Pending, func(p flowsched.Pending) bool { return p.Reason == flowsched.NotAdmitted }) {
 		ok(s, flowsched.CheckPromises(s.Snapshot(), s.plan))
@@ -161,6 +163,9 @@ func (s *story) makePlan() {
 		text := []byte(p.Name)
 		for _, b := range p.Claims {
 			text = fmt.Appendf(text, "(%s:%s)", b.Claim, cmp.Or(b.Volume, "new"))
+		}
+		for _, d := range p.Devices {
+			text = fmt.Appendf(text, "(%s:%s)", d.Request, d.Device)
 		}
 		byNode[p.Node] = append(byNode[p.Node], string(text))
 	}

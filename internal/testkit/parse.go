@@ -119,7 +119,7 @@ func shorthand(key, value string) string {
 	case "host":
 		return fmt.Sprintf("{spec: {nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: %s, operator: In, values: [%q]}]}]}}}}", hostKey, value)
 	}
-	return ""
+	return deviceShorthand(key, value)
 }
 
 // defaults places the amounts, and adds what most objects of a kind have.
@@ -137,6 +137,10 @@ func defaults(kind, name, amounts string) []string {
 		return []string{"{spec: {capacity: {" + amounts + "}}, status: {phase: Available}}"}
 	case "PersistentVolumeClaim":
 		return []string{"{spec: {resources: {requests: {" + amounts + "}}}}"}
+	case "DeviceClass":
+		return []string{fmt.Sprintf(`{spec: {selectors: [{cel: {expression: 'device.driver == %q'}}]}}`, name)}
+	case "ResourceSlice":
+		return []string{fmt.Sprintf("{spec: {pool: {name: %q, resourceSliceCount: 1}}}", name)}
 	case "StorageClass":
 		return []string{"{provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}"}
 	}
