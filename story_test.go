@@ -146,8 +146,8 @@ func (s *story) restart(settings []string) {
 func (s *story) makePlan() {
 	s.plan = must(s.Plan(s.Context()))
 	ok(s, flowsched.VerifyWith(s.Snapshot(), s.plan, flowsched.Selectors))
-	// The objects alone do not say which pods the caller holds back, or leaves to another scheduler.
-	if s.config.SchedulerName == "" && !slices.ContainsFunc(s.plan.Pending, func(p flowsched.Pending) bool { return p.Reason == flowsched.NotAdmitted }) {
+	// The objects alone do not say which pods the caller holds back, leaves to another scheduler, or has no CEL for.
+	if s.config.SchedulerName == "" && s.config.Selectors != nil && !slices.ContainsFunc(s.plan.Pending, func(p flowsched.Pending) bool { return p.Reason == flowsched.NotAdmitted }) {
 		ok(s, flowsched.CheckPromises(s.Snapshot(), s.plan))
 		want(s, "plan", must(flowsched.Schedule(s.Context(), s.Snapshot(), s.config)), s.plan)
 	}

@@ -255,7 +255,7 @@ func (g *generator) deviceClaim() (claim resourcev1.DeviceClaim) {
 // claimer returns a function that gives each replica of a workload its resource claims: one made from a
 // template, one that all share, both or neither. A replica that is bound gets its claims allocated.
 func (g *generator) claimer(name, namespace string) func(*v1.Pod) {
-	if !g.uses(Devices, 2) {
+	if !g.uses(Devices, 2) || g.has(Volumes) && g.oneIn(2) { // with both, too few pods would fit anywhere
 		return func(*v1.Pod) {}
 	}
 	newClaim := func(name string, spec *resourcev1.DeviceClaim) *resourcev1.ResourceClaim {
