@@ -16,7 +16,7 @@ import (
 // fleetScenario prices a synthetic cluster's nodes by their resources, and makes a catalog of four
 // sizes of the first nodes. It then takes away some share of the nodes, with their pods.
 func fleetScenario(name string, scale, gone float64) fleetCase {
-	c := fleetCase{Snapshot: scenario(name, scale)}
+	c := fleetCase{Snapshot: scenario(name, scale), config: flowsched.Config{Selectors: flowsched.Selectors}}
 	price := func(room v1.ResourceList) float64 {
 		gpus := room[gpu]
 		return 0.02 + 0.03*room.Cpu().AsApproximateFloat64() + 0.004*room.Memory().AsApproximateFloat64()/(1<<30) + gpus.AsApproximateFloat64()
@@ -31,7 +31,7 @@ func fleetScenario(name string, scale, gone float64) fleetCase {
 					template.Status.Allocatable[name] = *resource.NewQuantity(amount.Value()>>halvings, amount.Format)
 				}
 			}
-			c.options.Catalog = append(c.options.Catalog, flowsched.NodeTemplate{Node: template, Price: price(template.Status.Allocatable)})
+			c.options.Catalog = append(c.options.Catalog, flowsched.NodeTemplate{Node: template, Price: price(template.Status.Allocatable), Objects: devicesOf(c.Snapshot, node)})
 		}
 	}
 	kept := map[string]bool{"": true}

@@ -52,11 +52,7 @@ func drawFleet(t *rapid.T, features testkit.Features) fleetCase {
 				template.Objects = append(template.Objects, limits)
 			}
 		}
-		for _, slice := range c.ResourceSlices {
-			if slice.Spec.NodeName != nil && *slice.Spec.NodeName == node.Name {
-				template.Objects = append(template.Objects, slice)
-			}
-		}
+		template.Objects = append(template.Objects, devicesOf(c.Snapshot, node)...)
 		c.options.Catalog = append(c.options.Catalog, template)
 	}
 	for i, pod := range c.Pods {
@@ -81,6 +77,16 @@ func drawFleet(t *rapid.T, features testkit.Features) fleetCase {
 }
 
 var fleetQuestions = []string{"provision", "drain", "consolidate", "defragment"}
+
+// devicesOf returns a node's own ResourceSlices.
+func devicesOf(s *flowsched.Snapshot, node *v1.Node) (objects []metav1.Object) {
+	for _, slice := range s.ResourceSlices {
+		if slice.Spec.NodeName != nil && *slice.Spec.NodeName == node.Name {
+			objects = append(objects, slice)
+		}
+	}
+	return objects
+}
 
 func (c fleetCase) ask(ctx context.Context, question string) (*flowsched.FleetPlan, error) {
 	switch question {

@@ -62,6 +62,12 @@ func (a *Account) Allowance(pod *v1.Pod) int32 {
 	return Unlimited
 }
 
+// Forbids reports whether the pod may not be evicted even if no other is.
+func (a *Account) Forbids(pod *v1.Pod) bool {
+	t := a.termsOf(pod)
+	return t.refusal != "" || t.budget != nil && allowed(t.budget.Value) <= 0
+}
+
 // Allows reports whether all the pods may be evicted together.
 func (a *Account) Allows(pods []*v1.Pod) bool {
 	drawn := map[*budget]int32{}

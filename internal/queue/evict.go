@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // This file says who may evict whom. Within a queue, and where either pod is in none, priority
-// decides. Between queues only shares do. MayEvict, HasVictims and IsLeast take a nil
+// decides. Between queues only shares do. MayEvict, HasVictims and Reach take a nil
 // account for a cluster without queues.
 
 // Grounds are those on which a pending pod may evict.
@@ -39,6 +40,14 @@ func (a *Account) MayEvict(pod *cluster.Pod, on Grounds, victim *cluster.Pod) bo
 	// A member that takes nothing scarce goes only for the sake of the rest of its gang.
 	return !other.KeepsLoans && a.isAbove(other) && (victim.Gang != nil || a.measureOf(victim) >= 0) &&
 		a.hasRun(victim, other, func(n *node) *time.Duration { return n.ReclaimAfter }) && a.Spares(pod, []*cluster.Pod{victim})
+}
+
+// Reach returns a priority from which a pending pod may evict no running one.
+func (a *Account) Reach(pod *cluster.Pod, on Grounds) int64 {
+	if a != nil && on.Share {
+		return math.MaxInt64
+	}
+	return int64(pod.Priority)
 }
 
 // hasRun reports whether a pod has run for as long as the nearest queue that says so demands.
@@ -127,11 +136,6 @@ func (a *Account) HasVictims(pod *cluster.Pod, on Grounds) bool {
 	}
 	return on.Priority && (pod.Priority > a.lowestOutside || pod.Priority > own.lowest && (a.terminating || !own.NeverPreempts)) ||
 		on.Share && own.Reclaims != gang.ReclaimNever && (a.terminating || a.anyAbove(own))
-}
-
-// IsLeast reports whether no eviction is known to do less harm.
-func (a *Account) IsLeast(harm Harm) bool {
-	return a != nil && !a.terminating && harm == Harm{}.With(&cluster.Pod{Priority: a.lowest})
 }
 
 // anyAbove reports whether a leaf is above its share: one that another may reclaim from or, if

@@ -172,3 +172,14 @@ func (h Harm) With(victim *cluster.Pod) Harm {
 func (h Harm) Compare(other Harm) int {
 	return cmp.Or(cmp.Compare(h.highest, other.highest), cmp.Compare(h.pods, other.pods), cmp.Compare(h.sum, other.sum))
 }
+
+// LeastHarm returns the least harm of so many victims or more, which are not terminating, if the most
+// important has one priority and none is below another.
+func LeastHarm(victims, lowest, highest int64) Harm {
+	return Harm{highest - math.MinInt32 + 1, victims, highest + (victims-1)*lowest}
+}
+
+// Plus returns the harm of two sets of victims together.
+func (h Harm) Plus(other Harm) Harm {
+	return Harm{max(h.highest, other.highest), h.pods + other.pods, h.sum + other.sum}
+}

@@ -17,25 +17,70 @@ func (e *Evictor) Gang(goal joint.Goal) bool {
 		return false
 	}
 	goal.Roles = slices.SortedFunc(slices.Values(goal.Roles), func(a, b joint.Role) int { return e.mix.Larger(a.Class, b.Class) })
+	most := make([]int32, len(goal.Roles))
+	for i, role := range goal.Roles {
+		most[i] = seats(e, role.Class, role.Class.Nodes.Allowed.All(), e.Left(role.Class))
+	}
+	if !goal.Reachable(most) {
+		return false
+	}
 	return len(goal.Ties) > 0 && e.inOneDomain(goal, goal.Ties[0]) ||
 		e.Try(func() bool { return e.memberwise(goal, problem.Tie{}, nil) }) || e.Try(func() bool { return e.wholesale(goal) })
 }
 
-// inOneDomain tries each domain of a tie, and keeps the least harmful.
+// domainLooks is how many of the domains that can be had are compared. See BenchmarkAwkward/evicting_for_gangs.
+const domainLooks = 8
+
+// inOneDomain tries the most promising domains of a tie, and keeps the least harmful.
 func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
-	var best labels.Bitset
-	var least queue.Harm
-	for domain := int32(0); int(domain) < tie.Domains && e.ctx.Err() == nil; domain++ {
+	best, looks := option{node: -1}, domainLooks
+	for _, lead := range e.domains(goal, tie) {
+		if looks == 0 || e.ctx.Err() != nil {
+			break
+		}
 		e.Probe(func() bool {
-			within, mark := tie.NodesIn(domain), e.Mark()
-			met := e.memberwise(goal, tie, within)
-			if harm := harmOf(e.occupants(e.VictimsSince(mark))); met && (best == nil || harm.Compare(least) < 0) {
-				best, least = within, harm
+			mark := e.Mark()
+			met := e.memberwise(goal, tie, tie.NodesIn(lead.node))
+			if !met {
+				return false
 			}
-			return met
+			looks--
+			if o := (option{node: lead.node, harm: harmOf(e.occupants(e.VictimsSince(mark)))}); best.node < 0 || o.compare(best) < 0 {
+				best = o
+			}
+			return true
 		})
 	}
-	return best != nil && e.Try(func() bool { return e.memberwise(goal, tie, best) })
+	return best.node >= 0 && e.Try(func() bool { return e.memberwise(goal, tie, tie.NodesIn(best.node)) })
+}
+
+// domains returns, in place of nodes, the domains of a tie that might hold its members. They are in the
+// order of a guess at the harm: that of the best nodes for the largest members, one on each.
+func (e *Evictor) domains(goal joint.Goal, tie problem.Tie) (domains []option) {
+	tied := slices.DeleteFunc(slices.Clone(goal.Roles), func(role joint.Role) bool { return role.First == 0 || !tie.Classes[role.Class] })
+	var harms []queue.Harm
+	for domain := int32(0); int(domain) < tie.Domains && e.ctx.Err() == nil; domain++ {
+		nodes, guess := tie.Members(domain), option{node: domain}
+		if slices.ContainsFunc(tied, func(role joint.Role) bool { return seats(e, role.Class, slices.Values(nodes), role.First) < role.First }) {
+			continue
+		}
+		if len(tied) > 0 {
+			c := tied[0].Class
+			harms = harms[:0]
+			for _, node := range nodes {
+				if harm, possible := e.bound(c, e.reach(c), node); possible && c.Nodes.Allowed.Has(int(node)) {
+					harms = append(harms, harm)
+				}
+			}
+			slices.SortFunc(harms, queue.Harm.Compare)
+			for i := 0; i < int(tied[0].First) && len(harms) > 0; i++ {
+				guess.harm = guess.harm.Plus(harms[i%len(harms)])
+			}
+		}
+		domains = append(domains, guess)
+	}
+	slices.SortFunc(domains, option.compare)
+	return domains
 }
 
 // memberwise evicts for one member after another, keeping the tied ones within a set
@@ -55,6 +100,26 @@ func (e *Evictor) memberwise(goal joint.Goal, tie problem.Tie, within labels.Bit
 	return short == 0
 }
 
+// maxCleared is how many pods are evicted on trial before each further gang makes do with a few nodes.
+// Without it, time grows as the gangs that cannot start times the running pods.
+const maxCleared = 100_000
+
+// toClear returns the nodes that are worth clearing for a goal.
+func (e *Evictor) toClear(goal joint.Goal) labels.Bitset {
+	nodes := labels.NewBitset(len(e.Nodes))
+	for _, role := range goal.Roles {
+		if e.cleared < maxCleared {
+			nodes.Or(role.Class.Nodes.Allowed)
+			continue
+		}
+		want := int(e.Left(role.Class)) + moreLooks
+		for leads := e.leads(role.Class, nil, want); want > 0 && leads.peek() != nil; want-- {
+			nodes.Add(int(leads.pop()))
+		}
+	}
+	return nodes
+}
+
 // wholesale evicts all that it may, places the gang jointly, and brings back whoever
 // is not in the way. It finds room for mixed shapes that member by member misses.
 func (e *Evictor) wholesale(goal joint.Goal) bool {
@@ -63,11 +128,12 @@ func (e *Evictor) wholesale(goal joint.Goal) bool {
 	}
 	meekest := slices.MaxFunc(goal.Roles, func(a, b joint.Role) int { return cmp.Compare(a.Class.Tier, b.Class.Tier) }).Class
 	var candidates []ledger.Occupant
-	for node := range int32(len(e.Nodes)) {
-		if e.ctx.Err() == nil && slices.ContainsFunc(goal.Roles, func(role joint.Role) bool { return role.Class.Nodes.Allowed.Has(int(node)) }) {
-			candidates = append(candidates, e.candidates(meekest, node, nil)...)
+	for node := range e.toClear(goal).All() {
+		if e.ctx.Err() == nil {
+			candidates = append(candidates, e.candidates(meekest, int32(node), nil)...)
 		}
 	}
+	e.cleared += len(candidates)
 	slices.SortFunc(candidates, byImportance)
 	mark := e.Mark()
 	for _, o := range slices.Backward(candidates) {

@@ -31,15 +31,17 @@ type Evictor struct {
 	onlyShare bool // for now, priority is no ground
 	waived    bool // the budgets are, for a pod that fits no other way
 	pending   map[gang.Key]*problem.Gang
-	spanning  []*problem.Class    // whose grants may rest on the pods of any node
-	residents [][]ledger.Occupant // by node, the most important first; made on first use
+	spanning  []*problem.Class // whose grants may rest on the pods of any node
+	holdings  []holding        // by node, made on first use
+	cursor    ledger.Cursor    // of the holdings
+	cleared   int              // how many pods were evicted on trial, for all gangs together
 }
 
 // New returns an evictor.
 func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Picker, placer *joint.Placer) *Evictor {
 	e := &Evictor{
 		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix, Entitled: func(c *problem.Class) bool { return c.Entitled },
-		pending: map[gang.Key]*problem.Gang{}, residents: make([][]ledger.Occupant, len(l.Nodes)),
+		pending: map[gang.Key]*problem.Gang{}, holdings: make([]holding, len(l.Nodes)),
 	}
 	for _, g := range l.Gangs {
 		e.pending[g.Key] = g
@@ -106,47 +108,59 @@ func (e *Evictor) grounds(c *problem.Class) queue.Grounds {
 
 func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	left := n - e.picker.Fill(c, n, within)
-	// Options are kept from pod to pod and checked before use. Once they run out, the
-	// evictions made meanwhile may have opened new ones.
+	// Once the options run out, the evictions made meanwhile may have opened new ones.
 	for before := int32(0); left > 0 && left != before && c.Preempts && e.ctx.Err() == nil && e.Account.HasVictims(c.First, e.grounds(c)); {
 		before = left
-		options := e.options(c, left, within)
-		for left > 0 && len(options) > 0 && e.ctx.Err() == nil {
-			stale := options[0]
-			options = options[1:]
-			fresh, ok := e.option(c, stale.node)
-			if ok && fresh.compare(stale) <= 0 {
-				seated := e.seat(c, fresh)
-				if !seated {
-					continue
-				}
-				left -= 1 + e.picker.Fill(c, left-1, within)
-				fresh, ok = e.option(c, stale.node)
-			}
-			if ok {
-				i, _ := slices.BinarySearchFunc(options, fresh, option.compare)
-				options = slices.Insert(options, i, fresh)
-			}
-		}
+		left -= e.takeOptions(c, left, within)
 	}
 	return n - left
 }
 
-// options returns those of the nodes, the least harmful first. It stops once it has one for each of
-// n pods that none could better, since a batch may have a class for each of many queues.
-func (e *Evictor) options(c *problem.Class, n int32, within labels.Bitset) (options []option) {
-	for node := range c.Nodes.Allowed.All() {
-		if n > 0 && (within == nil || within.Has(node)) && e.ctx.Err() == nil {
-			if o, ok := e.option(c, int32(node)); ok {
-				options = append(options, o)
-				if e.Account.IsLeast(o.harm) {
-					n--
-				}
+// Where bounds are loose, as among gangs and budgets, a class compares only so many nodes that have
+// an option, and a few more for each pod. With all of them, BenchmarkAwkward grows as classes times nodes.
+const (
+	firstLooks = 100
+	moreLooks  = 4
+)
+
+// takeOptions seats up to n pods, each by the least harmful option, and returns how many. Options
+// are kept from pod to pod and checked before use.
+func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset) (seated int32) {
+	var options []option
+	offer := func(o option) {
+		i, _ := slices.BinarySearchFunc(options, o, option.compare)
+		options = slices.Insert(options, i, o)
+	}
+	leads, looks := e.leads(c, within, int(n)+moreLooks), firstLooks
+	for seated < n && e.ctx.Err() == nil {
+		if lead := leads.peek(); lead != nil && (len(options) == 0 || looks > 0 && lead.compare(options[0]) < 0) {
+			o, ok := e.option(c, leads.pop())
+			if ok {
+				offer(o)
+				looks--
 			}
+			continue
+		}
+		if len(options) == 0 {
+			break
+		}
+		stale := options[0]
+		options = options[1:]
+		fresh, ok := e.option(c, stale.node)
+		if ok && fresh.compare(stale) <= 0 {
+			taken := e.seat(c, fresh)
+			if !taken {
+				continue
+			}
+			seated += 1 + e.picker.Fill(c, n-seated-1, within)
+			looks = max(looks, 0) + moreLooks
+			fresh, ok = e.option(c, stale.node)
+		}
+		if ok {
+			offer(fresh)
 		}
 	}
-	slices.SortFunc(options, option.compare)
-	return options
+	return seated
 }
 
 // seat evicts the victims and places a pod, unless earlier placements rest on them.

@@ -21,9 +21,12 @@ const exactVictims = 8
 // option finds the least harmful victims that let a pod of the class onto the node.
 func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 	forced, possible := e.blockers(c, node)
+	if !possible {
+		return option{}, false
+	}
 	candidates := e.candidates(c, node, forced)
 	all := slices.Concat(forced, candidates)
-	if !possible || len(all) == 0 || !e.RoomWithout(c, node, all) || e.Bystanders(c, all) && e.Broken(c.Rules, node) != nil {
+	if len(all) == 0 || !e.RoomWithout(c, node, all) || e.Bystanders(c, all) && e.Broken(c.Rules, node) != nil {
 		return option{}, false
 	}
 	consider := func(leaving []ledger.Occupant) {
@@ -98,10 +101,9 @@ func (e *Evictor) blockers(c *problem.Class, node int32) (forced []ledger.Occupa
 // which to spare them: the more harmful first, and the small before the large, so that few are
 // left to evict.
 func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occupant) []ledger.Occupant {
-	if e.residents[node] == nil {
-		e.residents[node] = e.occupants(e.Running.OnNode[node])
-	}
-	pods := slices.DeleteFunc(slices.Clone(e.residents[node]), func(o ledger.Occupant) bool { return !e.mayEvict(c, o.Pod) || slices.Contains(forced, o) })
+	pods := slices.DeleteFunc(slices.Clone(e.residents(node)), func(o ledger.Occupant) bool {
+		return !e.outranks(c, o.Pod) || slices.Contains(forced, o) || !e.waived && e.Budgets.Allowance(o.Pod.Object) <= 0
+	})
 	relief := func(o ledger.Occupant) (share float64) {
 		for _, ask := range c.Asks {
 			if e.Room(node)[ask.Resource] < ask.Amount {
@@ -117,14 +119,12 @@ func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occup
 }
 
 func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
-	if e.Evicted(pod) || !e.Account.MayEvict(c.First, e.grounds(c), pod) || disruption.Futile(pod.Object) {
-		return false
-	}
-	// Where what is free was clamped, what an eviction frees is unknown.
-	if node := int(e.NodeOf(pod)); node >= 0 && slices.Min(e.Free[node*len(e.Resources):][:len(e.Resources)]) == cluster.MinFree {
-		return false
-	}
-	return !e.Running.Protects(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
+	return e.outranks(c, pod) && !e.stays(pod)
+}
+
+// outranks is mayEvict for a pod that is known not to stay in any case.
+func (e *Evictor) outranks(c *problem.Class, pod *cluster.Pod) bool {
+	return !e.Evicted(pod) && e.Account.MayEvict(c.First, e.grounds(c), pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
 }
 
 // exposure is how many pods like this one could go before a budget or its gang objects.

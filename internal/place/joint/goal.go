@@ -38,6 +38,15 @@ func (g *Goal) Firsts() (pods int32) {
 	return max(pods, g.Total)
 }
 
+// Reachable reports whether the goal's minimums would be met with so many pods of each role.
+func (g *Goal) Reachable(pods []int32) bool {
+	state := g.newProgress()
+	for i, role := range g.Roles {
+		state.add(role.Task, pods[i])
+	}
+	return state.met()
+}
+
 // ForGang returns the goal of bringing a gang, none of whose pods is placed, to its
 // minimums. It prefers the first members that are not on standby.
 func ForGang(p *problem.Problem, g *problem.Gang) Goal {

@@ -1,0 +1,233 @@
+package preempt
+
+import (
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/disruption"
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// This file bounds, from resources alone, what evictions on a node could give and would cost, so
+// that victims are searched for on only a few nodes.
+
+// leaving is the level of the pods that are terminating, which is below every priority.
+const leaving = math.MinInt64
+
+// holding is what could be evicted from one node.
+type holding struct {
+	residents []ledger.Occupant // that nothing protects, the most important first
+	listed    bool
+	summed    bool // the rest is up to date
+
+	// levels are the priorities of the residents that are still there, from the lowest. For each, and
+	// each resource, freed is what the pods up to that level take, and largest the most that one
+	// of them does that is not terminating.
+	levels         []int64
+	freed, largest []int64
+}
+
+// residents returns the pods of a node that some pod might evict, the most important first.
+func (e *Evictor) residents(node int32) []ledger.Occupant {
+	h := &e.holdings[node]
+	if !h.listed {
+		h.listed, h.residents = true, e.occupants(slices.DeleteFunc(slices.Clone(e.Running.OnNode[node]), e.stays))
+	}
+	return h.residents
+}
+
+// stays reports whether a pod may not be evicted for any other.
+func (e *Evictor) stays(pod *cluster.Pod) bool {
+	// Where what is free was clamped, what an eviction frees is unknown.
+	node := int(e.NodeOf(pod))
+	clamped := node >= 0 && slices.Min(e.Free[node*len(e.Resources):][:len(e.Resources)]) == cluster.MinFree
+	return clamped || disruption.Futile(pod.Object) || e.Running.Protects(pod) || !e.Running.Waivable && e.Budgets.Forbids(pod.Object)
+}
+
+// follow outdates the sums of the nodes that have changed.
+func (e *Evictor) follow() {
+	e.Changed(&e.cursor, func(node int32) { e.holdings[node].summed = false })
+}
+
+func (e *Evictor) holding(node int32) *holding {
+	h, width := &e.holdings[node], len(e.Resources)
+	if h.summed {
+		return h
+	}
+	h.summed, h.levels, h.freed, h.largest = true, h.levels[:0], h.freed[:0], h.largest[:0]
+	for _, terminating := range []bool{true, false} {
+		for _, o := range slices.Backward(e.residents(node)) {
+			if o.Pod.Terminating != terminating || e.Evicted(o.Pod) {
+				continue
+			}
+			level := int64(o.Pod.Priority)
+			if terminating {
+				level = leaving
+			}
+			if n := len(h.levels); n == 0 {
+				h.levels, h.freed, h.largest = append(h.levels, level), append(h.freed, make([]int64, width)...), append(h.largest, make([]int64, width)...)
+			} else if h.levels[n-1] != level {
+				h.levels, h.freed, h.largest = append(h.levels, level), append(h.freed, h.freed[(n-1)*width:]...), append(h.largest, h.largest[(n-1)*width:]...)
+			}
+			freed, largest := h.freed[len(h.freed)-width:], h.largest[len(h.largest)-width:]
+			for r, amount := range o.Request {
+				freed[r] += min(max(amount, 0), affinity.MaxAmount+affinity.MaxAmount/2-freed[r])
+				if !terminating {
+					largest[r] = max(largest[r], amount)
+				}
+			}
+		}
+	}
+	return h
+}
+
+// reach returns the level from which a class may evict no pod.
+func (e *Evictor) reach(c *problem.Class) int64 { return e.Account.Reach(c.First, e.grounds(c)) }
+
+// bound returns a harm that no evictions within reach undercut if they make room on a node for a
+// pod of the class. It reports false if none make room.
+func (e *Evictor) bound(c *problem.Class, reach int64, node int32) (queue.Harm, bool) {
+	room, width := e.Room(node), len(e.Resources)
+	if !slices.ContainsFunc(c.Asks, func(ask problem.Ask) bool { return room[ask.Resource] < ask.Amount }) {
+		return queue.Harm{}, true
+	}
+	h, first := e.holding(node), 0 // the first level that does harm
+levels:
+	for i, level := range h.levels {
+		if level >= reach {
+			break
+		}
+		if level == leaving {
+			first = 1
+		}
+		victims := int64(1)
+		for _, ask := range c.Asks {
+			at := i*width + int(ask.Resource)
+			lack := ask.Amount - room[ask.Resource]
+			if lack > h.freed[at] {
+				continue levels
+			}
+			if lack -= int64(first) * h.freed[ask.Resource]; lack > h.largest[at] {
+				victims = max(victims, (lack-1)/h.largest[at]+1)
+			}
+		}
+		if level == leaving {
+			return queue.Harm{}, true
+		}
+		return queue.LeastHarm(victims, h.levels[first], level), true
+	}
+	return queue.Harm{}, false
+}
+
+// seats returns how many pods of the class, up to a limit, some nodes would have room for if all
+// that is within its reach were evicted.
+func seats[N int | int32](e *Evictor, c *problem.Class, nodes iter.Seq[N], limit int32) (seats int32) {
+	e.follow()
+	reach, width := e.reach(c), len(e.Resources)
+	for node := range nodes {
+		if seats == limit || node%cancelEvery == 0 && e.ctx.Err() != nil {
+			break
+		}
+		if !c.Nodes.Allowed.Has(int(node)) {
+			continue
+		}
+		h, room, here := e.holding(int32(node)), e.Room(int32(node)), int64(limit-seats)
+		below, _ := slices.BinarySearch(h.levels, reach)
+		for _, ask := range c.Asks {
+			free := room[ask.Resource]
+			if below > 0 {
+				free += min(h.freed[(below-1)*width+int(ask.Resource)], math.MaxInt64-max(free, 0))
+			}
+			if free < ask.Amount {
+				here = 0
+				break
+			}
+			here = min(here, free/max(ask.Amount, 1))
+		}
+		seats += int32(here)
+	}
+	return seats
+}
+
+// cancelEvery is how many nodes are bounded between two looks at the context.
+const cancelEvery = 64
+
+// leads yields the nodes on which evictions might make room for a class, as options without
+// victims, from the lowest bound. It sorts only as many as are asked for.
+type leads struct {
+	*Evictor
+	class *problem.Class
+	nodes labels.Bitset // that have not been listed
+	next  []option
+	batch int // how many to list next; zero once all have been
+}
+
+func (e *Evictor) leads(c *problem.Class, within labels.Bitset, expected int) *leads {
+	return &leads{Evictor: e, class: c, nodes: allowedWithin(c, within), batch: expected}
+}
+
+// allowedWithin returns a new set of the class's nodes among some, or among all if that is nil.
+func allowedWithin(c *problem.Class, within labels.Bitset) labels.Bitset {
+	nodes := c.Nodes.Allowed.Clone()
+	if within != nil {
+		nodes.And(within)
+	}
+	return nodes
+}
+
+// peek returns the next lead, or nil.
+func (l *leads) peek() *option {
+	if len(l.next) == 0 && l.batch > 0 {
+		l.list()
+	}
+	if len(l.next) == 0 {
+		return nil
+	}
+	return &l.next[0]
+}
+
+func (l *leads) pop() int32 {
+	node := l.next[0].node
+	l.next = l.next[1:]
+	return node
+}
+
+func (l *leads) list() {
+	l.follow()
+	reach, cut := l.reach(l.class), false
+	trim := func() {
+		slices.SortFunc(l.next, option.compare)
+		cut = cut || len(l.next) > l.batch
+		l.next = l.next[:min(len(l.next), l.batch)]
+	}
+	for node := range l.nodes.All() {
+		if node%cancelEvery == 0 && l.ctx.Err() != nil {
+			break
+		}
+		harm, possible := l.bound(l.class, reach, int32(node))
+		if !possible || cut && harm.Compare(l.next[l.batch-1].harm) >= 0 {
+			continue
+		}
+		l.next = append(l.next, option{node: int32(node), harm: harm})
+		if len(l.next) == 2*l.batch {
+			trim()
+		}
+	}
+	trim()
+	if !cut {
+		l.batch = 0
+		return
+	}
+	listed := labels.NewBitset(len(l.Nodes))
+	for _, lead := range l.next {
+		listed.Add(int(lead.node))
+	}
+	l.nodes.AndNot(listed)
+	l.batch *= 8
+}
