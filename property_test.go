@@ -45,7 +45,7 @@ func TestPlansKeepTheirPromises(t *testing.T) {
 		"all in turn":     testkit.All | testkit.Turns,
 		"queues":          testkit.Turns | testkit.Priorities,
 		"queued gangs":    testkit.Turns | testkit.Gangs | testkit.GangTopology | testkit.Priorities | testkit.Resources,
-		"devices in turn": testkit.Turns | testkit.Devices,
+		"devices in turn": testkit.Turns | testkit.Devices | testkit.Resources,
 		"reserved":        testkit.Ending | testkit.Gangs | testkit.InterPod,
 		"ordinary":        testkit.Resources | testkit.Priorities | testkit.Selectors | testkit.Taints,
 	} {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/rule"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // Scene returns the cluster as the rules with state see it.
@@ -88,4 +89,25 @@ func (s *State) Supplied(name v1.ResourceName) bool {
 		}
 	}
 	return false
+}
+
+// Charges returns what queues count of the objects that a pod uses.
+func (s *State) Charges(pod *v1.Pod) (charges []rule.Charge) {
+	for _, store := range s.Rules {
+		if metered, ok := store.(rule.Metered); ok {
+			charges = append(charges, metered.Charges(s.Scene(context.Background()), pod)...)
+		}
+	}
+	return charges
+}
+
+// Stock returns how much the rules with state have of a resource, and how much of that is free on
+// some nodes, if they can say.
+func (s *State) Stock(name v1.ResourceName, open labels.Bitset) (total, free int64, known bool) {
+	for i, store := range s.Rules {
+		if metered, ok := store.(rule.Metered); ok && s.supplies.Get(supply{name, i}) > 0 {
+			return metered.Stock(s.Scene(context.Background()), name, open)
+		}
+	}
+	return 0, 0, true
 }

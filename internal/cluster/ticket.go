@@ -30,7 +30,8 @@ type Marks struct {
 	InGang, OptsOut, Ends bool
 }
 
-// Ticket is shared by pods with equal marks. Pointers may differ, as the cache forgets.
+// Ticket is shared by pods with equal marks. Pointers may differ, as the cache forgets. A pod with
+// resource claims has one to itself, since queues count those.
 type Ticket struct {
 	Marks
 	Sample *v1.Pod // one such pod
@@ -60,6 +61,9 @@ func (c *shapeCache) ticket(pod *Pod) *Ticket {
 	m.Native, m.KAI, m.Project = obj.Labels[gang.QueueLabel], obj.Labels[gang.KAIQueueLabel], obj.Labels["project"]
 	m.Volcano, m.Kueue = obj.Annotations[gang.VolcanoQueueAnnotation], cmp.Or(obj.Labels["kueue.x-k8s.io/local-queue-name"], obj.Labels[gang.KueueQueueLabel])
 	m.Admitted = obj.Labels["kueue.x-k8s.io/podset"] != "" || obj.Annotations["kueue.x-k8s.io/workload"] != ""
+	if len(obj.Spec.ResourceClaims) > 0 {
+		return &Ticket{m, obj}
+	}
 	t := c.tickets[m]
 	if t == nil {
 		if c.tickets == nil {

@@ -29,20 +29,26 @@ const (
 
 // request is what one pod takes, by column. Pods that take the same share it.
 type request struct {
+	takes   []affinity.Request
 	amounts []int64
 	kind    int // equal for those that take the same resources
 }
 
 type requestKey struct {
-	shape *cluster.Shape
-	firm  bool
+	shape   *cluster.Shape
+	firm    bool
+	charges string
+}
+
+func (m *member) keyOf(shape *cluster.Shape) requestKey {
+	return requestKey{shape, m.firm, m.chargesKey}
 }
 
 // measure numbers the resources of the requests, and fills those in.
 func (q *Queues) measure() {
 	column := map[v1.ResourceName]int{}
-	for key := range q.requests {
-		for _, r := range key.shape.Takes {
+	for _, req := range q.requests {
+		for _, r := range req.takes {
 			column[r.Name] = 0
 		}
 	}
@@ -59,9 +65,9 @@ func (q *Queues) measure() {
 	for key, req := range q.requests {
 		kind := make([]byte, len(q.resources))
 		req.amounts = make([]int64, q.width)
-		for _, take := range key.shape.Takes {
+		for _, take := range req.takes {
 			if r, counted := column[take.Name]; counted && take.Amount > 0 {
-				req.amounts[r], kind[r] = min(take.Amount, maxRequest), 1
+				req.amounts[r], kind[r] = min(req.amounts[r]+min(take.Amount, maxRequest), maxRequest), 1
 			}
 		}
 		if key.firm {

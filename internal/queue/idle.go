@@ -9,14 +9,15 @@ import (
 
 // likeness is equal for the units of a queue that will most likely share a fate.
 type likeness struct {
-	leaf  *node
-	firm  bool
-	shape string
-	pods  int
+	leaf           *node
+	firm           bool
+	shape, charges string
+	pods           int
 }
 
 func (q *Queues) likenessOf(u *unit, first *cluster.Pod) likeness {
-	return likeness{u.leaf, q.members[first.Ticket].firm, first.Shape.Key, len(u.ranks)}
+	m := q.members[first.Ticket]
+	return likeness{u.leaf, m.firm, first.Shape.Key, m.chargesKey, len(u.ranks)}
 }
 
 // Idle looks at a plan for units that took up part of a share and found no room, while later ones

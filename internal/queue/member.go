@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
@@ -24,6 +25,9 @@ type member struct {
 	hold          *model.Hold // for those that are pending
 	admitted      bool        // by Kueue, which has then seen to all but the amounts
 	firm          bool        // they cannot be evicted, so KAI lets them borrow nothing
+
+	charges    []affinity.Request // beyond what they request
+	chargesKey string             // equal if those are
 }
 
 func (t *tree) memberOf(state *cluster.State, lookup gang.Lookup, ticket *cluster.Ticket) *member {

@@ -45,11 +45,13 @@ type Queues struct {
 // survey is the work of making Queues.
 type survey struct {
 	*Queues
-	state  *cluster.State
-	plain  *Order        // as if there were no queues
-	holds  []*model.Hold // by rank in that
-	units  []*unit       // in that order
-	wanted []map[int][]int64
+	state   *cluster.State
+	plain   *Order        // as if there were no queues
+	holds   []*model.Hold // by rank in that
+	units   []*unit       // in that order
+	wanted  []map[int][]int64
+	charged map[sharers]bool
+	whole   map[gang.Key]bool
 }
 
 func newSurvey(state *cluster.State, plain *Order, options Options) *survey {
@@ -59,7 +61,7 @@ func newSurvey(state *cluster.State, plain *Order, options Options) *survey {
 	}
 	s := &survey{
 		Queues: &Queues{tree: newTree(objects), Options: options, members: map[*cluster.Ticket]*member{}, requests: map[requestKey]*request{}},
-		state:  state, plain: plain, holds: make([]*model.Hold, len(plain.Pods)),
+		state:  state, plain: plain, charged: map[sharers]bool{}, whole: map[gang.Key]bool{}, holds: make([]*model.Hold, len(plain.Pods)),
 	}
 	s.enrol()
 	s.measure()
@@ -76,21 +78,24 @@ func newSurvey(state *cluster.State, plain *Order, options Options) *survey {
 // enrol finds the queue of each ticket, and notes the shapes that are in any.
 func (s *survey) enrol() {
 	lookup := s.state.GangLookup()
-	enrol := func(ticket *cluster.Ticket, shape *cluster.Shape) {
+	enrol := func(ticket *cluster.Ticket, shape *cluster.Shape, pending *cluster.Pod) {
 		m := s.members[ticket]
 		if m == nil {
 			m = s.memberOf(s.state, lookup, ticket)
 			s.members[ticket] = m
+			if m.counted != nil && len(ticket.Sample.Spec.ResourceClaims) > 0 {
+				s.charge(m, ticket, pending)
+			}
 		}
-		if key := (requestKey{shape, m.firm}); m.counted != nil && shape != nil && s.requests[key] == nil {
-			s.requests[key] = &request{}
+		if key := m.keyOf(shape); m.counted != nil && shape != nil && s.requests[key] == nil {
+			s.requests[key] = &request{takes: append(slices.Clip(shape.Takes), m.charges...)}
 		}
 	}
 	for lot := range s.state.Lots() {
-		enrol(lot.Ticket, lot.Shape)
+		enrol(lot.Ticket, lot.Shape, nil)
 	}
 	for _, pod := range s.plain.Pods {
-		enrol(pod.Ticket, pod.Shape)
+		enrol(pod.Ticket, pod.Shape, pod)
 	}
 }
 
@@ -100,7 +105,7 @@ func (q *Queues) of(pod *cluster.Pod) (*member, *request) {
 	if m.counted == nil {
 		return m, nil
 	}
-	return m, q.requests[requestKey{pod.Shape, m.firm}]
+	return m, q.requests[m.keyOf(pod.Shape)]
 }
 
 func (q *Queues) leafOf(pod *cluster.Pod) *node { return q.members[pod.Ticket].leaf }
@@ -121,14 +126,16 @@ func (s *survey) measureNodes() (free []int64) {
 	})
 	s.capacity, free = make([]int64, len(s.resources)), make([]int64, len(s.resources))
 	for r, name := range s.resources {
-		if s.state.Supplied(name) { // how much there is only that rule could say, so only limits make it scarce
+		stock, spare, known := s.state.Stock(name, open)
+		if !known { // so only limits make it scarce
 			s.capacity[r], free[r] = maxSum, maxSum
 			continue
 		}
-		left := s.state.Free(name)
+		s.capacity[r], free[r] = stock, spare
+		left, supplied := s.state.Free(name), s.state.Supplied(name)
 		for n, amount := range table.Capacity(name) {
 			s.capacity[r] = addCapped(s.capacity[r], amount)
-			if open.Has(n) {
+			if open.Has(n) && (amount > 0 || !supplied) {
 				free[r] = max(addCapped(free[r], left.On(int32(n))), -maxSum)
 			}
 		}
@@ -158,7 +165,7 @@ func (s *survey) countRunning(room []int64) {
 		if m.counted == nil {
 			continue
 		}
-		req := s.requests[requestKey{lot.Shape, m.firm}]
+		req := s.requests[m.keyOf(lot.Shape)]
 		for c, amount := range req.amounts {
 			amounts[c] = min(amount, maxSum/int64(pods)) * int64(pods)
 		}

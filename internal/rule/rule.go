@@ -47,6 +47,23 @@ type Releasing interface {
 	Release(objects *model.Store, pod *v1.Pod) []Release
 }
 
+// Metered is a store whose objects give pods something that queues count.
+type Metered interface {
+	// Charges returns what each of a pod's objects counts for.
+	Charges(scene Scene, pod *v1.Pod) []Charge
+	// Stock returns how much the rule has of a resource that it supplies, and how much of that is
+	// free on some nodes, if that can be known.
+	Stock(scene Scene, name v1.ResourceName, open labels.Bitset) (total, free int64, known bool)
+}
+
+// Charge is what one object counts for.
+type Charge struct {
+	Object  model.Key
+	Amounts map[v1.ResourceName]int64
+	// Made is set if the pod has it already. If not, other pending pods may be charged for it too.
+	Made bool
+}
+
 // Release is an object before and after. After is nil if the object is deleted.
 type Release struct{ Before, After metav1.Object }
 

@@ -208,6 +208,7 @@ func (all *queues) limit(q *queue, name v1.ResourceName) int64 {
 func (c *cluster) takes(p *pod) amounts {
 	takes := amounts{v1.ResourcePods: 1}
 	takes.add(p.holds)
+	takes.add(c.hardware.claimedBy(p))
 	if p.queue.Source == gang.KAI && len(p.queue.children) == 0 && !gang.Preemptible(p.Pod, c.lookup) {
 		for name, amount := range maps.Clone(takes) {
 			takes[firmPrefix+name] = amount
@@ -263,6 +264,9 @@ func (all *queues) name(q *queue) string {
 func (o *Outcome) queueAdmits(p *pod) bool {
 	if p.queue == nil || p.refusal != nil {
 		return p.refusal == nil
+	}
+	if len(p.Spec.ResourceClaims) > 0 { // what it counts for is known only once it has its devices
+		return false
 	}
 	waits := func(other *pod) bool { return other != p && other.queue == p.queue && other.unbound() && !other.placed }
 	if p.queue.Strict && slices.ContainsFunc(o.pods, waits) {
