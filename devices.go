@@ -23,9 +23,9 @@ type Device struct {
 	Device  string `json:"device"`
 }
 
-// Reservation is what to write to one resource claim before a pod is bound. Treat what its fields
+// ClaimWrite is what to write to one resource claim before a pod is bound. Treat what its fields
 // point to as read-only.
-type Reservation struct {
+type ClaimWrite struct {
 	// Claim is the claim as the scheduler knows it or, if Extended is set, the claim to create.
 	Claim      *resourcev1.ResourceClaim
 	Allocation *resourcev1.AllocationResult
@@ -35,22 +35,22 @@ type Reservation struct {
 	Extended *v1.PodExtendedResourceClaimStatus
 }
 
-// Reservations returns what a placement takes for each of its pod's resource claims, whether or not
+// ClaimWrites returns what a placement takes for each of its pod's resource claims, whether or not
 // it has been assumed. The error wraps [ErrStale] if a claim, class or device has gone or changed.
-func (s *Scheduler) Reservations(placement Placement) ([]Reservation, error) {
+func (s *Scheduler) ClaimWrites(placement Placement) ([]ClaimWrite, error) {
 	all, err := s.engine.Reservations(placement.step())
-	return some(all, func(r *device.Reservation) Reservation { return Reservation(*r) }), err
+	return some(all, func(r *device.Reservation) ClaimWrite { return ClaimWrite(*r) }), err
 }
 
 // Reserve returns a copy of the claim, as the API server has it now, that is allocated and reserved for
 // the pod. If the copy has gained a finalizer, update the claim with that first, and then its status.
 //
 // The error wraps [ErrStale] if the claim is being deleted, has been replaced, or has other devices.
-func (r Reservation) Reserve(claim *resourcev1.ResourceClaim, now time.Time) (*resourcev1.ResourceClaim, error) {
-	if conflict := (*device.Reservation)(&r).Conflict(claim); conflict != "" {
+func (w ClaimWrite) Reserve(claim *resourcev1.ResourceClaim, now time.Time) (*resourcev1.ResourceClaim, error) {
+	if conflict := (*device.Reservation)(&w).Conflict(claim); conflict != "" {
 		return nil, fmt.Errorf("resourceclaim %q %s: %w", claim.Name, conflict, ErrStale)
 	}
-	reserved := (*device.Reservation)(&r).Apply(claim).(*resourcev1.ResourceClaim).DeepCopy()
+	reserved := (*device.Reservation)(&w).Apply(claim).(*resourcev1.ResourceClaim).DeepCopy()
 	if claim.Status.Allocation == nil {
 		reserved.Status.Allocation.AllocationTimestamp = new(metav1.NewTime(now))
 		if !slices.Contains(reserved.Finalizers, resourcev1.Finalizer) {

@@ -56,6 +56,11 @@ func ExampleDrain() {
 	for _, step := range answer.Steps {
 		fmt.Println("evict", step.Evictions, "and remove", step.Removed)
 	}
+	for _, p := range answer.Pending {
+		if p.Reason == flowsched.CannotLeave {
+			fmt.Println(p.Name, "stays:", p.Message)
+		}
+	}
 	// Output:
 	// evict [default/web-3] and remove []
 	// evict [default/web-4] and remove [node-b]

@@ -41,7 +41,7 @@ type Placement struct {
 	// Claims are the pod's WaitForFirstConsumer claims, to be bound before it is.
 	Claims []ClaimBinding `json:"claims,omitempty"`
 	// Devices are those of the pod's resource claims, also of the ones that were allocated before.
-	// [Scheduler.Reservations] says what to write to the claims before the pod is bound.
+	// [Scheduler.ClaimWrites] says what to write to the claims before the pod is bound.
 	Devices []Device `json:"devices,omitempty"`
 }
 

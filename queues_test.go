@@ -15,6 +15,7 @@ import (
 
 	"github.com/flowsched/flowsched"
 	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/marks"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/testkit"
 )
@@ -159,8 +160,8 @@ func TestNamingQueuesThatAreNotThereChangesNothing(t *testing.T) {
 		snapshot, config := drawCluster(t, testkit.All), drawConfig(t)
 		before := must(flowsched.Schedule(t.Context(), snapshot, config))
 		for _, p := range snapshot.Pods {
-			p.Labels[gang.QueueLabel], p.Labels[gang.KueueQueueLabel], p.Labels[gang.KAIQueueLabel] = "a", "b", "c"
-			metav1.SetMetaDataAnnotation(&p.ObjectMeta, gang.VolcanoQueueAnnotation, "d")
+			p.Labels[gang.QueueLabel], p.Labels[marks.KueueQueue], p.Labels[marks.KAIQueue] = "a", "b", "c"
+			metav1.SetMetaDataAnnotation(&p.ObjectMeta, marks.VolcanoQueue, "d")
 		}
 		want(t, "plan", before, must(flowsched.Schedule(t.Context(), snapshot, config)))
 	})

@@ -38,3 +38,27 @@ func Example() {
 	// selects: ("disk" In ["ssd"])
 	// may run on: fast
 }
+
+// Which taints keep a pod off which nodes.
+func ExampleNodes_Untolerated() {
+	nodes := affinity.NewNodes([]*v1.Node{
+		{ObjectMeta: metav1.ObjectMeta{Name: "plain"}},
+		{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: v1.NodeSpec{Taints: []v1.Taint{{Key: "gpu", Effect: v1.TaintEffectNoSchedule}}}},
+	})
+	position, _ := nodes.Position("gpu")
+	for _, tainted := range nodes.Untolerated(nil) {
+		fmt.Println(tainted.Taint.ToString(), tainted.Nodes.Count(), tainted.Nodes.Has(position))
+	}
+	// Output: gpu:NoSchedule 1 true
+}
+
+// What a running pod takes of its node, and whether another could have its port.
+func ExampleFootprintOf() {
+	pod := &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{affinity.BandwidthLabel: "500"}},
+		Spec:       v1.PodSpec{Containers: []v1.Container{{Ports: []v1.ContainerPort{{HostPort: 80}}}}},
+	}
+	footprint := affinity.FootprintOf(pod)
+	fmt.Println(footprint.Bandwidth, footprint.Ports[0].Conflicts(footprint.Ports[0]))
+	// Output: 500 true
+}

@@ -7,6 +7,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flowsched/flowsched/internal/marks"
 )
 
 const (
@@ -169,7 +171,7 @@ func kaiWorkload(member *v1.Pod, lookup Lookup) (statement, error) {
 	if owner.meta == nil {
 		return noGang(), nil
 	}
-	g, stated := &Group{Queue: cmp.Or(owner.meta.Labels[KAIQueueLabel], member.Labels[KAIQueueLabel])}, owner.meta.Annotations
+	g, stated := &Group{Queue: cmp.Or(owner.meta.Labels[marks.KAIQueue], member.Labels[marks.KAIQueue])}, owner.meta.Annotations
 	g.Required, g.Preferred = kaiTopology{stated[kaiTopologyKey], stated[kaiRequiredKey], stated[kaiPreferredKey]}.keys()
 	var err error
 	if owner.kind == batchJob {

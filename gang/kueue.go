@@ -7,6 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flowsched/flowsched/internal/marks"
 )
 
 const (
@@ -50,7 +52,7 @@ func kueueKey(pod *v1.Pod) Key {
 
 func kueueGroup(members []*v1.Pod) (statement, error) {
 	total, err := agreedCount(members, "annotation "+KueueCountKey, func(pod *v1.Pod) string { return pod.Annotations[KueueCountKey] })
-	g := statement{Group: &Group{Minimum: total, Queue: members[0].Labels[KueueQueueLabel]}}
+	g := statement{Group: &Group{Minimum: total, Queue: members[0].Labels[marks.KueueQueue]}}
 	if slices.ContainsFunc(members, func(pod *v1.Pod) bool { return pod.Annotations[kueueFastKey] == "true" }) {
 		g.Basic, g.absent = true, max(0, total-len(members))
 	}
@@ -72,7 +74,7 @@ func kueueWorkload(key Key, members []*v1.Pod, lookup Lookup) (statement, error)
 	if above := metav1.GetControllerOfNoCopy(owner.meta); above != nil && above.Kind != "CronJob" {
 		return statement{}, unsupported(fmt.Sprintf("a Kueue pod set of %s %q", above.Kind, above.Name))
 	}
-	g := statement{Group: &Group{Queue: owner.meta.Labels[KueueQueueLabel]}, succeeded: int(owner.succeeded)}
+	g := statement{Group: &Group{Queue: owner.meta.Labels[marks.KueueQueue]}, succeeded: int(owner.succeeded)}
 	if owner.kind == statefulSet { // which Kueue makes a pod group with fast admission
 		g.Basic, g.absent = true, max(0, int(owner.size)-len(members))
 		return g, nil

@@ -11,13 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// The labels and annotations by which pods, or their controllers, name a queue.
-const (
-	QueueLabel             = "flowsched/queue"
-	VolcanoQueueAnnotation = "scheduling.volcano.sh/queue-name"
-	KueueQueueLabel        = "kueue.x-k8s.io/queue-name"
-	KAIQueueLabel          = "kai.scheduler/queue"
-)
+// QueueLabel is the label by which a pod, or its controller, names a native queue.
+const QueueLabel = "flowsched/queue"
 
 // Queue is a team's claim on the cluster. Queues form a tree, whose leaves hold pods. Each
 // queue's share is divided among its children: first their guarantees, and then the rest by

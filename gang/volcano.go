@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flowsched/flowsched/internal/marks"
 )
 
 const (
@@ -194,5 +196,5 @@ func volcanoWorkload(member *v1.Pod, lookup Lookup) (statement, error) {
 		return noGang(), nil
 	}
 	minimum, _, err := owner.count(volcanoMinimumKey)
-	return statement{Group: &Group{Minimum: minimum, Basic: minimum <= 1, Queue: member.Annotations[VolcanoQueueAnnotation]}}, err
+	return statement{Group: &Group{Minimum: minimum, Basic: minimum <= 1, Queue: member.Annotations[marks.VolcanoQueue]}}, err
 }

@@ -44,3 +44,13 @@ func ExampleEdits() {
 	// edit 1 ("delete" of key "spot"): label does not exist
 	// {"metadata":{"labels":{"spot":null,"tier":"gold"}}}
 }
+
+// The nodes that match one selector and not another, without a second look at any label.
+func ExampleBitset() {
+	nodes := labels.NewIndex([]map[string]string{{"gpu": "a100"}, {"gpu": "a100", "spot": ""}, {}})
+	left := labels.FullBitset(nodes.Len())
+	left.And(nodes.Select(labels.Selector{labels.Requirement{Key: "gpu", Operator: labels.Exists}}))
+	left.AndNot(nodes.Select(labels.Selector{{Key: "spot", Operator: labels.Exists}}))
+	fmt.Println(slices.Collect(left.All()))
+	// Output: [0]
+}

@@ -63,7 +63,13 @@ func ExampleDeployment_Scale() {
 
 // Three old pods, of which the partition keeps the first.
 func ExampleStatefulSet_Next() {
-	set := rollout.StatefulSet{Replicas: 3, Partition: 1}
+	set, err := rollout.FromStatefulSet(&appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{
+		Replicas:       new(int32(3)),
+		UpdateStrategy: appsv1.StatefulSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}},
+	}})
+	if err != nil {
+		log.Fatal(err)
+	}
 	pods := map[int32]rollout.Pod{0: {Available: true}, 1: {Available: true}, 2: {Available: true}}
 	for !set.Complete(pods) {
 		create, remove := set.Next(pods)
@@ -85,7 +91,11 @@ func ExampleStatefulSet_Next() {
 
 // A surge of one: the second node waits until the first has its new pod available.
 func ExampleDaemonSet_Next() {
-	set := rollout.DaemonSet{Limits: rollout.Limits{Replicas: 2, Surge: 1}}
+	surge := &appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(0))}
+	set, err := rollout.FromDaemonSet(&appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{UpdateStrategy: appsv1.DaemonSetUpdateStrategy{RollingUpdate: surge}}}, 2)
+	if err != nil {
+		log.Fatal(err)
+	}
 	nodes := []rollout.DaemonNode{
 		{Name: "a", Run: true, Pods: []rollout.Pod{{Name: "old-a", Available: true}}},
 		{Name: "b", Run: true, Pods: []rollout.Pod{{Name: "old-b", Available: true}}},
@@ -96,4 +106,30 @@ func ExampleDaemonSet_Next() {
 	// Output:
 	// [a] []
 	// [] [old-a]
+}
+
+func ExampleFenceposts() {
+	limits, err := rollout.Fenceposts(10, intstr.FromString("25%"), intstr.FromString("25%"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("at most", limits.Ceiling(), "pods, of which", limits.Floor(), "stay available")
+	// Output: at most 13 pods, of which 8 stay available
+}
+
+func ExampleDeployment_Rollback() {
+	var sets []*rollout.Set
+	for _, revision := range []string{"1", "2"} {
+		sets = append(sets, rollout.FromReplicaSet(&appsv1.ReplicaSet{
+			ObjectMeta: metav1.ObjectMeta{Name: "web-" + revision, Annotations: map[string]string{rollout.Pods.Annotation(rollout.Revision): revision}},
+			Spec:       appsv1.ReplicaSetSpec{Template: running("web:" + revision)},
+		}))
+	}
+	d := rollout.FromDeployment(&appsv1.Deployment{Spec: appsv1.DeploymentSpec{Template: running("web:2")}})
+	undone, changed, err := d.Rollback(sets, 0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(changed, undone.Template.PodTemplate().Spec.Containers[0].Image)
+	// Output: true web:1
 }

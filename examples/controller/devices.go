@@ -67,7 +67,7 @@ func (c *controller) reserveDevices(ctx context.Context, m *member) error {
 	if len(m.Devices)+len(m.pod.Spec.ResourceClaims) == 0 {
 		return nil
 	}
-	reservations, err := c.scheduler.Reservations(m.Placement)
+	reservations, err := c.scheduler.ClaimWrites(m.Placement)
 	if err != nil {
 		return errCalledOff
 	}
@@ -88,7 +88,7 @@ func (c *controller) reserveDevices(ctx context.Context, m *member) error {
 	return nil
 }
 
-func (c *controller) reserve(ctx context.Context, m *member, r flowsched.Reservation) (claim *resourcev1.ResourceClaim, err error) {
+func (c *controller) reserve(ctx context.Context, m *member, r flowsched.ClaimWrite) (claim *resourcev1.ResourceClaim, err error) {
 	api := c.api.ResourceV1().ResourceClaims(m.Namespace)
 	if r.Extended != nil {
 		claim, err = api.Create(ctx, r.Claim, metav1.CreateOptions{})
@@ -117,7 +117,7 @@ func (c *controller) reserve(ctx context.Context, m *member, r flowsched.Reserva
 }
 
 // writeReservation writes the finalizer and then the status, and keeps the claim up to date.
-func (c *controller) writeReservation(ctx context.Context, claim *resourcev1.ResourceClaim, r flowsched.Reservation) error {
+func (c *controller) writeReservation(ctx context.Context, claim *resourcev1.ResourceClaim, r flowsched.ClaimWrite) error {
 	reserved, err := r.Reserve(claim, time.Now())
 	if err != nil {
 		return err

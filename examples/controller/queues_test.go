@@ -5,12 +5,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/flowsched/flowsched/gang"
 )
 
 func inQueue(name string) func(*v1.Pod) {
-	return func(p *v1.Pod) { p.Labels[gang.KueueQueueLabel] = name }
+	return func(p *v1.Pod) { p.Labels["kueue.x-k8s.io/queue-name"] = name }
 }
 
 // awaitCount waits until so many of an app's pods pass a check, and returns those.

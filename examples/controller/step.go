@@ -39,7 +39,7 @@ type member struct {
 	prerequisites []prerequisite
 	completes     bool // its gang was left half bound before
 
-	reserved []flowsched.Reservation // that may have been written
+	reserved []flowsched.ClaimWrite // that may have been written
 	bound    bool
 	err      error // of its own request, if that failed
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/marks"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -58,8 +59,8 @@ func (c *shapeCache) ticket(pod *Pod) *Ticket {
 	if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
 		m.OwnerKind, m.Owner = owner.Kind, owner.Name
 	}
-	m.Native, m.KAI, m.Project = obj.Labels[gang.QueueLabel], obj.Labels[gang.KAIQueueLabel], obj.Labels["project"]
-	m.Volcano, m.Kueue = obj.Annotations[gang.VolcanoQueueAnnotation], cmp.Or(obj.Labels["kueue.x-k8s.io/local-queue-name"], obj.Labels[gang.KueueQueueLabel])
+	m.Native, m.KAI, m.Project = obj.Labels[gang.QueueLabel], obj.Labels[marks.KAIQueue], obj.Labels["project"]
+	m.Volcano, m.Kueue = obj.Annotations[marks.VolcanoQueue], cmp.Or(obj.Labels["kueue.x-k8s.io/local-queue-name"], obj.Labels[marks.KueueQueue])
 	m.Admitted = obj.Labels["kueue.x-k8s.io/podset"] != "" || obj.Annotations["kueue.x-k8s.io/workload"] != ""
 	if len(obj.Spec.ResourceClaims) > 0 {
 		return &Ticket{m, obj}

@@ -14,6 +14,7 @@ import (
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/marks"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -79,11 +80,11 @@ func (t *tree) named(state *cluster.State, lookup gang.Lookup, ticket *cluster.T
 	volcano := cmp.Or(grouped(gang.Volcano), ticket.Volcano)
 	if volcano == "default" || volcano == "" && (ticket.Scheduler == "volcano" || ticket.InGang && ticket.Gang.Source == gang.Volcano) {
 		namespace := cmp.Or(model.Get[*v1.Namespace](&state.Objects, "", ticket.Namespace), &v1.Namespace{})
-		volcano = cmp.Or(namespace.Annotations[gang.VolcanoQueueAnnotation], "default")
+		volcano = cmp.Or(namespace.Annotations[marks.VolcanoQueue], "default")
 	}
 	add(gang.Volcano, volcano)
 
-	kai := cmp.Or(grouped(gang.KAI), owner[gang.KAIQueueLabel], ticket.KAI)
+	kai := cmp.Or(grouped(gang.KAI), owner[marks.KAIQueue], ticket.KAI)
 	if ticket.Scheduler == "kai-scheduler" {
 		kai = cmp.Or(kai, owner["project"], ticket.Project, "default-queue")
 	}
@@ -93,7 +94,7 @@ func (t *tree) named(state *cluster.State, lookup gang.Lookup, ticket *cluster.T
 		keys = append(keys, quota.key)
 	}
 	// A pod that Kueue has admitted is left to the queue that is still to admit it, if there is one.
-	if name := cmp.Or(ticket.Kueue, owner[gang.KueueQueueLabel]); name != "" && t.sources[gang.Kueue] && (!ticket.Admitted || len(keys) == 0) {
+	if name := cmp.Or(ticket.Kueue, owner[marks.KueueQueue]); name != "" && t.sources[gang.Kueue] && (!ticket.Admitted || len(keys) == 0) {
 		keys = append(keys, gang.QueueKey{Source: gang.Kueue, Kind: "LocalQueue", Namespace: ticket.Namespace, Name: name})
 	}
 	return keys

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/marks"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -93,7 +93,7 @@ func shorthand(key, value string) string {
 	case "ends":
 		return fmt.Sprintf("{spec: {restartPolicy: Never, activeDeadlineSeconds: %s}, status: {startTime: %q}}", cmp.Or(value, "null"), stamp(0).Format(time.RFC3339))
 	case "queue":
-		return fmt.Sprintf("{metadata: {annotations: {%s: %q}}}", gang.VolcanoQueueAnnotation, value)
+		return fmt.Sprintf("{metadata: {annotations: {%s: %q}}}", marks.VolcanoQueue, value)
 	case "priority":
 		return fmt.Sprintf("{spec: {priority: %s}}", value)
 	case "gang":

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/marks"
 )
 
 // addQueues adds a small tree of one source, and now and then another.
@@ -98,11 +99,11 @@ func (g *generator) enqueue(pods []*v1.Pod) {
 		case gang.Native:
 			pod.Labels[gang.QueueLabel] = name
 		case gang.Volcano:
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, gang.VolcanoQueueAnnotation, name)
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, marks.VolcanoQueue, name)
 		case gang.Kueue:
-			pod.Labels[gang.KueueQueueLabel] = name
+			pod.Labels[marks.KueueQueue] = name
 		case gang.KAI:
-			pod.Labels[gang.KAIQueueLabel] = name
+			pod.Labels[marks.KAIQueue] = name
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/marks"
 )
 
 // enqueue finds each pod's queue, and why that would not take it.
@@ -128,14 +129,14 @@ func (c *cluster) queuesNamed(p *pod, admitted bool) (keys []gang.QueueKey) {
 		names[key.Source] = group.Queue
 	}
 	names[gang.Native] = cmp.Or(names[gang.Native], p.Labels[gang.QueueLabel], owner[gang.QueueLabel])
-	names[gang.Volcano] = cmp.Or(names[gang.Volcano], p.Annotations[gang.VolcanoQueueAnnotation])
+	names[gang.Volcano] = cmp.Or(names[gang.Volcano], p.Annotations[marks.VolcanoQueue])
 	if p.Spec.SchedulerName == "volcano" || inGang && key.Source == gang.Volcano {
 		names[gang.Volcano] = cmp.Or(names[gang.Volcano], "default")
 	}
 	if ns := c.namespaces[global(p.key.Namespace)]; ns != nil && names[gang.Volcano] == "default" {
-		names[gang.Volcano] = cmp.Or(ns.Annotations[gang.VolcanoQueueAnnotation], "default")
+		names[gang.Volcano] = cmp.Or(ns.Annotations[marks.VolcanoQueue], "default")
 	}
-	names[gang.KAI] = cmp.Or(names[gang.KAI], owner[gang.KAIQueueLabel], p.Labels[gang.KAIQueueLabel])
+	names[gang.KAI] = cmp.Or(names[gang.KAI], owner[marks.KAIQueue], p.Labels[marks.KAIQueue])
 	if p.Spec.SchedulerName == "kai-scheduler" {
 		names[gang.KAI] = cmp.Or(names[gang.KAI], owner["project"], p.Labels["project"], "default-queue")
 	}
@@ -147,7 +148,7 @@ func (c *cluster) queuesNamed(p *pod, admitted bool) (keys []gang.QueueKey) {
 	if q := c.queues.elasticQuota(p.key.Namespace); q != nil {
 		keys = append(keys, q.Key())
 	}
-	local := cmp.Or(p.Labels["kueue.x-k8s.io/local-queue-name"], p.Labels[gang.KueueQueueLabel], owner[gang.KueueQueueLabel])
+	local := cmp.Or(p.Labels["kueue.x-k8s.io/local-queue-name"], p.Labels[marks.KueueQueue], owner[marks.KueueQueue])
 	if local != "" && c.queues.sources[gang.Kueue] && (len(keys) == 0 || !admitted) {
 		keys = append(keys, gang.QueueKey{Source: gang.Kueue, Kind: "LocalQueue", Namespace: p.key.Namespace, Name: local})
 	}

@@ -42,3 +42,15 @@ func Example() {
 	// ml/images 50 "topology.kubernetes.io/zone" In ["west-1"]
 	// ml/images 20 "topology.kubernetes.io/region" In ["west"]
 }
+
+func ExampleDataset_Cached() {
+	d, marked := dataset.ForClaim(&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{
+		Namespace: "ml", Name: "train", Labels: map[string]string{dataset.ManagedByKey: "images"},
+	}})
+	nodes, err := d.Cached()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(marked, nodes)
+	// Output: true "fluid.io/s-ml-images" In ["true"]
+}
