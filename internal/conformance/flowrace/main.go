@@ -1,6 +1,6 @@
 //go:build unix
 
-// Flowrace times package flow against LEMON, and optionally OR-Tools, on the eight
+// Flowrace times package flow against LEMON, and optionally OR-Tools, on the
 // benchmark families. It needs g++ and LEMON's headers (Debian's liblemon-dev).
 //
 // Usage, in internal/conformance:
