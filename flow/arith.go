@@ -43,3 +43,13 @@ func mulCapped(x, y int64) int64 {
 	}
 	return int64(min(lo, math.MaxInt64))
 }
+
+// share returns min(x*part/whole, MaxInt64) for operands >= 0, and MaxInt64 if whole is 0.
+func share(x, part, whole int64) int64 {
+	hi, lo := bits.Mul64(uint64(x), uint64(part))
+	if hi >= uint64(whole) {
+		return math.MaxInt64
+	}
+	quotient, _ := bits.Div64(hi, lo, uint64(whole))
+	return int64(min(quotient, math.MaxInt64))
+}

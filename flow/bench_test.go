@@ -1,8 +1,10 @@
 package flow_test
 
 import (
+	"context"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/flowsched/flowsched/flow"
 	"github.com/flowsched/flowsched/internal/flowgen"
@@ -48,6 +50,41 @@ func BenchmarkResolve(b *testing.B) {
 				sol, err = s.Resolve(b.Context(), g)
 			}
 			certify(b, g, sol, err)
+		})
+	}
+}
+
+// stopwatch notes the longest time between two polls of a context.
+type stopwatch struct {
+	context.Context
+	last    time.Time
+	longest time.Duration
+}
+
+func (s *stopwatch) Err() error {
+	now := time.Now()
+	s.longest, s.last = max(s.longest, now.Sub(s.last)), now
+	return s.Context.Err()
+}
+
+// BenchmarkCancel reports the longest that a cancellation could have waited, on graphs of
+// about ten million arcs.
+func BenchmarkCancel(b *testing.B) {
+	for _, c := range []struct {
+		name string
+		size int
+	}{{"quincy", 100000}, {"transport", 3200}, {"lots", 4000000}} {
+		b.Run(c.name, func(b *testing.B) {
+			g := family(b, c.name).Graph(c.size, 1)
+			watch := &stopwatch{Context: b.Context()}
+			for b.Loop() {
+				watch.last = time.Now()
+				if _, err := new(flow.Solver).Solve(watch, g); err != nil {
+					b.Fatal(err)
+				}
+				_ = watch.Err()
+			}
+			b.ReportMetric(watch.longest.Seconds()*1000, "ms-unpolled")
 		})
 	}
 }

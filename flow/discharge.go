@@ -2,20 +2,42 @@ package flow
 
 import "math"
 
+// hop is a half of a path, and the node that it leads to.
+type hop struct {
+	head int32
+	half half
+}
+
+// Chosen with BenchmarkSolve.
+const (
+	maxPath   = 4  // halves in a partial augmentation; fewer are slower on torus
+	shortRow  = 32 // slots that cost little to read again while they are in the cache
+	moveSteps = 24 // what a push or a relabel costs in cache misses, apart from its scan
+
+	// The queue is crowded when fewer than one node in crowdShare is served between two global
+	// updates, not counting leastCrowd. Without the rule, segment takes five times as long;
+	// with it always on, classes and quincy take a tenth longer.
+	crowdShare, leastCrowd = 8, 1024
+)
+
 // discharge moves excess until none is left, or it has made limit relabels. From the
 // first active node it grows a path of admissible halves, relabels and backs up at a
-// dead end, and pushes once the path is long or reaches a deficit.
+// dead end, and pushes once the path is long or reaches a deficit. A node is served until
+// it has no excess or, once the queue is crowded, until it is relabelled.
 //
 // It also stops after one augmentation for each slot. So many are units trailing
-// each other down a long path, which the order of a global update merges.
+// each other down a long path. To merge them, a global update queues the farthest
+// first, and the next discharge follows each excess until it meets another.
 func (s *scaling) discharge(limit int) error {
-	var path [maxPath + 1]slot // path[0] holds only the node at which it starts
+	var path [maxPath + 1]hop // path[0] holds only the node at which it starts
 	slots, rows, price, excess, current := s.slots, s.rows, s.price, s.excess, s.current
-	scale, epsilon := s.scale, int64(1)<<s.shift
-	for k, relabels, augments := 0, 0, 0; relabels < limit && augments < len(slots); {
+	mask, epsilon := s.mask(), int64(1)<<s.shift
+	augments, served, waiting := 0, 0, s.active.size
+	for k, relabels := 0, 0; relabels < limit && augments < len(slots); {
 		if k == 0 {
 			for s.active.size > 0 && excess[s.active.front()] <= 0 {
 				s.active.pop()
+				served++
 			}
 			if s.active.size == 0 {
 				break
@@ -25,10 +47,10 @@ func (s *scaling) discharge(limit int) error {
 		u := path[k].head
 		r, own := rows[u], price[u]
 		from := min(current[u], r.mid)
-		i, best := firstAbove(slots[from:r.mid], price, scale, own)
+		i, best := firstAbove(slots[from:r.mid], price, mask, own)
 		if i == none && from > r.first { // a push may have moved a slot behind current
 			var earlier int64
-			i, earlier = firstAbove(slots[r.first:from], price, scale, own)
+			i, earlier = firstAbove(slots[r.first:from], price, mask, own)
 			from, best = r.first, max(best, earlier)
 		}
 
@@ -44,16 +66,21 @@ func (s *scaling) discharge(limit int) error {
 				return errRange
 			}
 			price[u], current[u] = best-epsilon, r.first
-			k, steps = max(k-1, 0), int(r.mid-r.first)+1
+			if k == 0 && s.crowded {
+				s.active.pop()
+				s.active.push(u)
+			}
+			k, steps = max(k-1, 0), int(r.mid-r.first)+moveSteps
 			relabels++
 		} else {
 			current[u] = from + int32(i)
 			k++
-			path[k] = slots[current[u]]
-			s.touched += s.pairs[path[k].half()>>1].slot[0] // augment will need it
+			e := &slots[current[u]]
+			path[k] = hop{e.head(mask), e.half()}
+			s.touched += s.pairs[path[k].half>>1].slot[0] // augment will need it
 			if k == maxPath || excess[path[k].head] < 0 {
 				s.augment(path[:k+1])
-				k = 0
+				k, steps = 0, steps+k*moveSteps
 				augments++
 			}
 		}
@@ -61,15 +88,17 @@ func (s *scaling) discharge(limit int) error {
 			return err
 		}
 	}
+	s.crowded = s.crowded || waiting > crowdShare*served+leastCrowd
+	s.trailing = augments == len(slots)
 	return nil
 }
 
 // firstAbove returns the first slot that is admissible for a node of price own.
 // Failing that it returns none, and the price below which one would be.
-func firstAbove(slots []slot, price []int64, scale, own int64) (int, int64) {
+func firstAbove(slots []slot, price []int64, mask, own int64) (int, int64) {
 	best := int64(math.MinInt64)
 	for i := range slots {
-		p := price[slots[i].head] - slots[i].cost*scale
+		p := price[slots[i].bits()&mask] - slots[i].scaled(mask)
 		if p > own {
 			return i, 0
 		}
@@ -79,14 +108,14 @@ func firstAbove(slots []slot, price []int64, scale, own int64) (int, int64) {
 }
 
 // augment pushes as much as it can over each half of a path in turn.
-func (s *scaling) augment(path []slot) {
+func (s *scaling) augment(path []hop) {
 	u, excess := path[0].head, s.excess
 	for _, e := range path[1:] {
-		if x := min(excess[u], s.room(e.half())); x > 0 {
-			s.push(u, e.head, e.half(), x)
+		if x := min(excess[u], s.room(e.half)); x > 0 {
+			s.push(u, e.head, e.half, x)
 			excess[u] -= x
 			excess[e.head] += x
-			if s.room(e.half()) == 0 {
+			if s.room(e.half) == 0 {
 				s.relabelEarly(u)
 			}
 		}
@@ -95,7 +124,9 @@ func (s *scaling) augment(path []slot) {
 		}
 		u = e.head
 	}
-	if excess[u] > 0 {
+	if excess[u] > 0 && s.trailing {
+		s.active.pushFront(u)
+	} else if excess[u] > 0 {
 		s.active.push(u)
 	}
 }
@@ -104,7 +135,7 @@ func (s *scaling) augment(path []slot) {
 // back out of it. On an assignment problem this is the auction's second-best bid.
 func (s *scaling) relabelEarly(u int32) {
 	if r := s.rows[u]; r.mid-r.first <= shortRow {
-		if i, best := firstAbove(s.slots[r.first:r.mid], s.price, s.scale, s.price[u]); i == none && best >= minPrice {
+		if i, best := firstAbove(s.slots[r.first:r.mid], s.price, s.mask(), s.price[u]); i == none && best >= minPrice {
 			s.price[u], s.current[u] = best-1<<s.shift, r.first
 		}
 	}

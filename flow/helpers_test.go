@@ -87,7 +87,9 @@ func certify(t failer, g *flow.Graph, sol flow.Solution, err error) {
 			excess += g.Supply(u)
 		}
 		for _, e := range g.Arcs() {
-			if from, to := slices.Contains(cut.Nodes, e.From), slices.Contains(cut.Nodes, e.To); from && !to {
+			_, from := slices.BinarySearch(cut.Nodes, e.From)
+			_, to := slices.BinarySearch(cut.Nodes, e.To)
+			if from && !to {
 				excess -= e.Capacity
 			} else if to && !from {
 				excess += e.Lower

@@ -19,35 +19,12 @@ func (s *Solver) SolveMaxFlow(ctx context.Context, g *Graph) (sol Solution, ship
 		_, err := s.Solve(ctx, g)
 		return Solution{}, 0, err
 	}
-	// One node feeds the supplies, and another drains the demands. The first solve
-	// pays for nothing but a return arc between them, and gains by it.
-	r, n, m := &s.relaxed, len(g.supply), len(g.arcs)
-	r.Reset()
-	for range n {
-		r.AddNode(0)
+	r := &s.relaxed
+	back, err := r.relax(ctx, g)
+	if err != nil {
+		return Solution{}, 0, err
 	}
-	r.arcs, r.lower = append(r.arcs, g.arcs...), append(r.lower, g.lower...)
-	var throughput int64
-	for a := range r.arcs {
-		r.arcs[a].cost = 0
-		if !g.HasArc(Arc(a)) {
-			r.free(Arc(a))
-		}
-		throughput = addCapped(throughput, max(magnitude(r.arcs[a].capacity), magnitude(at(r.lower, a))))
-	}
-	r.freeArcs = r.freeArcs[:0]
-	source, sink := r.AddNode(0), r.AddNode(0)
-	var supply, demand int64
-	for u, x := range g.Nodes() {
-		if x > 0 {
-			r.AddArc(source, u, x, 0)
-			supply = addCapped(supply, x)
-		} else if x < 0 {
-			r.AddArc(u, sink, magnitude(x), 0)
-			demand = addCapped(demand, magnitude(x))
-		}
-	}
-	back := r.AddArc(sink, source, min(supply, demand, throughput), -1)
+	source, sink := r.arcs[back].to, r.arcs[back].from
 
 	sol, err = s.Solve(ctx, r)
 	if err != nil {
@@ -64,13 +41,61 @@ func (s *Solver) SolveMaxFlow(ctx context.Context, g *Graph) (sol Solution, ship
 	r.RemoveArc(back)
 	r.SetSupply(source, shipped)
 	r.SetSupply(sink, -shipped)
-	for a := range m {
+	for a := range g.arcs {
+		if a%pollSteps == 0 && ctx.Err() != nil {
+			return Solution{}, 0, ctx.Err()
+		}
 		r.arcs[a].cost = g.arcs[a].cost
 	}
 	sol, err = s.Solve(ctx, r)
 	if err != nil {
 		return Solution{}, 0, err
 	}
-	sol.nodes, sol.arcs = n, m
+	sol.nodes, sol.arcs = len(g.supply), len(g.arcs)
 	return sol, shipped, nil
+}
+
+// relax makes g a copy of the problem p without costs or supplies, in which one new node
+// feeds the supplies and another drains the demands. It returns the arc from the latter back
+// to the former, the only one that gains by flow.
+func (g *Graph) relax(ctx context.Context, p *Graph) (Arc, error) {
+	g.Reset()
+	for u := range p.supply {
+		if u%pollSteps == 0 && ctx.Err() != nil {
+			return none, ctx.Err()
+		}
+		g.AddNode(0)
+	}
+	g.arcs, g.lower = resize(g.arcs, len(p.arcs)+len(p.supply)+1)[:0], resize(g.lower, len(p.lower))
+	var throughput int64
+	for a, e := range p.arcs {
+		if a%pollSteps == 0 && ctx.Err() != nil {
+			return none, ctx.Err()
+		}
+		lower := at(p.lower, a)
+		if !p.present(&e) {
+			e, lower = arc{from: none}, 0
+		}
+		if a < len(g.lower) {
+			g.lower[a] = lower
+		}
+		g.arcs = append(g.arcs, arc{e.from, e.to, e.capacity, 0})
+		throughput = addCapped(throughput, max(magnitude(e.capacity), magnitude(lower)))
+	}
+	source, sink := g.AddNode(0), g.AddNode(0)
+	var supply, demand int64
+	for u, x := range p.Nodes() {
+		if u%pollSteps == 0 && ctx.Err() != nil {
+			return none, ctx.Err()
+		}
+		if x > 0 {
+			g.AddArc(source, u, x, 0)
+			supply = addCapped(supply, x)
+		} else if x < 0 {
+			g.AddArc(u, sink, magnitude(x), 0)
+			demand = addCapped(demand, magnitude(x))
+		}
+	}
+	back := g.AddArc(sink, source, min(supply, demand, throughput), -1)
+	return back, g.err
 }

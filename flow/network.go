@@ -2,7 +2,7 @@ package flow
 
 import (
 	"math"
-	"slices"
+	"math/bits"
 )
 
 // network is the residual graph of a state. The halves that leave a node lie
@@ -12,13 +12,32 @@ type network struct {
 	*state
 	slots []slot
 	rows  []row
+	unit  uint // bits that hold the number of any node, with room for more nodes
+
+	// In a mirrored network every arc is turned round, and the excesses and prices of the
+	// state are negated. The flows are the same.
+	mirrored bool
 }
 
+// slot is a half as its tail sees it. Its cost and its head share 64 bits, as
+// cost<<unit | head, which are two fields so that a slot takes 12 bytes. Whoever reads
+// a cost has made sure that it fits.
 type slot struct {
-	head int32
-	tag  int32 // the half, plus oneWay if the opposite half has no room
-	cost int64
+	low, high uint32
+	tag       int32 // the half, plus oneWay if the opposite half has no room
 }
+
+// mask selects the head from the bits of a slot.
+func (n *network) mask() int64 { return 1<<(n.unit&63) - 1 }
+
+func (s slot) bits() int64 { return int64(s.low) | int64(s.high)<<32 }
+
+func (s slot) head(mask int64) int32 { return int32(s.low) & int32(mask) }
+
+func (s slot) cost(unit uint) int64 { return s.bits() >> (unit & 63) }
+
+// scaled returns the cost times 2^unit.
+func (s slot) scaled(mask int64) int64 { return s.bits() &^ mask }
 
 const oneWay = math.MinInt32
 
@@ -27,9 +46,20 @@ func (s slot) half() half { return s.tag &^ oneWay }
 // enters reports whether the opposite half has room.
 func (s slot) enters() bool { return s.tag >= 0 }
 
-// slots returns the two halves of arc a, which is e.
-func (p *pair) slots(a int32, e *arc) (along, against slot) {
-	along, against = slot{int32(e.to), 2 * a, e.cost}, slot{int32(e.from), 2*a + 1, -e.cost}
+// ends returns the tail and the head of e in the network.
+func (n *network) ends(e *arc) (from, to int32) {
+	if n.mirrored {
+		return int32(e.to), int32(e.from)
+	}
+	return int32(e.from), int32(e.to)
+}
+
+// halves returns the two slots of arc a, which is e.
+func (n *network) halves(a int32, e *arc) (along, against slot) {
+	p, cost := &n.pairs[a], e.cost<<(n.unit&63)
+	from, to := n.ends(e)
+	along = slot{uint32(cost) | uint32(to), uint32(cost >> 32), 2 * a}
+	against = slot{uint32(-cost) | uint32(from), uint32(-cost >> 32), 2*a + 1}
 	if p.room[1] == 0 || e.from == e.to {
 		along.tag |= oneWay
 	}
@@ -47,16 +77,16 @@ type row struct{ first, mid, end, limit int32 }
 // few rows, and half as many after the last row, for those that do move.
 const spareShare = 8
 
+func unitFor(g *Graph) uint { return uint(bits.Len(uint(len(g.supply)+len(g.supply)/2) | 1)) }
+
 // build lays out the arcs of g by the room that they have in the state.
-func (n *network) build(g *Graph) error {
-	n.rows = resize(n.rows, len(g.supply))
+func (n *network) build(g *Graph, mirrored bool) error {
+	n.rows, n.unit, n.mirrored = resize(n.rows, len(g.supply)), unitFor(g), mirrored
 	rows, pairs := n.rows, n.pairs
 	clear(rows)
 	for a := range g.arcs {
-		if a%pollSteps == 0 {
-			if err := n.look(); err != nil {
-				return err
-			}
+		if err := n.tick(a); err != nil {
+			return err
 		}
 		if e := &g.arcs[a]; g.present(e) {
 			rows[e.from].limit++
@@ -65,6 +95,9 @@ func (n *network) build(g *Graph) error {
 	}
 	var size int32
 	for u := range rows {
+		if err := n.tick(u); err != nil {
+			return err
+		}
 		degree := rows[u].limit
 		rows[u] = row{first: size, mid: size, end: size + degree, limit: size + degree}
 		size += degree + degree/spareShare
@@ -88,20 +121,22 @@ func (n *network) build(g *Graph) error {
 		return i
 	}
 	for a := range g.arcs {
-		if a%pollSteps == 0 {
-			if err := n.look(); err != nil {
-				return err
-			}
+		if err := n.tick(a); err != nil {
+			return err
 		}
 		e, p := &g.arcs[a], &pairs[a]
 		if !g.present(e) {
 			continue
 		}
-		along, against := p.slots(int32(a), e)
-		p.slot[0] = place(&rows[e.from], along, against.enters())
-		p.slot[1] = place(&rows[e.to], against, along.enters())
+		from, to := n.ends(e)
+		along, against := n.halves(int32(a), e)
+		p.slot[0] = place(&rows[from], along, against.enters())
+		p.slot[1] = place(&rows[to], against, along.enters())
 	}
 	for u := range rows {
+		if err := n.tick(u); err != nil {
+			return err
+		}
 		r := &rows[u]
 		r.end = r.limit
 		r.limit += (r.end - r.first) / spareShare
@@ -126,6 +161,18 @@ func (n *network) push(u, v int32, h half, x int64) {
 	if p.room[h&1^1] == x {
 		n.open(v, p.slot[h&1^1])
 		n.slots[p.slot[h&1]].tag &^= oneWay
+	}
+}
+
+// setFlow makes x the flow on arc a above its lower bound. It leaves the excesses to
+// the caller.
+func (n *network) setFlow(g *Graph, a int32, x int64) {
+	if more := x - n.pairs[a].room[1]; more > 0 {
+		from, to := n.ends(&g.arcs[a])
+		n.push(from, to, 2*a, more)
+	} else if more < 0 {
+		from, to := n.ends(&g.arcs[a])
+		n.push(to, from, 2*a+1, -more)
 	}
 }
 
@@ -176,33 +223,4 @@ func (n *network) remove(u int32, h half) {
 	r.end--
 	n.swap(*i, r.end)
 	*i = none
-}
-
-// cut explains a state in which some excess can reach no deficit. The nodes that
-// such excess can reach have no room on any half that leaves them.
-func (n *network) cut() *InfeasibleError {
-	seen := make([]bool, len(n.rows))
-	flood := func(backward bool) (queue []Node) {
-		for u, x := range n.excess {
-			if x != 0 && (x < 0) == backward && !seen[u] {
-				seen[u], queue = true, append(queue, Node(u))
-			}
-		}
-		for k := 0; k < len(queue); k++ {
-			r := n.rows[queue[k]]
-			for i := r.first; i < r.end; i++ {
-				if v := n.slots[i].head; !seen[v] && (backward && n.slots[i].enters() || !backward && i < r.mid) {
-					seen[v], queue = true, append(queue, Node(v))
-				}
-			}
-		}
-		return queue
-	}
-	flood(true)
-	e := &InfeasibleError{Nodes: flood(false)}
-	slices.Sort(e.Nodes)
-	for _, u := range e.Nodes {
-		e.Excess += n.excess[u]
-	}
-	return e
 }

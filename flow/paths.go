@@ -82,7 +82,7 @@ func (p *paths) route(start int32, sign int64) error {
 }
 
 func (p *paths) search(start int32, sign int64) (end int32, err error) {
-	labels, price := p.labels, p.price
+	labels, price, mask, unit := p.labels, p.price, p.mask(), p.unit
 	p.heap, p.level, p.reached = p.heap[:0], append(p.level[:0], visit{node: start}), append(p.reached[:0], start)
 	labels[start].near = math.MaxInt64
 	end, bound := int32(none), int64(math.MaxInt64)
@@ -110,8 +110,8 @@ func (p *paths) search(start int32, sign int64) (end int32, err error) {
 			p.level = append(p.level, visit{u, read + turnSlots})
 		}
 		for _, e := range p.slots[first:stop] {
-			v := e.head
-			d := base + sign*(e.cost-price[v])
+			v := e.head(mask)
+			d := base + sign*(e.cost(unit)-price[v])
 			if d >= bound || sign < 0 && !e.enters() || d >= labels[v].distance() {
 				continue
 			}

@@ -1,97 +1,99 @@
 package flow
 
-// simplex is the primal network simplex with block search (Grigoriadis 1986) on
-// a strongly feasible tree (Cunningham 1976), which rules out cycling. A pivot
-// takes O(n+m) time; their number has no polynomial bound but is small in practice.
+// simplex is the primal network simplex on a strongly feasible tree (Cunningham
+// 1976), which rules out cycling. A pivot takes O(n+m) time; their number has no
+// polynomial bound but is small in practice.
 //
-// It departs from the textbook in four ways. The runners-up of a block compete
-// again in the next pivots. An arc outside the tree is stored in the one direction
-// in which it has room, so pricing needs no bound flag. The room of a tree arc is
-// kept at its lower node. And a pivot reprices whichever side of the tree is
-// smaller: prices then drift and may wrap around, which is harmless because only
-// their differences are read.
+// It reads the arcs where they lie in the graph, and keeps its own flow and prices: the
+// flow on an arc is in the tree, or follows from the arc's side. So cost scaling can work
+// on the state while the simplex waits.
 type simplex struct {
 	*state
-	offers []offer
-	halves []half  // the half that each offer stands for
-	cursor int     // next offer to price
-	block  int     // offers priced for a pivot
-	short  []keyed // the best offers seen lately, by reduced cost
-	keep   int     // the most that short holds
-
-	// The tree spans the nodes and an artificial root, numbered last.
-	tree       []knot
-	branches   []branch
-	next, prev []int32 // circular preorder
-	last       []int32 // last node of the subtree in preorder
+	tree
+	pricing
+	pivots int64
+	ties   int64 // pivots that moved no flow, or brought several arcs to a bound
 }
 
-// offer is a half that may enter the tree.
-type offer struct {
-	from, to int32
-	cost     int64
-}
-
-// knot is all that a walk up the tree waits for, and so is kept small.
-type knot struct{ parent, size int32 }
-
-// branch is the arc between a node and its parent.
-type branch struct {
-	offer    int32 // none for an artificial arc
-	half     half  // the half that points at the parent
-	up, down int64 // room towards the parent and away from it
-}
-
-// solve starts from a freshly loaded state. If the problem is infeasible it
-// leaves excess from which no deficit can be reached, and returns errStuck. Past
-// budget steps it returns errBudget.
-func (s *simplex) solve(g *Graph, budget int64) error {
-	if err := s.list(g); err != nil {
+// plant starts from a freshly loaded state. It hangs every node from the root by an
+// artificial arc that carries its excess, at a cost above that of any path.
+func (s *simplex) plant(g *Graph) error {
+	if err := s.clearTree(len(s.excess)); err != nil {
 		return err
 	}
-	s.plant()
-	for {
-		in, scanned := s.entering()
-		if in == none {
-			return s.harvest()
+	for u, x := range s.excess {
+		if err := s.tick(u); err != nil {
+			return err
 		}
-		if s.steps > budget {
-			return errBudget
+		if x >= 0 {
+			s.halves[u], s.branches[u], s.prices[u] = surplus, branch{Unlimited - x, x}, 0
+		} else {
+			s.halves[u], s.branches[u], s.prices[u] = shortage, branch{-x, Unlimited + x}, s.pathCost+1
 		}
-		if err := s.spend(scanned + s.pivot(in)); err != nil {
+		s.adopt(s.root(), int32(u))
+	}
+	s.pivots, s.ties = 0, 0
+	s.arcs, s.sides = g.arcs, resize(s.sides, len(g.arcs))
+	for a := range g.arcs {
+		if err := s.tick(a); err != nil {
+			return err
+		}
+		s.sides[a] = neither
+		if e := &g.arcs[a]; e.capacity > at(s.lower, a) && g.present(e) {
+			s.sides[a] = empty
+			if s.forced(e) {
+				s.sides[a] = full
+			}
+		}
+	}
+	return s.survey()
+}
+
+// optimize pivots until the tree is optimal. Past budget steps it returns errBudget,
+// and may be called again.
+func (s *simplex) optimize(budget int64) error {
+	for s.steps <= budget {
+		run, h, err := s.entering()
+		if h == none {
+			return err
+		}
+		ties := s.ties
+		moved, steps := s.pivot(h, s.width(h>>1), 0)
+		if moved != none {
+			count, err := s.reprice(moved)
+			if err != nil {
+				return err
+			}
+			if len(s.prices) > cachedNodes {
+				count *= missSteps
+			}
+			steps += count
+		}
+		s.refresh(run)
+		s.pace(steps, s.ties > ties)
+		if err := s.spend(pivotSteps + steps); err != nil {
 			return err
 		}
 	}
+	return errBudget
 }
 
-// plant hangs every node from the root by an artificial arc that carries its excess.
-func (s *simplex) plant() {
-	n := len(s.excess)
-	root := int32(n)
-	s.tree, s.branches, s.price = resize(s.tree, n+1), resize(s.branches, n), resize(s.price, n+1)
-	s.next, s.prev, s.last = resize(s.next, n+1), resize(s.prev, n+1), resize(s.last, n+1)
-	for u := range root {
-		b := branch{offer: none}
-		if x := s.excess[u]; x >= 0 {
-			b.up, b.down, s.price[u] = Unlimited-x, x, 0
-		} else {
-			b.up, b.down, s.price[u] = -x, Unlimited+x, s.pathCost+1
-		}
-		s.tree[u], s.branches[u], s.last[u] = knot{root, 1}, b, u
-		s.link(u, u+1)
-	}
-	s.tree[root], s.price[root] = knot{none, root + 1}, 0
-	s.link(root, 0)
-	s.last[root] = s.prev[root]
-}
+// What a pivot costs in cache misses, in steps. Measured on quincy, up to ten times its size.
+const (
+	pivotSteps = 128 // apart from its walks
 
-func (s *simplex) link(u, v int32) { s.next[u], s.prev[v] = v, u }
+	// To reprice a node costs missSteps in a tree that has outgrown the caches.
+	cachedNodes, missSteps = 1 << 20, 12
+)
 
-// pivot sends flow around the cycle that an offer closes, swaps the offer for the
-// arc that blocks, and returns the steps taken.
-func (s *simplex) pivot(in int32) (steps int) {
-	tree, branches, o, h := s.tree, s.branches, s.offers[in], s.halves[in]
-	room := s.pairs[h>>1].room[h&1]
+// width is the room between the bounds of arc a.
+func (s *simplex) width(a int32) int64 { return s.arcs[a].capacity - at(s.lower, int(a)) }
+
+// pivot sends flow around the cycle that the half h closes, swaps its arc for the one
+// that blocks. room is that of h, and back of its opposite. It returns the top of the subtree
+// that has moved, whose prices are now out of date, or none.
+func (s *simplex) pivot(h half, room, back int64) (moved int32, steps int) {
+	knots, branches, o := s.knots, s.branches, s.arcs[h>>1].offer(h)
 
 	// Flow runs down from the apex to o.from and up again from o.to. Of the arcs
 	// that block, the last one on that way keeps the tree strongly feasible.
@@ -99,7 +101,7 @@ func (s *simplex) pivot(in int32) (steps int) {
 	downAt, upAt := int32(none), int32(none)
 	apex, v := o.from, o.to
 	for ; apex != v; steps++ {
-		if a, b := tree[apex], tree[v]; a.size < b.size {
+		if a, b := knots[apex], knots[v]; a.size < b.size {
 			if down := branches[apex].down; down < downRoom {
 				downRoom, downAt = down, apex
 			}
@@ -113,140 +115,79 @@ func (s *simplex) pivot(in int32) (steps int) {
 	}
 	x := min(room, downRoom, upRoom)
 	if x > 0 {
-		for u := o.from; u != apex; u = tree[u].parent {
+		for u := o.from; u != apex; u = knots[u].parent {
 			branches[u].down -= x
 			branches[u].up += x
 		}
-		for u := o.to; u != apex; u = tree[u].parent {
+		for u := o.to; u != apex; u = knots[u].parent {
 			branches[u].up -= x
 			branches[u].down += x
 		}
 	}
+	s.pivots++
+	if x == 0 || downRoom == upRoom && x == upRoom || min(downRoom, upRoom) == room {
+		s.ties++
+	}
 
-	reduced := o.cost + s.price[o.from] - s.price[o.to]
+	s.sides[h>>1] = neither
 	switch {
 	case upAt != none && upRoom == x:
-		s.retire(upAt)
-		s.regraft(upAt, o.to, o.from, apex, branch{offer: in, half: h ^ 1, up: x, down: room - x})
-		return steps + s.reprice(o.to, reduced)
+		s.saturate(s.halves[upAt])
+		s.regraft(upAt, o.to, o.from, apex, h^1, branch{up: back + x, down: room - x})
+		return o.to, steps
 	case room == x:
-		s.pairs[h>>1].room[h&1], s.pairs[h>>1].room[h&1^1] = 0, room
-		s.reverse(in)
-		return steps
+		s.saturate(h)
+		return none, steps
 	default:
-		s.retire(downAt)
-		s.regraft(downAt, o.from, o.to, apex, branch{offer: in, half: h, up: room - x, down: x})
-		return steps + s.reprice(o.from, -reduced)
+		s.saturate(s.halves[downAt] ^ 1)
+		s.regraft(downAt, o.from, o.to, apex, h, branch{up: room - x, down: back + x})
+		return o.from, steps
 	}
 }
 
-func (s *simplex) reverse(i int32) {
-	o := &s.offers[i]
-	o.from, o.to, o.cost = o.to, o.from, -o.cost
-	s.halves[i] ^= 1
-}
-
-// retire writes back the room of u's tree arc and turns its offer towards room.
-func (s *simplex) retire(u int32) {
-	b := &s.branches[u]
-	if b.offer == none {
-		return
-	}
-	p := &s.pairs[b.half>>1]
-	p.room[b.half&1], p.room[b.half&1^1] = b.up, b.down
-	if p.room[s.halves[b.offer]&1] == 0 {
-		s.reverse(b.offer)
+// saturate notes that the half h, unless it is artificial, has no room left.
+func (s *simplex) saturate(h half) {
+	if h >= 0 {
+		s.sides[h>>1] = [2]side{full, empty}[h&1]
 	}
 }
 
-// regraft cuts off the subtree of top, makes its node u the new top, and hangs it
-// from newParent by the branch b. The old and the new parent both lie under apex.
-func (s *simplex) regraft(top, u, newParent, apex int32, b branch) {
-	tree, next, prev, last := s.tree, s.next, s.prev, s.last
-	size, oldParent := tree[top].size, tree[top].parent
-
-	before, end := prev[top], last[top]
-	s.link(before, next[end])
-	for w := oldParent; w != none && last[w] == end; w = tree[w].parent {
-		last[w] = before
+// unsent returns the excess that u's artificial arc carries, or 0 if it has none.
+func (s *simplex) unsent(u int32) int64 {
+	switch s.halves[u] {
+	case surplus:
+		return s.branches[u].down
+	case shortage:
+		return -s.branches[u].up
 	}
-	for w := oldParent; w != apex; w = tree[w].parent {
-		tree[w].size -= size
-	}
+	return 0
+}
 
-	// Going up from u, each node follows its former child in preorder, with what
-	// lay before and after that child's subtree.
-	before, end = prev[u], last[u]
-	tail, after := end, next[end]
-	for w, k := u, (knot{newParent, size}); ; {
-		old, arc := tree[w], s.branches[w]
-		tree[w], s.branches[w] = k, b
-		if w == top {
-			break
+// harvest writes the prices and the excesses of an optimal tree into the state, and
+// passes each arc's flow above its lower bound to set. If the problem is infeasible it
+// leaves excess from which no deficit can be reached.
+func (s *simplex) harvest(set func(a int32, x int64)) (feasible bool, err error) {
+	for a, side := range s.sides {
+		if err := s.tick(a); err != nil {
+			return false, err
 		}
-		k, b = knot{w, size - old.size}, branch{offer: arc.offer, half: arc.half ^ 1, up: arc.down, down: arc.up}
-		w = old.parent
-		wBefore := prev[w]
-		s.link(tail, w)
-		tail, before = before, wBefore
-		if last[w] != end {
-			s.link(tail, after)
-			end = last[w]
-			tail, after = end, next[end]
+		switch {
+		case side == full:
+			set(int32(a), s.width(int32(a)))
+		case side == empty || !s.paired: // flows must be written for every arc
+			set(int32(a), 0)
 		}
 	}
-	for w := top; w != newParent; w = tree[w].parent {
-		last[w] = tail
-	}
-
-	s.link(tail, next[newParent])
-	s.link(newParent, u)
-	for w := newParent; w != none && last[w] == newParent; w = tree[w].parent {
-		last[w] = tail
-	}
-	for w := newParent; w != apex; w = tree[w].parent {
-		tree[w].size += size
-	}
-}
-
-// reprice raises the prices in u's subtree by delta relative to all others, and
-// returns how many it changed.
-func (s *simplex) reprice(u int32, delta int64) int {
-	next, prev, price := s.next, s.prev, s.price
-	count, v := int(s.tree[u].size), s.last[u]
-	if rest := len(price) - count; rest < count {
-		u, v, count, delta = next[v], prev[u], rest, -delta
-	}
-	// Walking in from both ends lets two chains of loads overlap.
-	for range count / 2 {
-		price[u] += delta
-		price[v] += delta
-		u, v = next[u], prev[v]
-	}
-	if count%2 == 1 {
-		price[u] += delta
-	}
-	return count
-}
-
-// harvest writes the tree back into the state.
-func (s *simplex) harvest() (err error) {
-	n := len(s.excess)
-	for u := range int32(n) {
-		s.retire(u)
-		s.price[u] -= s.price[n]
-		switch b := &s.branches[u]; {
-		case b.offer != none:
-			s.excess[u] = 0
-		case s.excess[u] >= 0:
-			s.excess[u] = b.down
-		default:
-			s.excess[u] = -b.up
+	s.price, feasible = resize(s.price, len(s.halves)), true
+	for u := range s.root() {
+		if err := s.tick(int(u)); err != nil {
+			return false, err
 		}
-		if s.excess[u] != 0 {
-			err = errStuck
+		if h := s.halves[u]; h >= 0 {
+			set(h>>1, [2]int64{s.branches[u].down, s.branches[u].up}[h&1])
 		}
+		s.price[u], s.excess[u] = s.prices[u]-s.prices[s.root()], s.unsent(u)
+		feasible = feasible && s.excess[u] == 0
 	}
-	s.price = s.price[:n]
-	return err
+	return feasible, nil
 }

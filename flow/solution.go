@@ -19,7 +19,8 @@ type Solution struct {
 type Stats struct {
 	// Warm reports that the previous solution was repaired by shortest paths.
 	Warm bool
-	// Algorithm is the one that finished a cold solve. It is Auto if Warm is set.
+	// Algorithm is CostScaling if a phase of that contributed to a cold solve, and
+	// NetworkSimplex if none did. It is Auto if Warm is set.
 	Algorithm Algorithm
 	// Steps counts the arcs and nodes visited: a measure of work that does not
 	// depend on the machine.

@@ -3,7 +3,6 @@ package flow
 import (
 	"context"
 	"fmt"
-	"math"
 )
 
 // Solver finds flows of least cost. The zero value is ready to use. It keeps its
@@ -32,7 +31,7 @@ type Solver struct {
 //
 // The error wraps [ErrInvalid], [ErrUnbalanced], [ErrInfeasible] or [ErrOverflow],
 // or is that of ctx. Between two looks at ctx the solver does about 16,000 steps,
-// or one plain pass over the graph.
+// or goes once round a cycle, over the arcs of one node, or over an array of the nodes.
 func (s *Solver) Solve(ctx context.Context, g *Graph) (Solution, error) {
 	return s.run(ctx, g, false)
 }
@@ -84,48 +83,68 @@ func (s *Solver) run(ctx context.Context, g *Graph, tryWarm bool) (Solution, err
 	return Solution{solver: s, serial: s.serial, nodes: len(g.supply), arcs: len(g.arcs), cost: cost, stats: stats}, nil
 }
 
-// cold solves g from scratch and returns the algorithm that finished.
+// cold solves g from scratch and returns the algorithm that found the flow.
 func (s *Solver) cold(g *Graph) (Algorithm, error) {
-	s.warm.id = nil
+	s.warm.id, s.state.paired, s.scaling.phases = nil, false, 0
+	defer func() { s.simplex.arcs = nil }() // so that s does not keep the graph alive
 	if err := s.state.load(g); err != nil {
 		return Auto, err
 	}
-	algorithm, budget := s.Algorithm, int64(math.MaxInt64)
-	if algorithm == Auto {
-		algorithm = CostScaling
-		if s.state.favoursSimplex(g) {
-			algorithm, budget = NetworkSimplex, s.state.steps+simplexSteps*int64(len(g.arcs))
+	if err := s.state.tighten(g); err != nil {
+		return Auto, err
+	}
+	if err := s.simplex.plant(g); err != nil {
+		return Auto, err
+	}
+	err := s.takeTurns(g)
+	if err == nil {
+		err = s.harvest(g)
+	}
+	switch {
+	case err == errStuck:
+		return Auto, s.network.cut(g)
+	case s.scaling.phases > 0:
+		return CostScaling, err
+	}
+	return NetworkSimplex, err
+}
+
+// harvest writes the simplex's optimal tree into the state. If the problem is infeasible it
+// returns errStuck, and leaves a network in which to find the cut.
+func (s *Solver) harvest(g *Graph) error {
+	set := func(a int32, x int64) { s.network.setFlow(g, a, x) }
+	if s.state.paired {
+		if err := s.scaling.widen(g); err != nil {
+			return err
+		}
+	} else {
+		flows := resize(s.state.flows, len(g.arcs))
+		s.state.flows, set = flows, func(a int32, x int64) { flows[a] = x }
+	}
+	feasible, err := s.simplex.harvest(set)
+	switch {
+	case err != nil:
+		return err
+	case !feasible:
+		return s.rebuild(g)
+	case s.state.paired && !s.network.mirrored: // Resolve can go on in cost scaling's network
+		s.warm.follow(g)
+		s.warm.chooseHub()
+	}
+	return s.state.sumCost(g)
+}
+
+// rebuild makes a network, not mirrored, of the harvest of an infeasible problem. It returns
+// errStuck once it has.
+func (s *Solver) rebuild(g *Graph) error {
+	if flows := s.state.flows; !s.state.paired {
+		err := s.state.pairUp(g, func(a int, _ *arc, width int64) [2]int64 { return [2]int64{width - flows[a], flows[a]} })
+		if err != nil {
+			return err
 		}
 	}
-	for {
-		var err error
-		if algorithm == CostScaling {
-			err = s.scaling.solve(g)
-		} else {
-			err = s.simplex.solve(g, budget)
-		}
-		switch err {
-		case nil:
-			s.state.sumCost(g)
-			if algorithm == CostScaling {
-				s.warm.follow(g)
-				s.warm.chooseHub()
-			}
-			return algorithm, nil
-		case errStuck:
-			if err := s.network.build(g); err != nil {
-				return algorithm, err
-			}
-			return algorithm, s.network.cut()
-		case errBudget:
-			algorithm = CostScaling
-		case errRange:
-			algorithm, budget = NetworkSimplex, math.MaxInt64
-		default:
-			return algorithm, err
-		}
-		if err := s.state.load(g); err != nil {
-			return algorithm, err
-		}
+	if err := s.network.build(g, false); err != nil {
+		return err
 	}
+	return errStuck
 }

@@ -90,12 +90,12 @@ func TestBadEditsAreReported(t *testing.T) {
 func TestFamilies(t *testing.T) {
 	for _, f := range flowgen.Families() {
 		g := f.Graph(f.Size/50, 1)
-		for _, algorithm := range algorithms[1:] {
+		for _, algorithm := range algorithms {
 			t.Run(f.Name+"/"+algorithm.String(), func(t *testing.T) {
 				s := flow.Solver{Algorithm: algorithm}
 				sol, err := s.Solve(t.Context(), g)
 				certify(t, g, sol, err)
-				if err != nil || sol.Stats().Algorithm != algorithm {
+				if err != nil || algorithm != flow.Auto && sol.Stats().Algorithm != algorithm {
 					t.Errorf("got %+v, %v", sol.Stats(), err)
 				}
 				if n := testing.AllocsPerRun(1, func() { _, _ = s.Solve(t.Context(), g) }); n != 0 {

@@ -30,12 +30,18 @@ type pair struct {
 // The reduced cost of a half from u to v is cost + price[u] - price[v]. The flow
 // is optimal when every excess is 0 and no half with room has a negative one.
 type state struct {
+	// The flow above each arc's lower bound is in pairs if paired is set, and in
+	// flows otherwise. The simplex needs only the latter, which is a third the size.
 	pairs  []pair
+	flows  []int64
+	paired bool
+
 	lower  []int64 // as Graph.lower
 	supply []int64
 	excess []int64 // supply plus inflow less outflow
 	price  []int64
-	total  wide // cost of the flow
+	tight  []int8 // 1 for a tight source and -1 for a tight sink; empty if there are none
+	total  wide   // cost of the flow
 	shape
 
 	ctx   context.Context // of the solve under way
@@ -46,14 +52,11 @@ type state struct {
 // shape is what load learns about a graph.
 type shape struct {
 	maxCost  int64 // largest |cost|
-	meanCost int64 // mean |cost|
+	costBits int   // bit length of a typical |cost|: the mean over those that are not 0, less if most are
 	pathCost int64 // bound on |cost| of a simple path
 	shipped  int64 // sum of positive excesses with every arc at its lower bound
 	negative int64 // room of the arcs with negative cost, capped at MaxInt64
 	widest   int64 // largest room of an arc
-	roomBits int64 // sum over the arcs of the bit length of their room
-	sources  int   // nodes with positive excess
-	sinks    int   // nodes with negative excess
 }
 
 // pollSteps is under a millisecond of work.
@@ -68,15 +71,54 @@ func (s *state) spend(n int) error {
 	return s.look()
 }
 
+// tick is spend for round i of a plain pass over the arcs or nodes, which counts no steps.
+func (s *state) tick(i int) error {
+	if i&(pollSteps-1) != 0 {
+		return nil
+	}
+	return s.look()
+}
+
+// look stays out of line so that spend and tick are inlined.
+//
+//go:noinline
 func (s *state) look() error {
 	s.poll = s.steps + pollSteps
 	return s.ctx.Err()
 }
 
-func (s *state) flow(a int) int64 { return s.pairs[a].room[1] + at(s.lower, a) }
+func (s *state) flow(a int) int64 {
+	if s.paired {
+		return s.pairs[a].room[1] + at(s.lower, a)
+	}
+	return s.flows[a] + at(s.lower, a)
+}
 
-// load validates g and puts every arc at its lower bound, except that a
-// self-loop gets its optimal flow for good. It leaves the prices alone.
+// pairUp makes the pairs of a loaded state, with the room that it is told for an arc of
+// a given width. A self-loop instead gets its optimal flow for good.
+func (s *state) pairUp(g *Graph, room func(a int, e *arc, width int64) [2]int64) error {
+	s.pairs, s.paired = resize(s.pairs, len(g.arcs)), true
+	for a := range g.arcs {
+		if err := s.tick(a); err != nil {
+			return err
+		}
+		e := &g.arcs[a]
+		switch width := e.capacity - at(s.lower, a); {
+		case !g.present(e):
+			s.pairs[a] = pair{slot: [2]int32{none, none}}
+		case e.from != e.to:
+			s.pairs[a] = pair{room: room(a, e, width)}
+		case e.cost < 0:
+			s.pairs[a] = pair{room: [2]int64{0, width}}
+		default:
+			s.pairs[a] = pair{room: [2]int64{width, 0}}
+		}
+	}
+	return nil
+}
+
+// load validates g, and sets the excesses as if every arc were at its lower bound.
+// It leaves the flows and the prices alone.
 func (s *state) load(g *Graph) error {
 	if err := checkBalance(g); err != nil {
 		return err
@@ -84,19 +126,15 @@ func (s *state) load(g *Graph) error {
 	s.supply = append(s.supply[:0], g.supply...)
 	s.excess = append(s.excess[:0], g.supply...)
 	s.lower = append(s.lower[:0], g.lower...)
-	s.pairs = resize(s.pairs, len(g.arcs))
 	s.shape = shape{}
-	var sumCost int64
+	var sumCost, costBits, costs int64
 	for a := range g.arcs {
-		if a%pollSteps == 0 {
-			if err := s.look(); err != nil {
-				return err
-			}
+		if err := s.tick(a); err != nil {
+			return err
 		}
 		e := &g.arcs[a]
 		lower := at(s.lower, a)
 		if !g.present(e) {
-			s.pairs[a] = pair{slot: [2]int32{none, none}}
 			if lower != 0 {
 				s.lower[a] = 0
 			}
@@ -113,30 +151,21 @@ func (s *state) load(g *Graph) error {
 				return fmt.Errorf("%w: arc %d: lower bound %d is too large", ErrOverflow, a, lower)
 			}
 		}
-		s.pairs[a] = pair{room: [2]int64{room, 0}}
-		if e.cost < 0 {
-			if e.from == e.to {
-				s.pairs[a].room = [2]int64{0, room}
-			} else {
-				s.negative = addCapped(s.negative, room)
-			}
+		if e.cost < 0 && e.from != e.to {
+			s.negative = addCapped(s.negative, room)
 		}
-		s.widest, s.roomBits = max(s.widest, room), s.roomBits+int64(bits.Len64(uint64(room)))
+		s.widest = max(s.widest, room)
 		c := magnitude(e.cost)
 		s.maxCost, sumCost = max(s.maxCost, c), addCapped(sumCost, c)
+		costBits, costs = costBits+int64(bits.Len64(uint64(c))), costs+min(c, 1)
 	}
-	s.meanCost = sumCost / int64(max(1, len(g.arcs)))
+	s.costBits = int(costBits/max(1, costs)) - bits.Len64(uint64(int64(len(g.arcs))/(2*costs+1)))
 	s.pathCost = min(sumCost, mulCapped(s.maxCost, int64(len(g.supply))))
 	if s.pathCost > maxPathCost {
 		return fmt.Errorf("%w: with costs up to %d a path may cost more than 2^60", ErrOverflow, s.maxCost)
 	}
 	for _, x := range s.excess {
-		if x > 0 {
-			s.sources++
-			s.shipped = addCapped(s.shipped, x)
-		} else if x < 0 {
-			s.sinks++
-		}
+		s.shipped = addCapped(s.shipped, max(x, 0))
 	}
 	if s.shipped > maxExcess {
 		return fmt.Errorf("%w: supplies and lower bounds exceed 2^62 units", ErrOverflow)
@@ -182,14 +211,15 @@ func (s *state) move(u, v Node, x int64) bool {
 }
 
 // sumCost sets total from the flows.
-func (s *state) sumCost(g *Graph) {
+func (s *state) sumCost(g *Graph) error {
 	s.total = wide{}
-	for a := range s.pairs {
+	for a := range g.arcs {
+		if err := s.tick(a); err != nil {
+			return err
+		}
 		if x := s.flow(a); x != 0 {
 			s.total.addProduct(x, g.arcs[a].cost)
 		}
 	}
+	return nil
 }
-
-// fewTerminals reports whether most nodes only pass flow on.
-func (s *state) fewTerminals() bool { return max(s.sources, s.sinks) <= len(s.supply)/16 }

@@ -16,7 +16,6 @@ type warm struct {
 
 	arcs    []int32 // arcs to attach
 	nodes   []int32 // nodes that may have excess
-	flows   []int64 // scratch of reload
 	moved   int64   // bound on the sum of |excess|
 	surplus int64   // sum of the supplies
 }
@@ -49,8 +48,9 @@ func (w *warm) offerHub(u int32) {
 func (w *warm) solve(g *Graph) error {
 	w.arcs, w.nodes, w.moved, w.surplus = w.arcs[:0], w.nodes[:0], 0, 0
 	tidy := len(w.slots)/4 <= len(g.arcs)+len(g.supply) // moved rows leave holes
+	numbered := int64(len(g.supply)) <= w.mask()
 	var err error
-	if w.id != nil && w.id == g.id && w.epoch == g.epoch && tidy {
+	if w.id != nil && w.id == g.id && w.epoch == g.epoch && tidy && numbered {
 		err = w.replay(g)
 	} else {
 		err = w.reload(g)
@@ -108,9 +108,14 @@ func (w *warm) replay(g *Graph) error {
 
 // reload reads the whole graph, and takes the old flows and prices by number.
 func (w *warm) reload(g *Graph) error {
-	w.flows = resize(w.flows, len(w.pairs))
-	for a := range w.flows {
-		w.flows[a] = w.pairs[a].room[1]
+	if w.paired {
+		w.flows = resize(w.flows, len(w.pairs))
+		for a := range w.flows {
+			if err := w.tick(a); err != nil {
+				return err
+			}
+			w.flows[a] = w.pairs[a].room[1]
+		}
 	}
 	if err := w.load(g); err != nil {
 		return err
@@ -120,12 +125,18 @@ func (w *warm) reload(g *Graph) error {
 	n := len(w.price)
 	w.price = extend(w.price, len(g.supply))[:len(g.supply)]
 	for u := range int32(len(g.supply)) {
+		if err := w.tick(int(u)); err != nil {
+			return err
+		}
 		w.nodes = append(w.nodes, u)
 		if int(u) >= n {
 			w.price[u] = unpriced
 		}
 	}
 	for a := range g.arcs {
+		if err := w.tick(a); err != nil {
+			return err
+		}
 		if e := &g.arcs[a]; int(max(e.from, e.to)) >= n {
 			w.arcs = append(w.arcs, int32(a))
 		}
@@ -133,18 +144,19 @@ func (w *warm) reload(g *Graph) error {
 	if err := w.priceNewNodes(g); err != nil {
 		return err
 	}
-	for a := range g.arcs {
-		if e, p := &g.arcs[a], &w.pairs[a]; p.room[0] > 0 && e.from != e.to {
-			x := w.agreeable(e, p.room[0], at(w.flows, a))
-			p.room = [2]int64{p.room[0] - x, x}
-			w.shift(int32(e.from), int32(e.to), x)
-		}
-		if err := w.spend(1); err != nil {
-			return err
-		}
+	err := w.pairUp(g, func(a int, e *arc, width int64) [2]int64 {
+		x := w.agreeable(e, width, at(w.flows, a))
+		w.shift(int32(e.from), int32(e.to), x)
+		return [2]int64{width - x, x}
+	})
+	if err != nil {
+		return err
 	}
-	w.sumCost(g)
-	return w.build(g)
+	w.steps += int64(len(g.arcs))
+	if err := w.sumCost(g); err != nil {
+		return err
+	}
+	return w.build(g, false)
 }
 
 // priceNewNodes gives each new node the price at which its best arc to an old
@@ -153,7 +165,10 @@ func (w *warm) priceNewNodes(g *Graph) error {
 	price := w.price
 	w.heap = w.heap[:0] // borrowed as a plain list
 	for _, sign := range [...]int64{1, -1} {
-		for _, a := range w.arcs {
+		for i, a := range w.arcs {
+			if err := w.tick(i); err != nil {
+				return err
+			}
 			e := &g.arcs[a]
 			u, v := e.from, e.to
 			if sign < 0 {
@@ -232,9 +247,10 @@ func (w *warm) detach(a int32) {
 		return
 	}
 	along, against := w.slots[p.slot[0]], w.slots[p.slot[1]]
-	w.carry(against.head, along.head, -w.flow(int(a)), along.cost)
-	w.remove(against.head, 2*a)
-	w.remove(along.head, 2*a+1)
+	u, v := against.head(w.mask()), along.head(w.mask())
+	w.carry(u, v, -w.flow(int(a)), along.cost(w.unit))
+	w.remove(u, 2*a)
+	w.remove(v, 2*a+1)
 }
 
 // attach puts a detached arc into the network as g now has it, if it still does.
@@ -262,7 +278,7 @@ func (w *warm) attach(g *Graph, a int32) error {
 	p.room = [2]int64{room - x, x}
 	w.carry(u, v, lower+x, e.cost)
 	w.maxCost = max(w.maxCost, magnitude(e.cost))
-	along, against := p.slots(a, e)
+	along, against := w.halves(a, e)
 	if err := w.insert(u, along, against.enters()); err != nil {
 		return err
 	}
