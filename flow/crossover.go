@@ -97,7 +97,10 @@ func (s *scaling) span(t *simplex) error {
 	if err := t.clearTree(len(s.rows)); err != nil {
 		return err
 	}
-	top := s.resetRanks()
+	top, err := s.resetRanks()
+	if err != nil {
+		return err
+	}
 	var seed int32
 	for u := range t.root() {
 		if s.supply[u] < s.supply[seed] {
@@ -130,13 +133,14 @@ func (s *scaling) span(t *simplex) error {
 		for _, v := range batch {
 			s.rank[v] = spanned
 		}
-		steps := 0
 		for _, v := range batch {
-			queued += s.offerParent(t, v, level, top)
-			steps += int(s.rows[v].end-s.rows[v].first) + 1
-		}
-		if err := s.spend(steps); err != nil {
-			return err
+			for r := s.rows[v]; r.first < r.end; r.first += pollSteps {
+				part := row{first: r.first, mid: r.mid, end: min(r.end, r.first+pollSteps)}
+				queued += s.offerParent(t, part, v, level, top)
+				if err := s.spend(int(part.end-part.first) + 1); err != nil {
+					return err
+				}
+			}
 		}
 	}
 
@@ -152,11 +156,11 @@ func (s *scaling) span(t *simplex) error {
 	return nil
 }
 
-// offerParent makes v, whose rank is level, the parent of each neighbour that it brings
-// nearer, and returns how many of them had none. It leaves in t.prices how far a child's
-// price is above its parent's.
-func (s *scaling) offerParent(t *simplex, v, level, top int32) (reached int32) {
-	r, own, mask, sign := s.rows[v], s.price[v], s.mask(), s.sign()
+// offerParent makes v, whose rank is level, the parent of each neighbour in the part r of
+// its row that it brings nearer, and returns how many of them had none. It leaves in t.prices
+// how far a child's price is above its parent's.
+func (s *scaling) offerParent(t *simplex, r row, v, level, top int32) (reached int32) {
+	own, mask, sign := s.price[v], s.mask(), s.sign()
 	for i, e := range s.slots[r.first:r.end] {
 		u, h := e.head(mask), e.half()^1
 		towards, away := e.enters(), int32(i) < r.mid-r.first

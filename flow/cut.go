@@ -50,7 +50,10 @@ func (n *network) spread(marks []mark, m mark) error {
 		if m == flooded {
 			r.end = r.mid
 		}
-		for _, e := range n.slots[r.first:r.end] {
+		for i, e := range n.slots[r.first:r.end] {
+			if err := n.tick(i + 1); err != nil {
+				return err
+			}
 			if v := e.head(n.mask()); marks[v] == 0 && (m == flooded || e.enters()) {
 				marks[v], queue = m, append(queue, v)
 			}

@@ -47,11 +47,14 @@ func (s *scaling) discharge(limit int) error {
 		u := path[k].head
 		r, own := rows[u], price[u]
 		from := min(current[u], r.mid)
-		i, best := firstAbove(slots[from:r.mid], price, mask, own)
-		if i == none && from > r.first { // a push may have moved a slot behind current
-			var earlier int64
-			i, earlier = firstAbove(slots[r.first:from], price, mask, own)
-			from, best = r.first, max(best, earlier)
+		next := min(from+pollSteps, r.mid)
+		i, best := firstAbove(slots[from:next], price, mask, own)
+		if i == none && next-from < r.mid-r.first {
+			var err error
+			from, i, best, err = s.searchRest(u, from, next, best)
+			if err != nil {
+				return err
+			}
 		}
 
 		steps := i + 1
@@ -91,6 +94,26 @@ func (s *scaling) discharge(limit int) error {
 	s.crowded = s.crowded || waiting > crowdShare*served+leastCrowd
 	s.trailing = augments == len(slots)
 	return nil
+}
+
+// searchRest goes on with a search of u's row that has read the slots from start to next, and
+// found only best. It reads to the end, and then the slots before start, since a push may have
+// moved one there. Its results are those of firstAbove, with i counted from the slot from.
+func (s *scaling) searchRest(u, start, next int32, best int64) (from int32, i int, _ int64, err error) {
+	r := s.rows[u]
+	for _, part := range [...]row{{first: next, end: r.mid}, {first: r.first, end: start}} {
+		for lo := part.first; lo < part.end && err == nil; lo += pollSteps {
+			i, p := firstAbove(s.slots[lo:min(lo+pollSteps, part.end)], s.price, s.mask(), s.price[u])
+			if i != none {
+				return part.first, int(lo-part.first) + i, 0, nil
+			}
+			best = max(best, p)
+			if lo+pollSteps < part.end {
+				err = s.look()
+			}
+		}
+	}
+	return r.first, none, best, err
 }
 
 // firstAbove returns the first slot that is admissible for a node of price own.

@@ -83,7 +83,9 @@ func unitFor(g *Graph) uint { return uint(bits.Len(uint(len(g.supply)+len(g.supp
 func (n *network) build(g *Graph, mirrored bool) error {
 	n.rows, n.unit, n.mirrored = resize(n.rows, len(g.supply)), unitFor(g), mirrored
 	rows, pairs := n.rows, n.pairs
-	clear(rows)
+	if err := fill(n.state, rows, row{}); err != nil {
+		return err
+	}
 	for a := range g.arcs {
 		if err := n.tick(a); err != nil {
 			return err

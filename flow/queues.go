@@ -53,13 +53,6 @@ type buckets struct {
 	links []struct{ next, prev int32 }
 }
 
-func (b *buckets) reset(nodes, ranks int) {
-	b.first, b.links = resize(b.first, ranks), resize(b.links, nodes)
-	for i := range b.first {
-		b.first[i] = none
-	}
-}
-
 func (b *buckets) insert(u, rank int32) {
 	next := b.first[rank]
 	b.first[rank], b.links[u].next = u, next

@@ -78,7 +78,9 @@ func (s *scaling) start(g *Graph) error {
 		return err
 	}
 	s.price, s.current = resize(s.price, len(g.supply)), resize(s.current, len(g.supply))
-	clear(s.price)
+	if err := fill(s.state, s.price, 0); err != nil {
+		return err
+	}
 	s.midway, s.drift = false, 0
 
 	var sources, sinks int
@@ -210,11 +212,17 @@ func (s *scaling) raise() error {
 	price, mask := s.price, s.mask()
 	for u, r := range s.rows {
 		want := price[u]
-		for _, e := range s.slots[r.first:r.mid] {
+		for i, e := range s.slots[r.first:r.mid] {
+			if err := s.tick(i + 1); err != nil {
+				return err
+			}
 			want = max(want, price[e.head(mask)]-e.scaled(mask))
 		}
 		if want > price[u] {
-			for _, e := range s.slots[r.first:r.end] {
+			for i, e := range s.slots[r.first:r.end] {
+				if err := s.tick(i + 1); err != nil {
+					return err
+				}
 				if e.enters() {
 					want = min(want, price[e.head(mask)]-e.scaled(mask))
 				}
@@ -234,6 +242,9 @@ func (s *scaling) saturate() error {
 	for u := range int32(len(s.rows)) {
 		r := s.rows[u]
 		for i := r.mid - 1; i >= r.first; i-- {
+			if err := s.tick(int(i)); err != nil {
+				return err
+			}
 			if e := s.slots[i]; e.scaled(mask)+price[u] < price[e.head(mask)] {
 				x := s.room(e.half())
 				s.push(u, e.head(mask), e.half(), x)

@@ -31,7 +31,7 @@ type Solver struct {
 //
 // The error wraps [ErrInvalid], [ErrUnbalanced], [ErrInfeasible] or [ErrOverflow],
 // or is that of ctx. Between two looks at ctx the solver does about 16,000 steps,
-// or goes once round a cycle, over the arcs of one node, or over an array of the nodes.
+// makes one pivot, or reads through an array of the nodes.
 func (s *Solver) Solve(ctx context.Context, g *Graph) (Solution, error) {
 	return s.run(ctx, g, false)
 }

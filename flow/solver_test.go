@@ -161,6 +161,33 @@ func TestCancelAtEveryPoll(t *testing.T) {
 	}
 }
 
+// The rows of the source and the sink are longer than the steps between two polls.
+func TestCancelInLongPasses(t *testing.T) {
+	const n = 20000
+	g := build([]int64{n + 1, -n - 1}) // one unit too many
+	for i := range int64(n) {
+		u := g.AddNode(0)
+		g.AddArc(0, u, 1, i%7)
+		g.AddArc(u, 1, 1, 0)
+	}
+	s := flow.Solver{Algorithm: flow.CostScaling}
+	for polls := 0; ; polls += 1 + polls/8 {
+		ctx := &countdown{t.Context(), polls}
+		_, err := s.Solve(ctx, g)
+		if ctx.polls < 0 && (!errors.Is(err, context.Canceled) || ctx.polls < -2) {
+			t.Fatalf("Solve: got %v, %d polls after cancellation", err, -ctx.polls)
+		}
+		ctx.polls = polls
+		_, shipped, err := s.SolveMaxFlow(ctx, g)
+		if err == nil && shipped == n && ctx.polls >= 0 {
+			break
+		}
+		if !errors.Is(err, context.Canceled) || ctx.polls < -2 {
+			t.Fatalf("SolveMaxFlow: got %d, %v, %d polls after cancellation", shipped, err, -ctx.polls)
+		}
+	}
+}
+
 func TestStaleSolutionPanics(t *testing.T) {
 	var s flow.Solver
 	old, _ := s.Solve(t.Context(), build([]int64{1, -1}, arc{0, 1, 0, 1, 1}))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // The limits within which no algorithm overflows.
@@ -87,6 +88,20 @@ func (s *state) look() error {
 	return s.ctx.Err()
 }
 
+// fill sets every element of dst to x, in stretches with a look at the context before each.
+// The first write to a large array takes long, since it faults the pages in.
+func fill[T int32 | int64 | row](s *state, dst []T, x T) error {
+	for part := range slices.Chunk(dst, pollSteps) {
+		if err := s.look(); err != nil {
+			return err
+		}
+		for i := range part {
+			part[i] = x
+		}
+	}
+	return nil
+}
+
 func (s *state) flow(a int) int64 {
 	if s.paired {
 		return s.pairs[a].room[1] + at(s.lower, a)
@@ -123,9 +138,20 @@ func (s *state) load(g *Graph) error {
 	if err := checkBalance(g); err != nil {
 		return err
 	}
-	s.supply = append(s.supply[:0], g.supply...)
-	s.excess = append(s.excess[:0], g.supply...)
-	s.lower = append(s.lower[:0], g.lower...)
+	s.supply, s.excess = resize(s.supply, len(g.supply)), resize(s.excess, len(g.supply))
+	for u, x := range g.supply {
+		if err := s.tick(u); err != nil {
+			return err
+		}
+		s.supply[u], s.excess[u] = x, x
+	}
+	s.lower = resize(s.lower, len(g.lower))
+	for a, x := range g.lower {
+		if err := s.tick(a); err != nil {
+			return err
+		}
+		s.lower[a] = x
+	}
 	s.shape = shape{}
 	var sumCost, costBits, costs int64
 	for a := range g.arcs {

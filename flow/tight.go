@@ -11,7 +11,9 @@ package flow
 func (s *state) tighten(g *Graph) error {
 	s.price, s.tight = resize(s.price, len(s.excess)), resize(s.tight, len(s.excess))
 	room, excess := s.price, s.excess
-	clear(room)
+	if err := fill(s, room, 0); err != nil {
+		return err
+	}
 	for a := range g.arcs {
 		if err := s.tick(a); err != nil {
 			return err

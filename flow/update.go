@@ -16,7 +16,10 @@ const (
 // farthest excess, and queues the excesses farthest first so that they merge on
 // their way. It returns their mean distance.
 func (s *scaling) updatePrices() (distance int, err error) {
-	top := s.resetRanks()
+	top, err := s.resetRanks()
+	if err != nil {
+		return 0, err
+	}
 	s.active.reset(len(s.rows))
 	waiting := 0
 	for u, x := range s.excess {
@@ -45,16 +48,18 @@ func (s *scaling) updatePrices() (distance int, err error) {
 			continue
 		}
 		s.prefetch(batch)
-		steps := 0
 		for _, v := range batch {
 			if s.excess[v] > 0 {
 				s.active.pushFront(v)
 				waiting, sum = waiting-1, sum+int64(level)
 			}
-			steps += s.rankNeighbours(v, level, top)
-		}
-		if err := s.spend(steps); err != nil {
-			return 0, err
+			for r := s.rows[v]; r.first < r.end; r.first += pollSteps {
+				part := s.slots[r.first:min(r.end, r.first+pollSteps)]
+				s.rankNeighbours(part, v, level, top)
+				if err := s.spend(len(part) + 1); err != nil {
+					return 0, err
+				}
+			}
 		}
 	}
 
@@ -73,15 +78,13 @@ func (s *scaling) updatePrices() (distance int, err error) {
 
 // resetRanks makes every node unranked, and returns the rank that stands for all
 // greater distances.
-func (s *scaling) resetRanks() (top int32) {
-	n := len(s.rows)
-	top = int32(min(int64(n), maxPathCost>>s.shift))
-	s.buckets.reset(n, n+1)
-	s.rank = s.current
-	for u := range s.rank {
-		s.rank[u] = unranked
+func (s *scaling) resetRanks() (top int32, err error) {
+	n, b := len(s.rows), &s.buckets
+	b.first, b.links, s.rank = resize(b.first, n+1), resize(b.links, n), s.current
+	if err := fill(s.state, b.first, none); err != nil {
+		return 0, err
 	}
-	return top
+	return int32(min(int64(n), maxPathCost>>s.shift)), fill(s.state, s.rank, unranked)
 }
 
 func (s *scaling) rerank(u, rank int32) {
@@ -103,11 +106,11 @@ func (s *scaling) prefetch(nodes []int32) {
 }
 
 // rankNeighbours offers a way through v, whose rank is level, to each node that
-// has room towards it. It returns the steps taken.
-func (s *scaling) rankNeighbours(v, level, top int32) int {
-	r, price, rank := s.rows[v], s.price, s.rank
+// has room towards it and is at the head of one of these slots of v.
+func (s *scaling) rankNeighbours(slots []slot, v, level, top int32) {
+	price, rank := s.price, s.rank
 	mask, shift, own := s.mask(), uint(s.shift)&63, price[v]
-	for _, e := range s.slots[r.first:r.end] {
+	for _, e := range slots {
 		// Without a branch, a half that has no room gets a distance past any rank.
 		u := e.head(mask)
 		length := min((price[u]-e.scaled(mask)-own)>>shift+1, int64(top-level))
@@ -115,5 +118,4 @@ func (s *scaling) rankNeighbours(v, level, top int32) int {
 			s.rerank(u, int32(d))
 		}
 	}
-	return int(r.end-r.first) + 1
 }
