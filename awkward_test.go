@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/flowsched/flowsched"
@@ -105,6 +106,25 @@ func awkward(n int) map[string]func() fixtures {
 				return urgent(pod(name(name("new", i%20), i), int64(1+i%20%7))).spreads(zone, v1.DoNotSchedule)
 			})}
 		},
+		"evicting for all different": func() fixtures {
+			return fixtures{nodes(), full(), each(n, func(i int) fixture { return urgent(sized("new", i)) })}
+		},
+		"evicting for hopeless gangs": func() fixtures {
+			return fixtures{nodes(), full(), urgent(pod("single", 1)), each(n/10, func(i int) fixture {
+				g := name("g", i)
+				return fixtures{group(g, 10, i), replicas(9, g, 2, urgent, in(g)), urgent(pod(g, 20)).gang(g)}
+			})}
+		},
+		"a host for each job": pods(4*n, func(i int) fixture {
+			job := name("job", i/3)
+			return pod(name(job, i), 1).near(job, host).apart(job, host).edit(func(p *v1.Pod) {
+				p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector = &metav1.LabelSelector{
+					MatchExpressions: []metav1.LabelSelectorRequirement{
+						{Key: "app", Operator: metav1.LabelSelectorOpExists}, {Key: "app", Operator: metav1.LabelSelectorOpNotIn, Values: []string{job}},
+					},
+				}
+			})
+		}),
 		"evicting for gangs": func() fixtures {
 			return fixtures{nodes(), full(), each(n/100, func(i int) fixture {
 				g := name("g", i)
@@ -115,6 +135,7 @@ func awkward(n int) map[string]func() fixtures {
 }
 
 func TestAwkwardBatches(t *testing.T) {
+	t.Parallel()
 	for name, build := range awkward(100) {
 		eachPolicy(t, name, func(t *testing.T, config flowsched.Config) {
 			config.Preempt = true
@@ -155,6 +176,32 @@ func TestPartialSearchesMissNoRoom(t *testing.T) {
 			want(t, "placed", c.placed, byApp(checkedPlan(t, snapshotOf(c.cluster), config)))
 		})
 	}
+}
+
+// Victims are searched for on only some nodes, which are those with the lowest bounds on the harm.
+func TestTheLeastHarmIsFoundAmongManyNodes(t *testing.T) {
+	const nodes = 400
+	rapid.Check(t, func(t *rapid.T) {
+		var cluster fixtures
+		low, large := rapid.IntRange(0, nodes/2-1).Draw(t, "low"), rapid.IntRange(nodes/2, nodes-1).Draw(t, "large")
+		for i := range nodes {
+			name := fmt.Sprint("n-", i)
+			residents := replicas(2, "old"+fmt.Sprint(i), 2, func(p podBuilder) podBuilder { return p.priority(2).on(name) })
+			switch i {
+			case low:
+				residents = replicas(4, "low", 1, func(p podBuilder) podBuilder { return p.priority(1).on(name) })
+			case large:
+				residents = fixtures{pod("large", 4).priority(2).on(name)}
+			}
+			cluster = append(cluster, node(name, 4), residents)
+		}
+		plan := must(flowsched.Schedule(t.Context(), snapshotOf(cluster, replicas(2, "new", 4, urgent)), flowsched.Config{Preempt: true}))
+		victims := counts{}
+		for _, e := range plan.Evictions {
+			victims[appOf(e.Name)]++
+		}
+		want(t, "victims", counts{"low": 4, "large": 1}, victims)
+	})
 }
 
 func TestSparseNetworksServePreferencesAboutPods(t *testing.T) {

@@ -2,10 +2,12 @@ package flowsched_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
 
 	"github.com/flowsched/flowsched"
 	"github.com/flowsched/flowsched/gang"
@@ -25,6 +28,10 @@ import (
 
 func TestMain(m *testing.M) {
 	testkit.Seed(200)
+	flag.Parse()
+	if flag.Lookup("test.bench").Value.String() == "" {
+		debug.SetGCPercent(400) // the tests have small heaps and much garbage
+	}
 	os.Exit(m.Run())
 }
 
@@ -326,6 +333,14 @@ func want[T any](t failer, what string, want, got T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// inParallel makes a test of a property, to run beside others.
+func inParallel(property func(*rapid.T)) func(*testing.T) {
+	return func(t *testing.T) {
+		t.Parallel()
+		rapid.Check(t, property)
 	}
 }
 

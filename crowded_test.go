@@ -56,6 +56,7 @@ func crowded(random *rand.Rand) (list fixtures) {
 }
 
 func TestCrowdedClustersKeepThePromises(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		checkedPlan(t, snapshotOf(crowded(rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)))), drawConfig(t))
 	})

@@ -48,6 +48,7 @@ func fleetScenario(name string, scale, gone float64) fleetCase {
 }
 
 func TestFleetScenarios(t *testing.T) {
+	t.Parallel()
 	for _, name := range synth.Names() {
 		c := fleetScenario(name, 0.02, 0.3)
 		for _, question := range fleetQuestions {

@@ -33,6 +33,7 @@ func genRolloutStory(t *rapid.T) *rolloutStory {
 // Each step is replayed through the independent verifier, and each fix is made by
 // hand and forecast again.
 func TestForecastProperties(t *testing.T) {
+	t.Parallel()
 	run := func(t *rapid.T, s *rolloutStory, snapshot *flowsched.Snapshot) *flowsched.Forecast {
 		before, _ := json.Marshal(snapshot)
 		f, err := flowsched.ForecastRollout(t.Context(), snapshot, s.d, s.config)

@@ -35,6 +35,7 @@ func drawConfig(t *rapid.T) flowsched.Config {
 func objectsOf(s *flowsched.Snapshot) []metav1.Object { return (*model.Snapshot)(s).Objects() }
 
 func TestPlansKeepTheirPromises(t *testing.T) {
+	t.Parallel()
 	for name, features := range map[string]testkit.Features{
 		"all":             testkit.All,
 		"pods":            testkit.InterPod | testkit.Soft | testkit.Priorities | testkit.Ports | testkit.Selectors | testkit.Nominated,
@@ -132,6 +133,7 @@ func scenario(name string, scale float64) *flowsched.Snapshot {
 }
 
 func TestScenarios(t *testing.T) {
+	t.Parallel()
 	for _, name := range synth.Names() {
 		snapshot := scenario(name, 0.15)
 		eachPolicy(t, name, func(t *testing.T, config flowsched.Config) {

@@ -67,6 +67,7 @@ func (s *stream) round(t *rapid.T) {
 }
 
 func TestRoundsMatchFreshLoads(t *testing.T) {
+	t.Parallel()
 	const ordinary = testkit.Resources | testkit.Priorities | testkit.Selectors | testkit.Taints | testkit.Lifecycle
 	for name, features := range map[string]testkit.Features{
 		"all":      testkit.All,
@@ -77,7 +78,7 @@ func TestRoundsMatchFreshLoads(t *testing.T) {
 		"storage":  testkit.Volumes,
 		"turns":    testkit.Turns | testkit.Priorities,
 	} {
-		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
+		t.Run(name, inParallel(func(t *rapid.T) {
 			snapshot, config := drawCluster(t, features), drawConfig(t)
 			s := &stream{Scheduler: loaded(snapshot, config), config: config, kinds: append(snapshot.Pods, pod("plain", 1).Pod)}
 			others := slices.DeleteFunc(objectsOf(snapshot), func(obj metav1.Object) bool {

@@ -107,17 +107,29 @@ type Topology struct {
 	PerNode bool          // no two nodes share a domain
 
 	members func() [][]int32 // by domain
+	sets    func() []labels.Bitset
 }
 
 func newTopology(key string, domain []int32, domains int, nodes labels.Bitset) *Topology {
-	return &Topology{key, domain, domains, nodes, nodes.Count() == domains, sync.OnceValue(func() [][]int32 {
+	t := &Topology{Key: key, Domain: domain, Domains: domains, Nodes: nodes, PerNode: nodes.Count() == domains}
+	t.members = sync.OnceValue(func() [][]int32 {
 		members := make([][]int32, domains)
 		for node := range nodes.All() {
 			members[domain[node]] = append(members[domain[node]], int32(node))
 		}
 		return members
-	})}
+	})
+	t.sets = sync.OnceValue(func() (sets []labels.Bitset) {
+		for id := range int32(domains) {
+			sets = append(sets, t.NodesIn(id))
+		}
+		return sets
+	})
+	return t
 }
+
+// Sets returns the nodes of each domain of a topology that is not fine. They are read-only.
+func (t *Topology) Sets() []labels.Bitset { return t.sets() }
 
 // Fine reports whether the domains are single nodes, or too many to weigh each one for each workload.
 func (t *Topology) Fine() bool {

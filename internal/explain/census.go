@@ -63,6 +63,10 @@ func takeCensus(l *room.Index, c *problem.Class, within labels.Bitset) *census {
 	}
 	s.byPorts()
 	roomy := s.byResources()
+	if !c.Stateful() && l.Nominees == nil {
+		s.byRules(roomy)
+		return s
+	}
 	for node := range roomy.All() {
 		if objection := s.objection(int32(node)); objection.Cause != "" {
 			s.after.add(objection, 1)
@@ -112,6 +116,36 @@ func (s *census) byResources() (roomy labels.Bitset) {
 	copy(lacking, s.open)
 	lacking.AndNot(short)
 	return lacking
+}
+
+// byRules counts the nodes of a set that each rule between pods is the first to turn down, a word of
+// nodes at a time. It uses up the set.
+func (s *census) byRules(nodes labels.Bitset) {
+	rules := s.class.Rules[s.ports:]
+	if len(rules) == 0 {
+		return
+	}
+	failed, repelled := labels.NewBitset(len(s.l.Nodes)), labels.NewBitset(len(s.l.Nodes))
+	for i := range rules {
+		r := &rules[i]
+		copy(failed, nodes)
+		s.l.Keep(r, nodes)
+		failed.AndNot(nodes)
+		all := failed.Count()
+		failed.And(r.Topology.Nodes)
+		labelled := failed.Count()
+		s.after.add(model.Objection{Cause: r.Cause, Detail: missingLabel}, all-labelled)
+		s.after.add(model.Objection{Cause: r.Cause}, labelled)
+		if r.Kind == problem.Apart {
+			repelled.Or(failed)
+		}
+	}
+	for node := range repelled.All() {
+		if s.blocker != nil {
+			break
+		}
+		s.broken(rules, int32(node))
+	}
 }
 
 // objection returns what keeps the class off an open node with room, but for nominated pods.

@@ -36,6 +36,57 @@ func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 	return nil
 }
 
+// Open returns a set of nodes outside which the class does not fit, or nil. It leaves out those with
+// a pod to avoid, where they are many, and those where something has run out. It may be in the scratch set.
+func (l *Ledger) Open(c *problem.Class, scratch *labels.Bitset) labels.Bitset {
+	open := l.Candidates(c)
+	for i := range c.Local {
+		if r := &c.Local[i]; r.Kind == problem.Apart && int(l.tallies[r.Counter].Sum)*nodesPerListed >= len(l.Nodes) {
+			if open == nil {
+				open = c.Nodes.Allowed
+			}
+			*scratch = append((*scratch)[:0], open...)
+			open = *scratch
+			l.Keep(r, open)
+		}
+	}
+	return open
+}
+
+// Keep takes out of a set the nodes on which a rule does not hold.
+func (l *Ledger) Keep(r *problem.Rule, nodes labels.Bitset) {
+	switch {
+	case r.PerNode && r.Kind == problem.Apart:
+		var own []int32 // where the pods that the rule does not count may be all that there is
+		if r.Less > 0 {
+			for _, domain := range l.tallies[r.Less-1].Occupied() {
+				if node := r.Members(domain)[0]; nodes.Has(int(node)) && l.Holds(r, node) {
+					own = append(own, node)
+				}
+			}
+		}
+		nodes.AndNot(l.occupiedBy(r.Counter))
+		for _, node := range own {
+			nodes.Add(int(node))
+		}
+	case !r.Fine():
+		if r.Kind != problem.Apart {
+			nodes.And(r.Topology.Nodes)
+		}
+		for domain, members := range r.Sets() {
+			if !l.Holds(r, r.Members(int32(domain))[0]) {
+				nodes.AndNot(members)
+			}
+		}
+	default:
+		for node := range nodes.All() {
+			if !l.Holds(r, int32(node)) {
+				nodes[node/64] &^= 1 << (node % 64)
+			}
+		}
+	}
+}
+
 // Candidates returns a set of nodes outside which something that the class needs has run out, or
 // nil. It holds while no pod with a sequential need is lifted.
 func (l *Ledger) Candidates(c *problem.Class) labels.Bitset {

@@ -15,8 +15,8 @@ import (
 const (
 	evacuateSteps = 200
 	gatherSteps   = 6000
-	gatherPods    = 12000 // beyond which gathering gets no more: it levels off
-	rejoinSteps   = 64    // and for each node
+	gatherPods    = 4000 // beyond which gathering gets no more: it levels off
+	rejoinSteps   = 64   // and for each node
 )
 
 // minor reports whether so many pods between two commitments are too few to be worth a network,

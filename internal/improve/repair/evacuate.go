@@ -76,12 +76,22 @@ func (e *evacuation) clear(c *problem.Class, node int32) bool {
 	})
 }
 
-// repelled reports whether a pod that is staying keeps the class off the node. Finding that out
-// costs a few steps.
+// repelled reports whether a rule would keep the class off the node though all those pods left. Finding
+// that out costs a few steps.
 func (e *evacuation) repelled(c *problem.Class, node int32) bool {
 	for i := range c.Rules {
 		r := &c.Rules[i]
 		if r.Kind == problem.Apart && !e.Holds(r, node) && !slices.ContainsFunc(e.leaving, func(o ledger.Occupant) bool { return r.Counts(o.Adds) }) {
+			e.steps -= ruleSteps
+			return true
+		}
+	}
+	for i := range c.Wide { // whose counts a move within a group leaves as they are
+		r := &c.Wide[i]
+		roams := func(o ledger.Occupant) bool {
+			return r.Counts(o.Adds) && e.Pods[o.Rank].Class.Mobility == problem.Anywhere
+		}
+		if !e.Holds(r, node) && !slices.ContainsFunc(e.leaving, roams) {
 			e.steps -= ruleSteps
 			return true
 		}

@@ -53,7 +53,12 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 		}
 		return met
 	}
-	domains := p.survey(tie, within)
+	for _, d := range p.glance(tie, within) {
+		if d.room >= need && try([]domain{d}) {
+			return true
+		}
+	}
+	domains := slices.Clone(p.survey(tie, within))
 	slices.SortFunc(domains, roomier)
 	for i, d := range domains {
 		// Beside running members, another domain would be a second one.
@@ -82,12 +87,45 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 	return p.tie(ties[1:], within, fill)
 }
 
-// survey measures the domains that have room for any tied role.
-func (p *placing) survey(tie problem.Tie, within scope) (domains []domain) {
+// Once the surveys have measured maxSurveyed nodes, a gang first glances at the domains of about
+// glanceNodes nodes, and takes the tightest of those. Without that, BenchmarkAwkward/many_small_gangs
+// grows as gangs times nodes.
+const maxSurveyed, glanceNodes = 1 << 20, 64
+
+// glance returns the roomiest of a few domains, if it holds all the tied pods and no other could be
+// preferred to it. It goes on from those where it last found one.
+func (p *placing) glance(tie problem.Tie, within scope) []domain {
+	choosy := slices.ContainsFunc(p.Roles, func(role Role) bool { return len(role.Class.Nodes.Charges) > 0 || role.Class.Nodes.Extra != nil })
+	narrowed := slices.ContainsFunc(within, func(nodes labels.Bitset) bool { return nodes != nil })
+	if p.surveyed < maxSurveyed || choosy || narrowed || tie.Domains == 0 || p.ledger.Tally(tie.Counter).Sum > 0 {
+		return nil
+	}
+	pods := int64(tie.Absent)
+	for _, n := range p.podsByRole(tie) {
+		pods += n
+	}
+	for range 2 {
+		var few []domain
+		at := p.glanceAt[tie.Key]
+		for nodes := 0; nodes < glanceNodes && len(few) < tie.Domains; at = (at + 1) % int32(tie.Domains) {
+			few, nodes = append(few, domain{id: at}), nodes+len(tie.Members(at))
+		}
+		if found := p.survey(tie, p.narrow(within, tie, few)); len(found) > 0 {
+			if best := slices.MinFunc(found, roomier); int64(best.room) >= pods {
+				return []domain{best}
+			}
+		}
+		p.glanceAt[tie.Key] = at
+	}
+	return nil
+}
+
+// survey measures the domains that have room for any tied role. The next survey rewrites the list.
+func (p *placing) survey(tie problem.Tie, within scope) []domain {
 	if p.indexOf == nil {
 		p.indexOf = make([]int32, len(p.ledger.Nodes))
 	}
-	var slots []int64 // by index into domains, for one role
+	domains, slots := p.domains[:0], p.slots[:0]
 	largest, pods := true, p.podsByRole(tie)
 	for i, role := range p.Roles {
 		c := role.Class
@@ -98,7 +136,15 @@ func (p *placing) survey(tie problem.Tie, within scope) (domains []domain) {
 			pods[i] += int64(tie.Absent)
 		}
 		clear(slots)
-		for node := range p.allowed(c, within[i]) {
+		nodes := within[i]
+		if nodes == nil {
+			nodes = c.Nodes.Allowed
+		}
+		for node := range p.picker.Roomy(c, nodes) {
+			if !c.Nodes.Allowed.Has(int(node)) {
+				continue
+			}
+			p.surveyed++
 			id, n := tie.Domain[node], int64(p.ledger.Slots(c, node))
 			if id < 0 || n == 0 {
 				continue
@@ -121,6 +167,7 @@ func (p *placing) survey(tie problem.Tie, within scope) (domains []domain) {
 	for _, d := range domains {
 		p.indexOf[d.id] = 0
 	}
+	p.domains, p.slots = domains, slots
 	return domains
 }
 

@@ -29,7 +29,13 @@ type Placer struct {
 	// Spent is the steps that all goals have taken.
 	Spent int
 
-	indexOf []int32 // by domain, during a survey
+	surveyed int              // nodes, by all the surveys
+	glanceAt map[string]int32 // by topology key: the domain from which to glance
+
+	// These are scratch for a survey.
+	indexOf []int32 // by domain
+	domains []domain
+	slots   []int64 // by index into domains, for one role
 }
 
 // placing is the work on one goal.
@@ -57,7 +63,7 @@ type scope []labels.Bitset
 
 // NewPlacer returns a placer that picks nodes with the picker.
 func NewPlacer(ctx context.Context, l *ledger.Ledger, groups *problem.Groups, mix *pack.Mix, picker *pack.Picker) *Placer {
-	return &Placer{ctx: ctx, ledger: l, groups: groups, mix: mix, picker: picker, reserve: reserveSteps}
+	return &Placer{ctx: ctx, ledger: l, groups: groups, mix: mix, picker: picker, reserve: reserveSteps, glanceAt: map[string]int32{}}
 }
 
 // Place meets the goal, or else changes nothing.

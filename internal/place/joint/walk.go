@@ -142,7 +142,7 @@ func (w *walk) surveySteps(within scope) int {
 func (w *walk) domainsFor(i int, sub *placing, within scope) []domain {
 	s, tie := &w.stops[i], sub.Ties[0]
 	w.steps -= w.surveySteps(within)
-	domains := sub.survey(tie, within)
+	domains := slices.Clone(sub.survey(tie, within))
 	if w.ledger.Tally(tie.Counter).Sum > 0 {
 		domains = slices.DeleteFunc(domains, func(d domain) bool { return !d.settled })
 	}

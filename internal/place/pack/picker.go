@@ -4,6 +4,7 @@ package pack
 
 import (
 	"context"
+	"iter"
 	"math"
 	"slices"
 
@@ -58,6 +59,7 @@ type Picker struct {
 	window  int
 	members []labels.Bitset // by group, made on first use
 	query   room.Query
+	scratch labels.Bitset
 
 	class   *problem.Class
 	wanted  int32
@@ -112,6 +114,9 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 		within = p.ledger.Shortlist(c)
 	}
 	if within == nil {
+		within = p.lastRoom(c)
+	}
+	if within == nil {
 		p.areas = p.areas[:0]
 		for _, offer := range p.groups.Offers[c.Nodes] {
 			p.areas = append(p.areas, Area{Offer: offer, Quota: math.MaxInt32})
@@ -123,6 +128,12 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	}
 	p.areas = append(p.areas[:0], p.scope.areas...)
 	return p.FillAreas(c, n, p.areas)
+}
+
+// Roomy yields the nodes of a set that have the resources for a pod of the class.
+func (p *Picker) Roomy(c *problem.Class, nodes labels.Bitset) iter.Seq[int32] {
+	p.query.Ask(p.ledger.Sieve(), c.Asks)
+	return p.query.Among(nodes, 0)
 }
 
 func (p *Picker) areasWithin(set *problem.NodeSet, within labels.Bitset) (areas []Area) {
@@ -166,6 +177,9 @@ func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area) int32 {
 func (p *Picker) start(areas []Area) {
 	p.ledger.Changed(&p.read, p.refresh)
 	p.query.Ask(p.ledger.Sieve(), p.class.Asks)
+	if p.ledger.Graded() {
+		p.query.Within(p.ledger.Open(p.class, &p.scratch))
+	}
 	for len(p.cursors) < len(areas) {
 		p.cursors = append(p.cursors, cursor{})
 	}
@@ -175,7 +189,7 @@ func (p *Picker) start(areas []Area) {
 		cur.Area, cur.candidates = &areas[i], cur.candidates[:0]
 		switch {
 		case cur.Quota == 0:
-		case p.wanted == 1 && len(p.class.Wide) > 0 && p.ledger.Broken(p.class.Wide, p.groups.Nodes[cur.Group][0]) != nil:
+		case len(p.class.Wide) > 0 && p.isClosed(cur.Group):
 		case cur.Nodes != nil:
 			for _, node := range cur.Nodes {
 				p.consider(cur, node)
@@ -192,6 +206,17 @@ func (p *Picker) start(areas []Area) {
 		cur.candidates.init()
 	}
 	p.rankAreas()
+}
+
+// isClosed reports whether a wide rule keeps the wanted pods out of a group. Only a spread can be
+// mended by placing some of them elsewhere.
+func (p *Picker) isClosed(group int32) bool {
+	for i := range p.class.Wide {
+		if r := &p.class.Wide[i]; (p.wanted == 1 || r.Kind != problem.Even) && !p.ledger.Holds(r, p.groups.Nodes[group][0]) {
+			return true
+		}
+	}
+	return false
 }
 
 // offer adds a subtree to the candidates, unless none of its nodes can have room.

@@ -4,6 +4,9 @@ import (
 	"iter"
 	"math"
 	"slices"
+
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 const (
@@ -45,6 +48,24 @@ func (p *Picker) roomy(group, start int32) iter.Seq[int32] {
 			at++
 		}
 	}
+}
+
+// lastRoom returns the nodes that have room for a class if they are far fewer than its groups, each
+// of which would otherwise be looked at, or else nil. See BenchmarkAwkward/many_small_gangs.
+func (p *Picker) lastRoom(c *problem.Class) labels.Bitset {
+	most := len(p.groups.Offers[c.Nodes]) / 4
+	if most < fewNodes || !p.ledger.Graded() {
+		return nil
+	}
+	nodes := labels.NewBitset(len(p.ledger.Nodes))
+	for node := range p.Roomy(c, c.Nodes.Allowed) {
+		if most == 0 {
+			return nil
+		}
+		nodes.Add(int(node))
+		most--
+	}
+	return nodes
 }
 
 // worthScanning reports whether Spread or Pack should scan a group and not search its tree.

@@ -110,6 +110,13 @@ func (q *Query) Ask(s *Sieve, asks []problem.Ask) {
 	}
 }
 
+// Within makes the query skip the nodes outside a set, unless that is nil.
+func (q *Query) Within(nodes labels.Bitset) {
+	if nodes != nil {
+		q.sets = append(q.sets, nodes)
+	}
+}
+
 // Among yields those nodes of a set that have the room. It starts at some node, and wraps around.
 // Between nodes, the query may be made stricter and the room of a yielded node may be set.
 func (q *Query) Among(nodes labels.Bitset, start int32) iter.Seq[int32] {
