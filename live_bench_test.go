@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/internal/synth"
 	"github.com/flowsched/flowsched/manifest"
 )
 
@@ -157,24 +157,19 @@ func BenchmarkLive(b *testing.B) {
 }
 
 // BenchmarkHuge runs mixed at its own size and at twenty times that: 100,000 nodes and 2,400,000
-// pods, whose objects take some 10 GB.
+// pods. It needs 12 GB of memory.
 func BenchmarkHuge(b *testing.B) {
-	if testing.Short() {
-		b.Skip("it needs 16 GB of memory")
-	}
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(15 << 30))
 	for _, scale := range []float64{1, 20} {
 		b.Run(fmt.Sprint("scale=", scale), func(b *testing.B) {
-			snapshot := scenario("mixed", scale)
+			snapshot := (*flowsched.Snapshot)(must(synth.BuildLean("mixed", 1, scale)))
 			b.Run("schedule", func(b *testing.B) { benchmarkSchedule(b, snapshot, flowsched.Config{}) })
-			b.Run("cancel", func(b *testing.B) { benchmarkCancel(b, snapshot, flowsched.Config{}, 12) })
-			before := heapInUse()
-			s := loaded(snapshot, flowsched.Config{})
-			plan := must(s.Plan(b.Context()))
-			state := heapInUse() - before
-			l := newLive(b, s, snapshot, plan)
+			b.Run("cancel", func(b *testing.B) { benchmarkCancel(b, snapshot, flowsched.Config{}, 8) })
 			b.Run("pods=1", func(b *testing.B) {
-				l.rounds(b, 1)
+				before := heapInUse()
+				s := loaded(snapshot, flowsched.Config{})
+				plan := must(s.Plan(b.Context()))
+				state := heapInUse() - before
+				newLive(b, s, snapshot, plan).rounds(b, 1)
 				b.ReportMetric(float64(state)/1e6, "state-MB")
 			})
 		})

@@ -133,7 +133,6 @@ func scenario(name string, scale float64) *flowsched.Snapshot {
 }
 
 func TestScenarios(t *testing.T) {
-	t.Parallel()
 	for _, name := range synth.Names() {
 		snapshot := scenario(name, 0.15)
 		eachPolicy(t, name, func(t *testing.T, config flowsched.Config) {

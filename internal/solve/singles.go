@@ -14,6 +14,7 @@ import (
 // and more only take longer.
 const (
 	evacuateSteps = 200
+	repairPods    = 40_000 // beyond which evacuating and rejoining get no more: see BenchmarkHuge
 	gatherSteps   = 6000
 	gatherPods    = 4000 // beyond which gathering gets no more: it levels off
 	rejoinSteps   = 64   // and for each node
@@ -168,12 +169,12 @@ func (a *attempt) repair(classes []*problem.Class, pods int) {
 	}
 	a.rearranged = true
 	a.earn(&a.credit.Repair, func() {
-		a.Evacuate(classes, evacuateSteps*pods)
+		a.Evacuate(classes, evacuateSteps*min(pods, repairPods))
 		a.Gather(classes, gatherSteps*min(pods, gatherPods))
 		if !a.minor(pods) {
 			pods += len(a.Nodes)
 		}
-		a.Rejoin(classes, rejoinSteps*pods)
+		a.Rejoin(classes, rejoinSteps*min(pods, repairPods))
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 type labels = map[string]string
@@ -31,6 +33,8 @@ type cluster struct {
 	pending []*pod // in arrival order
 	groups  []podGroup
 	taken   map[string]bool // generated pod names
+
+	first map[replicaKind]*v1.Pod // nil unless replicas share memory
 }
 
 // res is an amount of CPU (millicores), memory (MiB) and GPU.

@@ -40,7 +40,35 @@ func (c *cluster) podObject(p *pod, created int) *v1.Pod {
 			NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{in("metadata.name", p.node.name)}}},
 		}}}
 	}
+	if c.first != nil {
+		c.share(p, o)
+	}
 	return o
+}
+
+// replicaKind is equal for pods that differ only in their names, nodes and volumes.
+type replicaKind struct {
+	*workload
+	bound bool
+}
+
+// share makes a pod point to what the first of its kind has.
+func (c *cluster) share(p *pod, o *v1.Pod) {
+	kind := replicaKind{p.workload, p.node != nil}
+	first := c.first[kind]
+	if first == nil {
+		c.first[kind] = o
+		return
+	}
+	own := o.Spec
+	o.Spec, o.Status, o.OwnerReferences = first.Spec, first.Status, first.OwnerReferences
+	o.Spec.NodeName, o.Spec.Hostname = own.NodeName, own.Hostname
+	if p.kind == "StatefulSet" {
+		o.Spec.Volumes = own.Volumes
+	}
+	if maps.Equal(o.Labels, first.Labels) {
+		o.Labels = first.Labels
+	}
 }
 
 // admittedSpec is the template with what the API server adds: defaults, two

@@ -23,6 +23,8 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -52,12 +54,21 @@ func Names() []string {
 // pods. The same arguments give the same objects; these carry API defaults and,
 // like decoded ones, share no map or slice. Pending pods come last, as they arrived.
 func Build(name string, seed uint64, scale float64) (*model.Snapshot, error) {
+	return build(name, seed, scale, nil)
+}
+
+// BuildLean is Build with replicas that share what they have in common, in a third of the memory.
+func BuildLean(name string, seed uint64, scale float64) (*model.Snapshot, error) {
+	return build(name, seed, scale, map[replicaKind]*v1.Pod{})
+}
+
+func build(name string, seed uint64, scale float64, first map[replicaKind]*v1.Pod) (*model.Snapshot, error) {
 	if !(scale >= 0.01 && scale <= 100) {
 		return nil, fmt.Errorf("scale %v is not between 0.01 and 100", scale)
 	}
 	for _, s := range scenarios() {
 		if s.name == name {
-			c := &cluster{Rand: rand.New(rand.NewPCG(seed, 1)), scale: scale, taken: map[string]bool{}}
+			c := &cluster{Rand: rand.New(rand.NewPCG(seed, 1)), scale: scale, taken: map[string]bool{}, first: first}
 			s.build(c)
 			return c.snapshot()
 		}
