@@ -169,9 +169,9 @@ func TestNamingQueuesThatAreNotThereChangesNothing(t *testing.T) {
 
 // playJobs offers 16 nodes of 8 GPUs small jobs that would use 70% of them, and every 4 hours a
 // gang of 8 whole nodes. It returns the mean waits in minutes, and how many gangs never start.
-func playJobs(t *testing.T, policy v1.RestartPolicy) (gangWait, smallWait float64, starved int) {
+func playJobs(t *testing.T, policy v1.RestartPolicy, seed uint64) (gangWait, smallWait float64, starved int) {
 	const nodes, gangs, every, meanMinutes = 16, 8, 240, 30
-	s, random := loaded(snapshotOf(times(nodes, "n", func(name string) nodeBuilder { return node(name, 64).has(gpu, 8) })), flowsched.Config{}), rand.New(rand.NewPCG(1, 1))
+	s, random := loaded(snapshotOf(times(nodes, "n", func(name string) nodeBuilder { return node(name, 64).has(gpu, 8) })), flowsched.Config{}), rand.New(rand.NewPCG(seed, 1))
 	waiting, ending, small := map[string]podBuilder{}, map[int][]*v1.Pod{}, 0
 	submit := func(p podBuilder, minute int) {
 		p.Spec.RestartPolicy, waiting[p.Name] = policy, p.created(minute)
@@ -211,8 +211,13 @@ func playJobs(t *testing.T, policy v1.RestartPolicy) (gangWait, smallWait float6
 }
 
 func TestLargeGangsAreNotStarved(t *testing.T) {
-	unreserved, _, _ := playJobs(t, v1.RestartPolicyAlways)
-	gangWait, smallWait, starved := playJobs(t, v1.RestartPolicyNever)
+	const seeds = 6 // one run's waits vary by half with the breaking of a tie
+	unreserved, _, _ := playJobs(t, v1.RestartPolicyAlways, 1)
+	gangWait, smallWait, starved := 0.0, 0.0, 0
+	for seed := range uint64(seeds) {
+		gangs, small, left := playJobs(t, v1.RestartPolicyNever, seed+1)
+		gangWait, smallWait, starved = gangWait+gangs/seeds, smallWait+small/seeds, starved+left
+	}
 	t.Logf("gangs wait %.1f minutes, or %.1f where nothing is reserved, and small jobs %.1f", gangWait, unreserved, smallWait)
 	if starved > 0 || gangWait > 75 || unreserved < 10*gangWait || smallWait > 10 {
 		t.Errorf("the waits are too long, and %d gangs never start", starved)

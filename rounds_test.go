@@ -77,6 +77,7 @@ func TestRoundsMatchFreshLoads(t *testing.T) {
 		"devices":  testkit.Devices | testkit.Resources | testkit.Priorities,
 		"storage":  testkit.Volumes,
 		"turns":    testkit.Turns | testkit.Priorities,
+		"ending":   testkit.Ending | testkit.Priorities | testkit.Selectors | testkit.PodAntiAffinity | testkit.Spread,
 	} {
 		t.Run(name, inParallel(func(t *rapid.T) {
 			snapshot, config := drawCluster(t, features), drawConfig(t)
@@ -126,6 +127,43 @@ func TestLargeAndSmallRoundsMatchFreshLoads(t *testing.T) {
 			s.arrive(t, rapid.SampledFrom([]int{1, 30, 100, 260}).Draw(t, "copies"))
 			s.round(t)
 		}
+	})
+}
+
+// The reservations of parked pods are kept from plan to plan, until an event could move them.
+func TestKeptReservationsMatchFreshLoads(t *testing.T) {
+	t.Parallel()
+	const nodes = 12
+	rapid.Check(t, func(t *rapid.T) {
+		made := 0
+		draw := func(most int64) podBuilder {
+			made++
+			p := pod(fmt.Sprint("p-", made), rapid.Int64Range(1, most).Draw(t, "cpu")).created(rapid.IntRange(0, 40).Draw(t, "created"))
+			p.Spec.RestartPolicy = rapid.SampledFrom([]v1.RestartPolicy{v1.RestartPolicyNever, v1.RestartPolicyNever, v1.RestartPolicyAlways}).Draw(t, "ends")
+			return p
+		}
+		running := func() podBuilder { return draw(3).on(fmt.Sprint("n-", rapid.IntRange(0, nodes-1).Draw(t, "node"))) }
+		cluster := fixtures{pod("large", 8).created(5), pod("medium", 6).created(20), pod("shy", 5).apart("p", zone).created(10)}
+		for i := range nodes {
+			name := fmt.Sprint("n-", i)
+			cluster = append(cluster, node(name, 8).label(zone, fmt.Sprint("z", i/2)), draw(3).on(name), draw(3).on(name), draw(2).on(name))
+		}
+		cluster = cluster[rapid.IntRange(0, 1).Draw(t, "first"):]
+		if rapid.Bool().Draw(t, "no rules") {
+			cluster = slices.DeleteFunc(cluster, func(f fixture) bool { return f.objects()[0].GetName() == "shy" })
+		}
+		s := &stream{Scheduler: loaded(snapshotOf(cluster), flowsched.Config{})}
+		t.Repeat(map[string]func(*rapid.T){
+			"start":  func(t *rapid.T) { ok(t, s.Upsert(running().Pod)) },
+			"end":    func(t *rapid.T) { ok(t, s.Delete(s.somePod(t))) },
+			"arrive": func(t *rapid.T) { ok(t, s.Upsert(draw(2).Pod)) },
+			"": func(t *rapid.T) {
+				before, plan := s.Snapshot(), s.plan(t)
+				ok(t, flowsched.Verify(before, plan))
+				ok(t, flowsched.CheckPromises(before, plan))
+				ok(t, s.Assume(plan))
+			},
+		})
 	})
 }
 

@@ -23,6 +23,7 @@ const largeBatch, podsPerHopeless = 256, 4
 type memory struct {
 	scratch problem.Scratch
 	waiting waitlist.List
+	owed    owed
 }
 
 // made is a plan, and the moment that it is for.
@@ -41,7 +42,8 @@ type round struct {
 	version cluster.Version
 	might   queue.Might
 	now     time.Time // zero if it is not known
-	// contested is a copy of the state if room may have to be reserved, and otherwise nil.
+	ending  bool      // some bound pod will end, and room may be reserved
+	// contested is a copy of the state if the round is whole and room may have to be reserved, and otherwise nil.
 	contested    *cluster.State
 	idle         map[*cluster.Pod]bool // see queue.Options
 	reservations []model.Reservation
@@ -65,9 +67,8 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 	r.whole = e.config.Hooks.Filter != nil || e.config.Hooks.Admit != nil // which may say otherwise each time
 
 	outcome, err := r.solve()
-	if err == nil && !r.whole && ctx.Err() == nil && r.leavesPreemptor(outcome) {
-		r.whole = true
-		outcome, err = r.solve()
+	if err == nil && !r.whole && ctx.Err() == nil {
+		outcome, err = r.widen(outcome)
 	}
 	if err == nil && (r.contested != nil || outcome.Account != nil) {
 		outcome, err = r.review(outcome)
@@ -77,6 +78,18 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 		e.latest.Store(&made{plan, r.version})
 	}
 	return plan, err
+}
+
+// widen returns the outcome of a round without the parked pods if that will do, and otherwise that of a whole one.
+func (r *round) widen(o *solve.Outcome) (*solve.Outcome, error) {
+	if !r.leavesPreemptor(o) {
+		honoured := r.honourOwed(o)
+		if honoured != nil {
+			return honoured, nil
+		}
+	}
+	r.whole = true
+	return r.solve()
 }
 
 // unchanged returns the last plan if the same would be made again.
@@ -123,8 +136,11 @@ func (r *round) read() error {
 	defer r.state.DropNews()
 	r.version, r.might, r.sifting = r.state.Version(), queue.MightIn(r.state, r.config.Preempt), nil
 	r.waiting.Follow(r.state, r.might)
-	r.watchForOvertaken()
-	r.whole = r.whole || r.contested != nil || r.state.HasQueues() // where a waiting pod matters to others
+	r.whole = r.whole || r.state.HasQueues() // where a waiting pod matters to others
+	r.ending = r.state.Ending() && !r.config.NoReservations
+	if r.whole {
+		r.watchForOvertaken()
+	}
 	pods := r.waiting.Active(r.state)
 	everything := r.whole || large(len(pods), r.waiting.Parked())
 	if everything {
@@ -136,17 +152,23 @@ func (r *round) read() error {
 	}
 	sifting := r.waiting.Sift(r.state, r.solver.Index, r.solver.Infeasible)
 	r.whole = large(len(r.order.Pods)-sifting.Hopeless, r.waiting.Parked()+sifting.Hopeless) || r.needsEveryPod()
-	switch {
-	case r.whole && !everything && (r.waiting.Parked() > 0 || r.config.Preempt):
+	if r.whole {
+		r.watchForOvertaken()
+		if r.contested == nil && (everything || r.waiting.Parked() == 0 && !r.config.Preempt) {
+			return nil
+		}
 		r.waiting.WakeAll()
 		return r.begin(r.state.Pending(), true)
-	case r.whole || sifting.Hopeless == 0:
-		return nil
 	}
 	var err error
-	r.sifting, r.options.Evictions = sifting, false
-	r.rest, err = problem.Compile(r.ctx, r.state, queue.New(sifting.Rest(r.ctx)), r.options)
-	return err
+	if sifting.Hopeless > 0 {
+		r.sifting, r.options.Evictions = sifting, false
+		r.rest, err = problem.Compile(r.ctx, r.state, queue.New(sifting.Rest(r.ctx)), r.options)
+	}
+	if err != nil {
+		return err
+	}
+	return r.findOwed()
 }
 
 // watchForOvertaken keeps the state if a waiting pod may be owed room. The caller holds the lock.

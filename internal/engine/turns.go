@@ -25,7 +25,7 @@ func (r *round) review(o *solve.Outcome) (*solve.Outcome, error) {
 			idle = o.Queue.Idle(o.Account, o.Waits, append(o.Account.Reservations(), found.List...))
 		}
 		if len(idle) == 0 {
-			return r.reserve(o, found), nil
+			return r.reserve(r.contested, o, found), nil
 		}
 		if r.idle == nil {
 			r.idle = map[*cluster.Pod]bool{}
@@ -43,14 +43,14 @@ func (r *round) review(o *solve.Outcome) (*solve.Outcome, error) {
 }
 
 // reserve plans the batch again if an outcome has given away some room that is reserved.
-func (r *round) reserve(first *solve.Outcome, found *reserve.Reservations) *solve.Outcome {
+func (r *round) reserve(state *cluster.State, first *solve.Outcome, found *reserve.Reservations) *solve.Outcome {
 	if !found.Broken {
 		r.reservations = found.List
 		return first
 	}
 	options := r.options
 	options.Closures, options.Scratch = found.Closures, nil
-	p, err := problem.Compile(r.ctx, r.contested, first.Queue.Keeping(found.Keepers), options)
+	p, err := problem.Compile(r.ctx, state, first.Queue.Keeping(found.Keepers), options)
 	if err != nil { // the context has ended, and the first outcome is valid
 		return first
 	}

@@ -27,7 +27,7 @@ func Contested(state *cluster.State) bool {
 		if old := cleared[k]; old != nil && !pod.CreatedAt().Before(old.CreatedAt()) || pod.Hold() != nil {
 			continue
 		}
-		if overtaken(state, pod) {
+		if Overtaken(state, pod) {
 			return true
 		}
 		if cleared == nil {
@@ -38,18 +38,25 @@ func Contested(state *cluster.State) bool {
 	return false
 }
 
-// overtaken reports whether a node that a pending pod could use runs a pod that will end, was
-// created after it, and is no higher in priority.
-func overtaken(state *cluster.State, pod *cluster.Pod) bool {
-	created := pod.CreatedAt()
-	return state.MayEndAfter(created) && runsOnItsNodes(state, pod, pod.Created, func(other *cluster.Pod) bool {
-		return other.Priority <= pod.Priority && other.CreatedAt().After(created)
-	})
+// Overtaken reports whether a node that a pending pod could use runs a pod that overtakes it.
+func Overtaken(state *cluster.State, pod *cluster.Pod) bool { return Overtaker(state, pod) != nil }
+
+// Overtaker returns one such pod, or nil.
+func Overtaker(state *cluster.State, pod *cluster.Pod) *cluster.Pod {
+	if !state.MayEndAfter(pod.CreatedAt()) {
+		return nil
+	}
+	return runningOnItsNodes(state, pod, pod.Created, func(other *cluster.Pod) bool { return Overtakes(other, pod) })
 }
 
-// runsOnItsNodes reports whether a node that a pending pod could use runs one that will end, and
-// passes a test that only those created since some second can pass.
-func runsOnItsNodes(state *cluster.State, pod *cluster.Pod, since int64, test func(*cluster.Pod) bool) bool {
+// Overtakes reports whether a pod will end, was created after a pending one, and is no higher in priority.
+func Overtakes(other, pod *cluster.Pod) bool {
+	return other.Ends && other.Priority <= pod.Priority && other.CreatedAt().After(pod.CreatedAt())
+}
+
+// runningOnItsNodes returns a pod that will end, runs on a node that a pending pod could use, and
+// passes a test that only those created since some second can pass; or else nil.
+func runningOnItsNodes(state *cluster.State, pod *cluster.Pod, since int64, test func(*cluster.Pod) bool) *cluster.Pod {
 	suits := state.Suits(pod.Shape)
 	for node, host := range state.Table().Hosts {
 		if !state.MayHostEnding(host, since) || !suits(node) {
@@ -57,11 +64,11 @@ func runsOnItsNodes(state *cluster.State, pod *cluster.Pod, since int64, test fu
 		}
 		for _, other := range state.Residents(host) {
 			if other.Ends && !other.InGangOf(pod) && test(other) {
-				return true
+				return other
 			}
 		}
 	}
-	return false
+	return nil
 }
 
 // MayReserve reports whether room is owed to a pod that waits: it has been overtaken. In a queue
@@ -69,11 +76,11 @@ func runsOnItsNodes(state *cluster.State, pod *cluster.Pod, since int64, test fu
 func (o *Order) MayReserve(state *cluster.State, rank int32) bool {
 	pod := o.Pods[rank]
 	if o.Queues == nil || o.leafOf(pod) == nil {
-		return overtaken(state, pod)
+		return Overtaken(state, pod)
 	}
 	borrows := func(other *cluster.Pod) bool {
 		leaf := o.leafOf(other)
 		return leaf != nil && leaf != o.leafOf(pod) && o.start.isAbove(leaf)
 	}
-	return o.Standings[rank].Entitled && (overtaken(state, pod) || o.start.anyAbove(nil) && runsOnItsNodes(state, pod, math.MinInt64, borrows))
+	return o.Standings[rank].Entitled && (Overtaken(state, pod) || o.start.anyAbove(nil) && runningOnItsNodes(state, pod, math.MinInt64, borrows) != nil)
 }

@@ -65,57 +65,86 @@ type prospect struct {
 	turn    float64 // among the prospects of all the roles
 }
 
+func (p prospect) compare(other prospect) int {
+	return cmp.Or(cmp.Compare(p.wait, other.wait), cmp.Compare(p.seconds, other.seconds), cmp.Compare(p.node, other.node))
+}
+
 // candidates returns the nodes that will have room for some role of a goal, those that should have
 // it first first. It returns none if they are plainly too few.
-func (f *finder) candidates(goal joint.Goal) (nodes []int32) {
+func (f *finder) candidates(goal joint.Goal) []prospect {
 	var all []prospect
 	var slots int64
 	for _, role := range goal.Roles {
-		var own []prospect
-		var fit int64
+		from, fit := len(all), int64(0)
 		for node := range role.Class.Nodes.Allowed.All() {
-			if p := f.prospect(role.Class, int32(node)); p.slots > 0 {
-				own, fit = append(own, p), fit+p.slots
+			if p := f.prospect(role.Class, int32(node), f.Room(int32(node))); p.slots > 0 {
+				all, fit = append(all, p), fit+p.slots
 			}
 		}
-		slices.SortStableFunc(own, func(a, b prospect) int { return cmp.Or(cmp.Compare(a.wait, b.wait), cmp.Compare(a.seconds, b.seconds)) })
+		own := all[from:]
+		slices.SortFunc(own, prospect.compare)
 		for i := range own {
 			own[i].turn = float64(i) / float64(max(role.First, 1))
 		}
-		all, slots = append(all, own...), slots+min(fit, int64(f.Left(role.Class)))
+		slots += min(fit, int64(f.Left(role.Class)))
 	}
 	if slots < int64(goal.Total) {
 		return nil
 	}
+	if len(goal.Roles) == 1 {
+		return all
+	}
 	slices.SortStableFunc(all, func(a, b prospect) int { return cmp.Compare(a.turn, b.turn) })
 	listed := make([]bool, len(f.Nodes))
-	for _, p := range all {
-		if !listed[p.node] {
-			listed[p.node], nodes = true, append(nodes, p.node)
-		}
+	return slices.DeleteFunc(all, func(p prospect) bool {
+		repeated := listed[p.node]
+		listed[p.node] = true
+		return repeated
+	})
+}
+
+// ends is what the pods of a node that will end take of one resource.
+type ends struct {
+	pods           float64 // that state no deadline
+	untimed, timed int64   // what those take, and the others
+	seconds        int64   // until the last of the others has ended
+}
+
+// outlook returns that by resource.
+func (f *finder) outlook(node int32) []ends {
+	if f.outlooks[node] != nil && f.owner.Gang == nil {
+		return f.outlooks[node]
 	}
-	return nodes
+	outlook := make([]ends, len(f.Resources))
+	f.ending(node, func(pod *cluster.Pod) {
+		left := f.secondsLeft(pod)
+		for r := range outlook {
+			switch amount, e := f.frees(pod, r), &outlook[r]; {
+			case amount == 0:
+			case left == unknown:
+				e.pods, e.untimed = e.pods+1, e.untimed+amount
+			default:
+				e.timed, e.seconds = e.timed+amount, max(e.seconds, left)
+			}
+		}
+	})
+	if f.owner.Gang == nil {
+		f.outlooks[node] = outlook
+	}
+	return outlook
 }
 
 // prospect takes the pods without a deadline to be of one size, and as likely to end at any moment.
 // Until m of n have ended then takes a time in proportion to about ln((2n+1) / (2(n-m)+1)).
-func (f *finder) prospect(c *problem.Class, node int32) prospect {
-	p, free := prospect{node: node, slots: math.MaxInt32, wait: 1}, f.Room(node)
+func (f *finder) prospect(c *problem.Class, node int32, free []int64) prospect {
+	p := prospect{node: node, slots: math.MaxInt32, wait: 1}
 	if slices.Min(free) == cluster.MinFree { // what its pods would free is unknown
 		return prospect{}
 	}
+	outlook := f.outlook(node)
 	for _, ask := range c.Asks {
-		var pods float64
-		var timed, untimed, seconds int64
-		f.ending(node, func(pod *cluster.Pod) {
-			switch amount, left := f.frees(pod, ask.Resource), f.secondsLeft(pod); {
-			case amount == 0:
-			case left == unknown:
-				pods, untimed = pods+1, untimed+amount
-			default:
-				timed, seconds = timed+amount, max(seconds, left)
-			}
-		})
+		e := &outlook[ask.Resource]
+		pods, timed, untimed, seconds := e.pods, e.timed, e.untimed, e.seconds
 		lacking := ask.Amount - free[ask.Resource]
 		p.slots = min(p.slots, (free[ask.Resource]+timed+untimed)/ask.Amount)
 		if p.slots <= 0 {

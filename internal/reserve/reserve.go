@@ -22,15 +22,16 @@ import (
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/internal/solve"
 	"github.com/flowsched/flowsched/labels"
 )
 
 const (
-	// maxFutures bounds for how many units a future is played out. Each may cost as much as
+	// MaxFutures bounds for how many units a future is played out. Each may cost as much as
 	// evicting every pod, which BenchmarkReserve would show.
-	maxFutures = 16
+	MaxFutures = 16
 	// A gang waits for the slowest of its nodes, so it is given spareEighths more for every eight
 	// that it needs, and takes those that empty first. See TestLargeGangsAreNotStarved: with none
 	// it waits nearly twice as long, and with twice as many only the small pods' waits grow.
@@ -46,6 +47,30 @@ type Reservations struct {
 	Keepers []*cluster.Pod
 	// Broken is set if there are any, or if the plan has a pod on a node that is closed to it.
 	Broken bool
+
+	owners   []*cluster.Pod // by reservation
+	finder   *finder
+	searches []*search
+}
+
+// Against returns the reservations as they bear on a plan that has none of their owners, and no
+// queues. They may be nil.
+func (r *Reservations) Against(plan *solve.Outcome) *Reservations {
+	if r == nil || len(r.List) == 0 {
+		return &Reservations{}
+	}
+	against := &Reservations{List: r.List, Closures: problem.Closures{Masks: r.Closures.Masks, Of: make([]problem.Closed, len(plan.Pods))}}
+	for rank := range int32(len(plan.Pods)) {
+		pod := &plan.Pods[rank]
+		for i, owner := range r.owners {
+			if pod.Hold != nil || mayBackfill(pod.Pod, r.List[i].BackfillSeconds) || pod.Gang == nil && queue.Compare(pod.Pod, owner) < 0 {
+				continue
+			}
+			against.Closures.Of[rank] |= 1 << i
+			against.Broken = against.Broken || plan.IsPlaced(rank) && !r.Closures.Masks[i].Nodes.Has(int(plan.Node(rank)))
+		}
+	}
+	return against
 }
 
 // finder plays out the future on a ledger of its own.
@@ -63,13 +88,16 @@ type finder struct {
 	owner  *cluster.Pod // of the reservation being found
 	played int          // how many units the ledger has been told of
 	closed labels.Bitset
+	// outlooks has, by node and resource, what was last found to end there for a pod in no gang.
+	outlooks [][]ends
 }
 
 // Find returns the reservations that a plan's waiting pods are owed. The state must be the plan's.
 func Find(ctx context.Context, state *cluster.State, plan *solve.Outcome, now time.Time) *Reservations {
 	f := &finder{ctx: ctx, state: state, plan: plan, now: now, units: solve.Units(plan.Problem)}
+	f.finder = f
 	seen, futures := map[*problem.Class]bool{}, 0
-	for i := 0; i < len(f.units) && futures < maxFutures && ctx.Err() == nil; i++ {
+	for i := 0; i < len(f.units) && futures < MaxFutures && ctx.Err() == nil; i++ {
 		u := f.units[i]
 		c := plan.Pods[u.Ranks[0]].Class
 		if seen[c] || !f.waits(u) {
@@ -116,7 +144,12 @@ func (f *finder) catchUp(unit int) {
 		classes := slices.DeleteFunc(slices.Clone(f.Classes), func(c *problem.Class) bool { return f.plan.Left(c) == 0 && c.Gang == nil })
 		groups := f.Group(classes)
 		f.mix = pack.NewMix(f.Ledger, classes, true)
-		f.placer = joint.NewPlacer(f.ctx, f.Ledger, groups, f.mix, pack.NewPicker(f.ctx, f.Index, groups, f.mix, pack.Tight))
+		style := pack.Tight
+		if len(f.Gangs) == 0 { // then no node matters but those that the pods may use
+			style = pack.Pack
+		}
+		f.placer = joint.NewPlacer(f.ctx, f.Ledger, groups, f.mix, pack.NewPicker(f.ctx, f.Index, groups, f.mix, style))
+		f.outlooks = make([][]ends, len(f.Nodes))
 		f.closed = labels.NewBitset(len(f.Nodes))
 	}
 	for ; f.played < unit; f.played++ {
@@ -146,7 +179,11 @@ func (f *finder) reserve(unit int, rank int32) {
 	u := f.units[unit]
 	f.owner = f.Pods[rank].Pod
 	goal := f.goalOf(u)
-	nodes := f.candidates(goal)
+	prospects := f.candidates(goal)
+	nodes := make([]int32, len(prospects))
+	for i, p := range prospects {
+		nodes[i] = p.node
+	}
 	starts := func(emptied []int32) bool {
 		for _, node := range emptied {
 			f.Remove(f.holders(node), nil)
@@ -160,10 +197,13 @@ func (f *finder) reserve(unit int, rank int32) {
 	fewer, first := -1, min(1, len(nodes))
 	for len(nodes) == 0 || !enough(first) {
 		if first == len(nodes) || f.ctx.Err() != nil {
+			f.note(goal.Roles[0].Class, prospects, first, false)
 			return
 		}
 		fewer, first = first, min(2*first, len(nodes))
 	}
+	// With more candidates, it would have tried more before it went back.
+	search := f.note(goal.Roles[0].Class, prospects, first, first < len(nodes))
 	first = fewer + 1 + sort.Search(first-fewer-1, func(i int) bool { return enough(fewer + 1 + i) })
 
 	// Only the nodes that it lands on stay emptied.
@@ -181,10 +221,14 @@ func (f *finder) reserve(unit int, rank int32) {
 		needed = slices.Concat(needed, nodes[:first])
 	}
 	closed := f.withSpares(needed, nodes, goal)
-	if len(needed) == 0 || f.takesTooMuch(closed, nodes) {
+	search.closed = f.closedAmong(closed, nodes)
+	if len(needed) == 0 || 2*search.closed > len(nodes) {
 		return
 	}
 	f.Try(func() bool { return starts(needed) })
+	for _, node := range needed {
+		f.outlooks[node] = nil
+	}
 	f.close(unit, rank, closed, backfill)
 }
 
@@ -223,9 +267,9 @@ func (f *finder) withSpares(needed, candidates []int32, goal joint.Goal) labels.
 	return nodes
 }
 
-// takesTooMuch reports whether more than half of the nodes that a unit could use would be closed,
-// for it and for earlier ones. The first to want any of them is given what it needs.
-func (f *finder) takesTooMuch(nodes labels.Bitset, candidates []int32) bool {
+// closedAmong returns how many of the nodes that a unit could use would be closed, for it and for
+// earlier ones, which may be at most half. For the first to want any of them it returns zero.
+func (f *finder) closedAmong(nodes labels.Bitset, candidates []int32) int {
 	earlier, all := 0, 0
 	for _, node := range candidates {
 		if f.closed.Has(int(node)) {
@@ -235,7 +279,10 @@ func (f *finder) takesTooMuch(nodes labels.Bitset, candidates []int32) bool {
 			all++
 		}
 	}
-	return earlier > 0 && 2*all > len(candidates)
+	if earlier == 0 {
+		return 0
+	}
+	return all
 }
 
 // close lists a reservation, and keeps the units after its own off its nodes.
@@ -253,7 +300,7 @@ func (f *finder) close(unit int, rank int32, nodes labels.Bitset, backfill int64
 		f.Closures.Of = make([]problem.Closed, len(f.Pods))
 	}
 	bit := problem.Closed(1) << len(f.List)
-	f.List = append(f.List, r)
+	f.List, f.owners = append(f.List, r), append(f.owners, f.owner)
 	f.Closures.Masks = append(f.Closures.Masks, rule.Mask{Objection: model.Objection{Cause: model.CauseReserved, Detail: detail}, Nodes: f.Without(nodes)})
 	f.closed.Or(nodes)
 

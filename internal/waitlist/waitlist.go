@@ -31,6 +31,7 @@ type List struct {
 	rooms   explain.Rooms
 	touched []int32 // nodes where the rooms may not be the state's
 	line    line
+	heads   heads
 }
 
 // Follow catches up with the events, and wakes the pods that they may have helped. Those that
@@ -175,6 +176,7 @@ func (l *List) join(c *cohort, pod *cluster.Pod) {
 	c.pods[pod], l.parked[pod] = struct{}{}, c
 	if c.standing != nil {
 		l.shapes[pod.Shape.Key]++
+		l.heads.add(pod)
 	}
 	l.line.add(pod, c)
 }
@@ -185,6 +187,7 @@ func (l *List) leave(c *cohort, pod *cluster.Pod) {
 	if c.standing == nil {
 		return
 	}
+	l.heads.remove(pod)
 	l.shapes[pod.Shape.Key]--
 	if l.shapes[pod.Shape.Key] == 0 {
 		delete(l.shapes, pod.Shape.Key)
