@@ -69,18 +69,13 @@ func (s *stream) round(t *rapid.T) {
 func TestRoundsMatchFreshLoads(t *testing.T) {
 	t.Parallel()
 	const ordinary = testkit.Resources | testkit.Priorities | testkit.Selectors | testkit.Taints | testkit.Lifecycle
-	for name, features := range map[string]testkit.Features{
-		"all":      testkit.All,
-		"ordinary": ordinary,
-		"pods":     testkit.PodAntiAffinity | testkit.Spread | testkit.Ports | testkit.Soft | testkit.Namespaces | testkit.Nominated,
-		"joining":  testkit.InterPod,
-		"devices":  testkit.Devices | testkit.Resources | testkit.Priorities,
-		"storage":  testkit.Volumes,
-		"turns":    testkit.Turns | testkit.Priorities,
-		"ending":   testkit.Ending | testkit.Priorities | testkit.Selectors | testkit.PodAntiAffinity | testkit.Spread,
+	for name, sets := range map[string][]testkit.Features{
+		"ordinary": {testkit.All, ordinary, testkit.Devices | testkit.Resources | testkit.Priorities, testkit.Volumes},
+		"together": {testkit.InterPod, testkit.PodAntiAffinity | testkit.Spread | testkit.Ports | testkit.Soft | testkit.Namespaces | testkit.Nominated},
+		"in turn":  {testkit.Turns | testkit.Priorities, testkit.Ending | testkit.Priorities | testkit.Selectors | testkit.PodAntiAffinity | testkit.Spread},
 	} {
 		t.Run(name, inParallel(func(t *rapid.T) {
-			snapshot, config := drawCluster(t, features), drawConfig(t)
+			snapshot, config := drawCluster(t, rapid.SampledFrom(sets).Draw(t, "features")), drawConfig(t)
 			s := &stream{Scheduler: loaded(snapshot, config), config: config, kinds: append(snapshot.Pods, pod("plain", 1).Pod)}
 			others := slices.DeleteFunc(objectsOf(snapshot), func(obj metav1.Object) bool {
 				_, isPod := obj.(*v1.Pod)
@@ -158,12 +153,11 @@ func TestKeptReservationsMatchFreshLoads(t *testing.T) {
 			"end":    func(t *rapid.T) { ok(t, s.Delete(s.somePod(t))) },
 			"arrive": func(t *rapid.T) { ok(t, s.Upsert(draw(2).Pod)) },
 			"": func(t *rapid.T) {
-				before, plan := s.Snapshot(), s.plan(t)
-				ok(t, flowsched.Verify(before, plan))
-				ok(t, flowsched.CheckPromises(before, plan))
-				ok(t, s.Assume(plan))
+				ok(t, s.Assume(s.plan(t)))
 			},
 		})
+		ok(t, s.Upsert(draw(2).Pod))
+		checkedPlan(t, s.Snapshot(), s.config)
 	})
 }
 

@@ -52,6 +52,9 @@ const (
 	minSteps     = 20_000
 	maxSteps     = 3_000_000
 	reserveSteps = 6_000_000
+	// singleSteps is the most for pods in no gang, which a live scheduler would spend again in each
+	// round while they wait. With too few, TestPlansMatchBruteForce fails.
+	singleSteps = 60_000
 	// overdraftPerItem, for each node and pod, lets a gang try every domain of one tie, or
 	// at least so many, but not every combination of the domains of several. See
 	// BenchmarkAwkward/crossing_ties.
@@ -86,6 +89,9 @@ func (p *Placer) place(goal Goal) bool {
 	g := p.begin(goal)
 	granted := min(p.reserve, maxSteps)
 	p.overdraft = overdraftPerItem * (len(p.ledger.Nodes) + int(goal.Total))
+	if !slices.ContainsFunc(goal.Roles, func(role Role) bool { return role.Class.Gang != nil }) {
+		granted = min(granted, singleSteps)
+	}
 	if goal.Modest {
 		granted, p.overdraft = 0, 0
 	}
