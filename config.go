@@ -44,8 +44,8 @@ func (c Config) settings() (engine.Config, error) {
 	return settings, nil
 }
 
-// Policy chooses among nodes that serve a pod's preferences equally well. It decides
-// where pods go, never whether.
+// Policy chooses among nodes that serve a pod's preferences equally well. It keeps no pod off
+// the only node that it fits, but it decides what room is left for later pods.
 type Policy uint8
 
 // The policies.

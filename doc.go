@@ -1,8 +1,8 @@
-// Package flowsched places whole batches of Kubernetes pods, by kube-scheduler's rules,
-// with min-cost flow.
+// Package flowsched places Kubernetes pods by kube-scheduler's rules, a few at a time or in whole
+// batches, with their gangs, queues and devices.
 //
-// Objects go in and a [Plan] comes out. The package talks to no cluster and has no
-// globals, clock or log: the caller watches, binds and evicts.
+// Objects go in and a [Plan] comes out. The package talks to no cluster and keeps no
+// global state, clock or log: the caller watches, binds and evicts.
 //
 //   - [Schedule] plans a [Snapshot] in one call.
 //   - A [Scheduler] follows a cluster through events, plans as often as asked, and

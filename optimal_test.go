@@ -180,3 +180,23 @@ func TestTheFirstGangStartsWheneverItCan(t *testing.T) {
 		want(t, "started", possible, checkedPlan(t, snapshotOf(cluster, rivals), config).Gangs[0].Placed > 0)
 	})
 }
+
+// Each batch is made from a full cluster, so it fits whole, and often in only one way.
+func TestATinyBatchThatFitsIsPlacedWhole(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var cluster fixtures
+		for n := range rapid.IntRange(2, 3).Draw(t, "nodes") {
+			var cpu, memory int64
+			for app := range 3 {
+				c, m := rapid.Int64Range(1, 9).Draw(t, "cpu"), rapid.Int64Range(1, 9).Draw(t, "memory")
+				p := pod(fmt.Sprintf("app%d-%d", app, n), c).asks(v1.ResourceMemory, m)
+				if app == 0 {
+					p = p.apart("app0", host)
+				}
+				cluster, cpu, memory = append(cluster, p), cpu+c, memory+m
+			}
+			cluster = append(cluster, node(fmt.Sprint("n", n), cpu).has(v1.ResourceMemory, memory))
+		}
+		want(t, "pending", 0, len(must(flowsched.Schedule(t.Context(), snapshotOf(cluster), flowsched.Config{})).Pending))
+	})
+}

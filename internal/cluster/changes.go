@@ -31,14 +31,14 @@ func (s *State) note(pod *Pod, sign int) {
 	if pod.Phase == Bound {
 		s.demands.Add(pod.Shape, int64(sign))
 	}
-	log := &s.log
-	if !log.read {
+	book := &s.log
+	if !book.read {
 		return
 	}
-	if len(log.pods) >= min(minKept+keptPerPod*s.pods.Len(), maxKept+len(s.hosts)) {
-		log.pods, log.forgotten = nil, log.forgotten+len(log.pods)
+	if len(book.pods) >= min(minKept+keptPerPod*s.pods.Len(), maxKept+len(s.hosts)) {
+		book.pods, book.forgotten = nil, book.forgotten+len(book.pods)
 	}
-	log.pods = append(log.pods, Change{pod, sign})
+	book.pods = append(book.pods, Change{pod, sign})
 }
 
 // Version names one moment of one state. Equal versions give equal plans. The zero value is of none.

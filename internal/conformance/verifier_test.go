@@ -45,7 +45,7 @@ func verifierAgrees(t *rapid.T, c *testCase) {
 			return
 		}
 		move := rapid.SampledFrom(moves).Draw(t, "move")
-		i := slices.Index(waiting, c.admitted[move.Ref.UID])
+		i := slices.Index(waiting, c.admitted[move.UID])
 		if _, err := c.upstream.Place(waiting[i], move.Node, nil); err != nil {
 			t.Fatal(err)
 		}

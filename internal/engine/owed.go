@@ -79,7 +79,7 @@ func (o *owed) withstands(state *cluster.State, change cluster.Change) bool {
 	overtakes := func(pod *cluster.Pod) bool {
 		return queue.Overtakes(change.Pod, pod) && state.Suits(pod.Shape)(int(node))
 	}
-	return node < 0 || !(change.Ends && slices.ContainsFunc(o.passed, overtakes)) && o.found.Unmoved(node)
+	return node < 0 || (!change.Ends || !slices.ContainsFunc(o.passed, overtakes)) && o.found.Unmoved(node)
 }
 
 // honourOwed returns an outcome that leaves the parked pods their room, or nil if every pod must be

@@ -132,7 +132,7 @@ func (s *census) byRules(nodes labels.Bitset) {
 		s.l.Keep(r, nodes)
 		failed.AndNot(nodes)
 		all := failed.Count()
-		failed.And(r.Topology.Nodes)
+		failed.And(r.Nodes)
 		labelled := failed.Count()
 		s.after.add(model.Objection{Cause: r.Cause, Detail: missingLabel}, all-labelled)
 		s.after.add(model.Objection{Cause: r.Cause}, labelled)

@@ -71,7 +71,7 @@ func (l *Ledger) Keep(r *problem.Rule, nodes labels.Bitset) {
 		}
 	case !r.Fine():
 		if r.Kind != problem.Apart {
-			nodes.And(r.Topology.Nodes)
+			nodes.And(r.Nodes)
 		}
 		for domain, members := range r.Sets() {
 			if !l.Holds(r, r.Members(int32(domain))[0]) {

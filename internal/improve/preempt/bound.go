@@ -108,7 +108,7 @@ levels:
 		}
 		victims := int64(1)
 		for _, ask := range c.Asks {
-			at := i*width + int(ask.Resource)
+			at := i*width + ask.Resource
 			lack := ask.Amount - room[ask.Resource]
 			if lack > h.freed[at] {
 				continue levels
@@ -142,7 +142,7 @@ func seats[N int | int32](e *Evictor, c *problem.Class, nodes iter.Seq[N], limit
 		for _, ask := range c.Asks {
 			free := room[ask.Resource]
 			if below > 0 {
-				free += min(h.freed[(below-1)*width+int(ask.Resource)], math.MaxInt64-max(free, 0))
+				free += min(h.freed[(below-1)*width+ask.Resource], math.MaxInt64-max(free, 0))
 			}
 			if free < ask.Amount {
 				here = 0

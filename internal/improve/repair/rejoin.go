@@ -9,7 +9,7 @@ import (
 
 const (
 	// Up to tinyPods pods on tinyNodes nodes are searched all together, which
-	// TestPlansMatchBruteForce would miss. Beyond that a search seldom ends within its budget.
+	// TestATinyBatchThatFitsIsPlacedWhole would miss. Beyond that a search seldom ends within its budget.
 	tinyPods  = 16
 	tinyNodes = 64
 	// maxCircle is the most classes that are placed afresh together. A joint search takes no more

@@ -53,7 +53,7 @@ const (
 	maxSteps     = 3_000_000
 	reserveSteps = 6_000_000
 	// singleSteps is the most for pods in no gang, which a live scheduler would spend again in each
-	// round while they wait. With too few, TestPlansMatchBruteForce fails.
+	// round while they wait. With too few, TestATinyBatchThatFitsIsPlacedWhole fails.
 	singleSteps = 60_000
 	// overdraftPerItem, for each node and pod, lets a gang try every domain of one tie, or
 	// at least so many, but not every combination of the domains of several. See

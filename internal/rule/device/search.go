@@ -3,7 +3,7 @@ package device
 import "slices"
 
 // searchSteps is how many devices one search may look at. Counting and the skipping of alike devices
-// settle the claims that drivers document within a few hundred; BenchmarkSearch has one that they do not.
+// settle the claims that drivers document within a few hundred; TestASearchForDevicesEnds has one that they do not.
 const searchSteps = 1 << 18
 
 // Why a node is refused, beside what the requests say themselves.
