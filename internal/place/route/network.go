@@ -96,6 +96,7 @@ func (n *network) curve(group int32) []step {
 	}
 	var slotsAt [ledger.MaxLoad + 1]int64
 	var units float64
+	ceiling, within := ledger.MaxLoad/grain, int64(0) // the dearest level that can be needed, and the slots up to it
 	n.rooms[group] = make([]float64, len(n.mean))
 	for _, node := range n.Groups.Nodes[group] {
 		room, slots := n.Ledger.Room(node), n.pods
@@ -112,7 +113,14 @@ func (n *network) curve(group int32) []step {
 		}
 		stride := 1 + slots/ledger.MaxLoad // past one slot a level, most levels repeat
 		for pods := int64(1); pods <= slots; pods += stride {
-			slotsAt[n.Ledger.Load(node, n.mean, pods)/grain] += min(stride, slots-pods+1)
+			level, more := n.Ledger.Load(node, n.mean, pods)/grain, min(stride, slots-pods+1)
+			if level > ceiling {
+				break
+			}
+			slotsAt[level], within = slotsAt[level]+more, within+more
+		}
+		for ; ceiling > 0 && within-slotsAt[ceiling] >= n.pods; ceiling-- {
+			within -= slotsAt[ceiling]
 		}
 	}
 	curve, rest, seen := []step{}, int64(min(units, 2*maxUnits)), int64(0)
