@@ -63,6 +63,7 @@ type Picker struct {
 
 	class   *problem.Class
 	wanted  int32
+	found   int      // nodes that it fits, since the last start
 	cursors []cursor // by area
 	open    heap     // of areas
 	areas   []Area
@@ -183,12 +184,13 @@ func (p *Picker) start(areas []Area) {
 	for len(p.cursors) < len(areas) {
 		p.cursors = append(p.cursors, cursor{})
 	}
-	p.cursors = p.cursors[:len(areas)]
+	p.cursors, p.found = p.cursors[:len(areas)], 0
+	enough := p.enough()
 	for i := range areas {
 		cur := &p.cursors[i]
 		cur.Area, cur.candidates = &areas[i], cur.candidates[:0]
 		switch {
-		case cur.Quota == 0:
+		case cur.Quota == 0 || p.found >= enough:
 		case len(p.class.Wide) > 0 && p.isClosed(cur.Group):
 		case cur.Nodes != nil:
 			for _, node := range cur.Nodes {

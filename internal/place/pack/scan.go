@@ -20,6 +20,10 @@ const (
 	// window among its groups.
 	aheadBudget, narrowestShare = widestWindow * 192, 8
 
+	// The members of gangs, each of which is tried several times, compare fewer nodes still, and only those
+	// of the first groups that have so many. See BenchmarkSchedule/gangs.
+	gangBudget, narrowestForGangs = widestWindow * 16, 48
+
 	// fewNodes is how many nodes are quicker to scan than to search a tree or a sieve for. See
 	// BenchmarkAwkward/each_with_its_own_nodes.
 	fewNodes = 16
@@ -90,6 +94,16 @@ func (p *Picker) worthScanning(group int32) bool {
 	return true
 }
 
+// enough returns after how many candidates, of all groups together, the class looks no further. There
+// is a limit only for members of gangs that are indifferent to the group.
+func (p *Picker) enough() int {
+	c := p.class
+	if c.Gang == nil || !p.style.scans() || len(c.Wide)+len(c.WideSoft)+len(c.LocalSoft)+len(c.Nodes.Charges) > 0 || c.Nodes.Extra != nil {
+		return math.MaxInt
+	}
+	return max(gangBudget/max(p.mix.classes, 1), narrowestForGangs) + int(p.wanted)
+}
+
 // scan lists the nodes of the cursor's group where the class fits. Tight and Ahead stop once their
 // window is full, and go on from there the next time.
 func (p *Picker) scan(cur *cursor) {
@@ -115,6 +129,7 @@ func (p *Picker) consider(cur *cursor, node int32) int {
 	if !p.ledger.FitsLocally(p.class, node) {
 		return 0
 	}
+	p.found++
 	c := p.exact(node)
 	if p.wanted > 1 || len(cur.candidates) == 0 {
 		cur.candidates = append(cur.candidates, c)
