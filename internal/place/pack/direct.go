@@ -49,10 +49,16 @@ func (d *Direct) Best(c *problem.Class) int32 {
 	best, bestScore, bestMiss, floor := int32(-1), float32(0), int64(math.MaxInt64), d.floor(c)
 	name := fnv.New32a()
 	name.Write([]byte(l.Pods[l.Next(c)].Name))
-	at, compared := int(name.Sum32()>>1), 0
+	at, compared, plain := int(name.Sum32()>>1), 0, sight.plain()
 	for range allowed {
 		at = (at + d.stride) % len(allowed)
-		for word := allowed[at]; word != 0; word &= word - 1 {
+		word := allowed[at]
+		if plain && bestMiss <= floor {
+			var roomy uint64
+			roomy, word = sight.rivals(at, word, bestScore)
+			compared += bits.OnesCount64(roomy &^ word)
+		}
+		for ; word != 0; word &= word - 1 {
 			node := int32(64*at + bits.TrailingZeros64(word))
 			if !l.HasRoom(c, node) {
 				continue

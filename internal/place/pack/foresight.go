@@ -1,6 +1,8 @@
 package pack
 
 import (
+	"math/bits"
+
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
 )
@@ -100,21 +102,58 @@ func (f *foresight) score(node int32) (score float32) {
 			score += growth*d.perPod + (free-d.ask)*d.left + free*d.share[node]*d.keep
 		}
 	}
-	if f.Prices != nil && f.Prices[node] > f.from {
-		score += (f.Prices[node] - f.from) * f.price
-	}
+	score += f.dearness(node)
 	perCPU := f.perCPU[node]
-	cpuLeft := (cpu - f.cpu) * perCPU
 	if f.hasDevices {
 		if f.class.Stateful() {
 			score += offcutWeight * f.ledger.Offcut(f.class, node)
 		}
-		return score + spareWeight*cpuLeft
+		return score + spareWeight*((cpu-f.cpu)*perCPU)
 	}
-	perMem := f.perMem[node]
-	memoryLeft := (memory - f.memory) * perMem
+	return score + f.unevenness(cpu, memory, perCPU, f.perMem[node])
+}
+
+// dearness is the part of a score that is for the node's price.
+func (f *foresight) dearness(node int32) float32 {
+	if f.Prices != nil && f.Prices[node] > f.from {
+		return (f.Prices[node] - f.from) * f.price
+	}
+	return 0
+}
+
+// unevenness is the part of a score that every pod without devices has.
+func (f *foresight) unevenness(cpu, memory, perCPU, perMem float32) float32 {
+	cpuLeft, memoryLeft := (cpu-f.cpu)*perCPU, (memory-f.memory)*perMem
 	before, after := cpu*perCPU-memory*perMem, cpuLeft-memoryLeft
-	return score + after*after - before*before - f.load*(cpuLeft+memoryLeft)/2
+	return after*after - before*before - f.load*(cpuLeft+memoryLeft)/2
+}
+
+// plain reports whether the cluster has no devices, and the class asks for just CPU, memory and a pod slot.
+func (f *foresight) plain() bool {
+	asks := f.class.Asks
+	return len(f.devices) == 0 && len(asks) == 3 && max(asks[0].Resource, asks[1].Resource, asks[2].Resource) == problem.PodSlots
+}
+
+// rivals returns, for a plain class and the nodes in one word of a set, those that have room, and those
+// of them that score no worse than some limit. It tests room without a branch, which in a full
+// cluster would be hard to predict. See BenchmarkArrivals/tight.
+func (f *foresight) rivals(at int, word uint64, limit float32) (roomy, better uint64) {
+	request := f.class.Request[:3]
+	for ; word != 0; word &= word - 1 {
+		bit := bits.TrailingZeros64(word) & 63
+		node := 64*at + bit
+		room := f.rooms[node*f.width:][:3]
+		roomy |= ^uint64((room[0]-request[0])|(room[1]-request[1])|(room[2]-request[2])) >> 63 << bit
+	}
+	for word = roomy; word != 0; word &= word - 1 {
+		bit := bits.TrailingZeros64(word) & 63
+		node := 64*at + bit
+		room := f.rooms[node*f.width:][:2]
+		if f.dearness(int32(node))+f.unevenness(float32(room[problem.CPU]), float32(room[problem.Memory]), f.perCPU[node], f.perMem[node]) <= limit {
+			better |= 1 << bit
+		}
+	}
+	return roomy, better
 }
 
 // stranded returns how many of so many free devices some CPU and memory could not feed.
