@@ -12,7 +12,8 @@ import (
 
 // directWindow is how many nodes with room one pod compares, once it has found one that serves
 // its preferences as well as any could. Fewer place fewer pods in BenchmarkArrivals.
-const directWindow = 2048
+// A plain pod that may go to most nodes has no rare one to find, and compares fewer.
+const directWindow, plainWindow = 2048, 160
 
 // Direct places single pods by the look-ahead. It needs no groups and no index, so that a few
 // pods cost no more in a large cluster than in a small one.
@@ -26,7 +27,7 @@ type Direct struct {
 func NewDirect(l *ledger.Ledger, o *problem.Outlook) *Direct {
 	words := (len(l.Nodes) + 63) / 64
 	d := &Direct{l, newForesight(l, o), 1}
-	if len(l.Nodes) > directWindow {
+	if words > 2 {
 		d.stride = int(float64(words) / math.Phi)
 		for gcd(d.stride, words) != 1 {
 			d.stride++
@@ -50,6 +51,10 @@ func (d *Direct) Best(c *problem.Class) int32 {
 	name := fnv.New32a()
 	name.Write([]byte(l.Pods[l.Next(c)].Name))
 	at, compared, plain := int(name.Sum32()>>1), 0, sight.plain()
+	window := directWindow
+	if plain && 2*c.Nodes.Size > len(l.Nodes) {
+		window = plainWindow
+	}
 	for range allowed {
 		at = (at + d.stride) % len(allowed)
 		word := allowed[at]
@@ -74,7 +79,7 @@ func (d *Direct) Best(c *problem.Class) int32 {
 				best, bestScore, bestMiss = node, score, miss
 			}
 		}
-		if compared >= directWindow && bestMiss <= floor {
+		if compared >= window && bestMiss <= floor {
 			break
 		}
 	}
