@@ -51,9 +51,30 @@ func (s *State) believe(old *Pod, a assumption) {
 	if a.evicted {
 		believed.DeletionTimestamp = new(metav1.Unix(1, 0)) // any time will do
 	}
-	pod := s.read(&believed, &s.shapes)
+	var pod *Pod
+	if a.node != "" && !a.evicted && old.bindsPlainly(a.seen) {
+		pod = s.bind(old, &believed)
+	} else {
+		pod = s.read(&believed, &s.shapes)
+	}
 	pod.assumed, pod.Held = new(a), a.held
 	s.replace(old, pod)
+}
+
+// bindsPlainly reports whether a pod is the record of an object that is pending, and of which a node
+// would change nothing but the phase and the shape.
+func (p *Pod) bindsPlainly(obj *v1.Pod) bool {
+	status := &obj.Status
+	return p != nil && p.Object == obj && p.Phase == Pending && p.Err == nil && p.Rules == 0 && p.Gang == nil &&
+		len(status.ContainerStatuses)+len(status.InitContainerStatuses)+len(status.AllocatedResources) == 0 && status.Resources == nil
+}
+
+// bind is read for a copy of such an object with a node. See BenchmarkArrivals.
+func (s *State) bind(old *Pod, obj *v1.Pod) *Pod {
+	pod := *old
+	pod.Object, pod.Phase, pod.Shape = obj, Bound, s.shapes.onceBound(old.Shape, obj)
+	pod.Labelling, pod.Gated, pod.Nominated = Fingerprint{}, false, false
+	return &pod
 }
 
 func outlivesPod(w model.Write) bool {

@@ -67,6 +67,7 @@ func nodeKey(c *affinity.Constraints) string {
 // shapeCache saves translating each replica. The zero value is ready to use.
 type shapeCache struct {
 	byKey   map[string]*Shape
+	bounds  map[*Shape]*Shape // by the shape that a pod had while it was pending
 	tickets map[Marks]*Ticket
 	key     []byte
 	bare    *v1.Pod // has only the node affinity of the last bound pod that had any
@@ -100,6 +101,17 @@ func (c *shapeCache) bound(pod *v1.Pod) *Shape {
 	return c.add(constraints)
 }
 
+// onceBound is bound for a pod that had some shape while it was pending, and whose status states no resources.
+func (c *shapeCache) onceBound(pending *Shape, pod *v1.Pod) *Shape {
+	if c.bounds == nil {
+		c.bounds = map[*Shape]*Shape{}
+	}
+	if c.bounds[pending] == nil {
+		c.bounds[pending] = c.bound(pod)
+	}
+	return c.bounds[pending]
+}
+
 // nodeAffinityOf returns a pod with only the required node affinity of another, or nil if that
 // has none or, like a DaemonSet's pod, names its node.
 func (c *shapeCache) nodeAffinityOf(pod *v1.Pod) *v1.Pod {
@@ -130,7 +142,7 @@ func (c *shapeCache) add(constraints *affinity.Constraints) *Shape {
 // trim forgets everything once most of the shapes must belong to pods that are gone.
 func (c *shapeCache) trim(pods int) {
 	if len(c.byKey) > 2*pods+64 {
-		c.byKey = nil
+		c.byKey, c.bounds = nil, nil
 	}
 	if len(c.tickets) > 2*pods+64 {
 		c.tickets = nil

@@ -15,6 +15,14 @@ import (
 // A plain pod that may go to most nodes has no rare one to find, and compares fewer.
 const directWindow, plainWindow = 2048, 160
 
+// window returns how many nodes the class is to compare.
+func (f *foresight) window() int {
+	if f.plain() && 2*f.class.Nodes.Size > len(f.ledger.Nodes) {
+		return plainWindow
+	}
+	return directWindow
+}
+
 // Direct places single pods by the look-ahead. It needs no groups and no index, so that a few
 // pods cost no more in a large cluster than in a small one.
 type Direct struct {
@@ -51,10 +59,7 @@ func (d *Direct) Best(c *problem.Class) int32 {
 	name := fnv.New32a()
 	name.Write([]byte(l.Pods[l.Next(c)].Name))
 	at, compared, plain := int(name.Sum32()>>1), 0, sight.plain()
-	window := directWindow
-	if plain && 2*c.Nodes.Size > len(l.Nodes) {
-		window = plainWindow
-	}
+	window := sight.window()
 	for range allowed {
 		at = (at + d.stride) % len(allowed)
 		word := allowed[at]
