@@ -13,7 +13,7 @@ import (
 // directWindow is how many nodes with room one pod compares, once it has found one that serves
 // its preferences as well as any could. Fewer place fewer pods in BenchmarkArrivals.
 // A plain pod that may go to most nodes has no rare one to find, and compares fewer.
-const directWindow, plainWindow = 2048, 160
+const directWindow, plainWindow = 2048, 64
 
 // window returns how many nodes the class is to compare.
 func (f *foresight) window() int {
