@@ -178,15 +178,15 @@ func (a *attempt) repair(classes []*problem.Class, pods int) {
 	})
 }
 
-// gatherBudget is smaller where gathering levels off sooner: in a small batch, which has few pods to move,
+// gatherBudget is smaller where gathering levels off sooner: in a batch with few pods to move on each node,
 // and among claimed devices, of which it sees only the sum.
 func (a *attempt) gatherBudget(pods int) int {
 	steps := gatherSteps * min(pods, gatherPods)
 	switch {
 	case len(a.Counts) > 0 && pods > maxSmall:
 		return steps / 24
-	case pods > alwaysSmall && pods <= maxSmall:
-		return steps / 8
+	case pods > alwaysSmall && pods <= len(a.Nodes) && len(a.commitments) == 0:
+		return steps / 16
 	}
 	return steps
 }

@@ -134,7 +134,7 @@ func (s *Solver) followPolicy() {
 	})
 	a := s.batch.attempt(s.ctx, s.Index, s.Policy)
 	a.onShortage = s.startTight
-	if s.batch.mix.Overfull && !s.batch.exact {
+	if (s.batch.mix.Overfull || len(s.headStart) > 0) && !s.batch.exact {
 		s.startTight()
 	}
 	a.run()
