@@ -15,7 +15,7 @@ const maxCopied = 128
 type pendingList struct {
 	mu        sync.Mutex
 	last      []engine.Pending
-	converted []Pending // only ever appended to or replaced
+	converted []Pending // once handed out, only ever appended to or replaced
 }
 
 func (l *pendingList) convert(list []engine.Pending) []Pending {
@@ -30,6 +30,8 @@ func (l *pendingList) convert(list []engine.Pending) []Pending {
 		last, l.converted = nil, make([]Pending, 0, len(list))
 	case len(last) == len(l.last) && &last[0] == &list[0]:
 		from = len(last)
+	case len(l.last) <= maxCopied: // so it has not been handed out
+		l.converted = l.converted[:len(last)]
 	default:
 		l.converted = slices.Clone(l.converted[:len(last)])
 	}

@@ -41,6 +41,10 @@ func (s *State) believe(old *Pod, a assumption) {
 		s.replace(old, s.read(a.seen, &s.shapes))
 		return
 	}
+	if a.node != "" && !a.evicted && !a.held && len(a.writes) == 0 && old.bindsPlainly(a.seen) {
+		s.replace(old, s.bind(old, a.node))
+		return
+	}
 	believed := *a.seen
 	if a.node != "" {
 		believed.Spec.NodeName = a.node
@@ -51,12 +55,7 @@ func (s *State) believe(old *Pod, a assumption) {
 	if a.evicted {
 		believed.DeletionTimestamp = new(metav1.Unix(1, 0)) // any time will do
 	}
-	var pod *Pod
-	if a.node != "" && !a.evicted && old.bindsPlainly(a.seen) {
-		pod = s.bind(old, &believed)
-	} else {
-		pod = s.read(&believed, &s.shapes)
-	}
+	pod := s.read(&believed, &s.shapes)
 	pod.assumed, pod.Held = new(a), a.held
 	s.replace(old, pod)
 }
@@ -65,16 +64,27 @@ func (s *State) believe(old *Pod, a assumption) {
 // would change nothing but the phase and the shape.
 func (p *Pod) bindsPlainly(obj *v1.Pod) bool {
 	status := &obj.Status
-	return p != nil && p.Object == obj && p.Phase == Pending && p.Err == nil && p.Rules == 0 && p.Gang == nil &&
+	return p != nil && p.Object == obj && p.Phase == Pending && p.assumed == nil && p.invalid == nil && p.Rules == 0 && p.Gang == nil &&
 		len(status.ContainerStatuses)+len(status.InitContainerStatuses)+len(status.AllocatedResources) == 0 && status.Resources == nil
 }
 
-// bind is read for a copy of such an object with a node. See BenchmarkArrivals.
-func (s *State) bind(old *Pod, obj *v1.Pod) *Pod {
+// bind returns the record of such a pod on a node. To copy its object and read that would take
+// a fifth of BenchmarkArrivals.
+func (s *State) bind(old *Pod, node string) *Pod {
 	pod := *old
-	pod.Object, pod.Phase, pod.Shape = obj, Bound, s.shapes.onceBound(old.Shape, obj)
-	pod.Labelling, pod.Gated, pod.Nominated = Fingerprint{}, false, false
+	pod.Node, pod.Phase, pod.Shape = node, Bound, s.shapes.onceBound(old.Shape, old.Object)
+	pod.Labelling, pod.Gated, pod.Nominated, pod.plainlyAssumed = Fingerprint{}, false, false, true
 	return &pod
+}
+
+// Believed returns the object with all that is assumed of it.
+func (p *Pod) Believed() *v1.Pod {
+	if !p.plainlyAssumed {
+		return p.Object
+	}
+	believed := *p.Object
+	believed.Spec.NodeName = p.Node
+	return &believed
 }
 
 func outlivesPod(w model.Write) bool {
@@ -83,8 +93,11 @@ func outlivesPod(w model.Write) bool {
 }
 
 func (p *Pod) assumption() assumption {
-	if p.assumed != nil {
+	switch {
+	case p.assumed != nil:
 		return *p.assumed
+	case p.plainlyAssumed:
+		return assumption{seen: p.Object, node: p.Node}
 	}
 	return assumption{seen: p.Object}
 }

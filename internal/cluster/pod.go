@@ -26,12 +26,14 @@ const (
 // Pod is a pod with what plans read of it at hand. It is immutable once stored.
 type Pod struct {
 	model.Key
-	UID    types.UID
-	Object *v1.Pod
-	Shape  *Shape    // nil unless bound, or valid and pending, or nominated
-	Err    error     // why a pending pod is not valid
-	Gang   *gang.Key // nil outside a gang
-	Ticket *Ticket   // nil until the cluster has had a queue
+	UID types.UID
+	// Object lacks its node name if the pod is plain and only assumed to be bound. [Pod.Believed] has it.
+	Object  *v1.Pod
+	Node    string      // that it is bound to, or assumed to be
+	Shape   *Shape      // nil unless bound, or valid and pending, or nominated
+	invalid *model.Hold // why a pending pod is not valid
+	Gang    *gang.Key   // nil outside a gang
+	Ticket  *Ticket     // nil until the cluster has had a queue
 	// Labelling is equal for pending pods with the same namespace and labels.
 	Labelling Fingerprint
 
@@ -46,6 +48,7 @@ type Pod struct {
 	Rules                               rule.Set // that concern it
 	Terminating, Gated, Held, Nominated bool
 	Ends                                bool // of its own accord
+	plainlyAssumed                      bool // so that Node is its whole assumption
 
 	assumed *assumption
 }
@@ -66,7 +69,7 @@ func PhaseOf(pod *v1.Pod, schedulerName string) Phase {
 // Identify returns a pod with only its name and its place in the queue.
 func Identify(obj *v1.Pod) *Pod {
 	created := obj.CreationTimestamp.Time
-	pod := &Pod{Key: model.NewKey(obj.Namespace, obj.Name), UID: obj.UID, Object: obj, Created: created.Unix(), CreatedNanos: int32(created.Nanosecond())}
+	pod := &Pod{Key: model.NewKey(obj.Namespace, obj.Name), UID: obj.UID, Object: obj, Node: obj.Spec.NodeName, Created: created.Unix(), CreatedNanos: int32(created.Nanosecond())}
 	if obj.Spec.Priority != nil {
 		pod.Priority, pod.OwnPriority = *obj.Spec.Priority, *obj.Spec.Priority
 	}
@@ -95,10 +98,13 @@ func (s *State) translate(obj *v1.Pod, shapes *shapeCache) *Pod {
 		}
 		pod.Shape, pod.Labelling = shapes.bound(obj), s.seeds.ofLabels(pod.Namespace, obj.Labels)
 	case Pending:
-		pod.Shape, pod.Err = shapes.pending(obj)
+		var err error
+		if pod.Shape, err = shapes.pending(obj); err != nil {
+			pod.invalid = &model.Hold{Reason: model.Invalid, Message: err.Error()}
+		}
 		pod.Labelling = s.seeds.ofLabels(pod.Namespace, obj.Labels)
 		pod.Gated, pod.Nominated = len(obj.Spec.SchedulingGates) > 0, obj.Status.NominatedNodeName != ""
-		if pod.Err != nil && pod.Nominated {
+		if err != nil && pod.Nominated {
 			pod.Shape = shapes.bound(obj) // it still reserves its room
 		}
 	case Bound:
@@ -194,7 +200,7 @@ func (s *State) add(pod *Pod) {
 	case Pending:
 		s.pending.pods = append(s.pending.pods, pod)
 	case Bound:
-		pod.host = s.host(pod.Object.Spec.NodeName)
+		pod.host = s.host(pod.Node)
 		s.occupy(pod)
 		s.bound.add(pod)
 		s.countBound(pod, 1)
@@ -233,8 +239,6 @@ func (p *Pod) Hold() *model.Hold {
 		return &model.Hold{Reason: model.NotAdmitted, Message: "the caller holds the pod back"}
 	case p.Gated:
 		return &model.Hold{Reason: model.SchedulingGated, Message: "the pod has scheduling gates"}
-	case p.Err != nil:
-		return &model.Hold{Reason: model.Invalid, Message: p.Err.Error()}
 	}
-	return nil
+	return p.invalid
 }

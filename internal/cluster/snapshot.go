@@ -17,7 +17,7 @@ func (s *State) Snapshot() *model.Snapshot {
 		snapshot.Nodes = append(snapshot.Nodes, s.hosts[host].node)
 	}
 	for _, pod := range s.pods.All() {
-		snapshot.Pods = append(snapshot.Pods, pod.Object)
+		snapshot.Pods = append(snapshot.Pods, pod.Believed())
 	}
 	slices.SortFunc(snapshot.Pods, func(a, b *v1.Pod) int { return model.KeyOf(a).Compare(model.KeyOf(b)) })
 	for _, list := range model.Lists() {

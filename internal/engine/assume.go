@@ -37,7 +37,8 @@ func (e *Engine) Assume(plan *Plan) error {
 	for _, pod := range victims {
 		e.state.AssumeEviction(pod)
 	}
-	for _, placement := range plan.Placements {
+	for i := range plan.Placements {
+		placement := &plan.Placements[i]
 		e.state.Assume(find(e.state, placement.Ref), placement.Node, &placement.Bindings)
 	}
 	return nil
@@ -56,7 +57,7 @@ func (e *Engine) victimsOf(plan *Plan) (victims []*cluster.Pod, err error) {
 		pod := find(e.state, eviction.Ref)
 		switch {
 		case pod == nil || pod.Phase == cluster.Finished || seen[pod]:
-		case pod.Phase != cluster.Bound || cmp.Or(eviction.Node, pod.Object.Spec.NodeName) != pod.Object.Spec.NodeName:
+		case pod.Phase != cluster.Bound || cmp.Or(eviction.Node, pod.Node) != pod.Node:
 			return nil, fmt.Errorf("pod %v is not on node %q to be evicted: %w", pod.Key, eviction.Node, ErrStale)
 		default:
 			seen[pod], victims = true, append(victims, pod)

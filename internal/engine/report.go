@@ -134,7 +134,7 @@ func evictions(l *ledger.Ledger) []model.Eviction {
 			}
 		}
 		reclaimed := l.Account != nil && l.Account.Reclaims(class.First, victim)
-		all = append(all, model.Eviction{Ref: victim.Ref(), Node: victim.Object.Spec.NodeName, For: l.Pods[heir].Ref(), Reclaimed: reclaimed})
+		all = append(all, model.Eviction{Ref: victim.Ref(), Node: victim.Node, For: l.Pods[heir].Ref(), Reclaimed: reclaimed})
 	}
 	return all
 }

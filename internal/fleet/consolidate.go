@@ -131,7 +131,7 @@ func (s *survey) key(bins []int32) string { return fmt.Sprint(slices.Sorted(slic
 func (s *survey) homes() (seats []sketch.Seat) {
 	for _, rank := range s.pods {
 		if pod := s.world.State().Pod(s.Pods[rank].Key); pod.Phase == cluster.Bound {
-			seats = append(seats, sketch.Seat{Pod: rank, Bin: s.Find(pod.Object.Spec.NodeName)})
+			seats = append(seats, sketch.Seat{Pod: rank, Bin: s.Find(pod.Node)})
 		}
 	}
 	return seats

@@ -40,7 +40,7 @@ func Drain(ctx context.Context, e *engine.Engine, nodes []string, options Option
 	if err != nil {
 		return nil, err
 	}
-	failed = slices.DeleteFunc(failed, func(pod engine.Pending) bool { return !closed[w.State().Pod(pod.Key()).Object.Spec.NodeName] })
+	failed = slices.DeleteFunc(failed, func(pod engine.Pending) bool { return !closed[w.State().Pod(pod.Key()).Node] })
 	return w.answer(append(stuck, failed...))
 }
 

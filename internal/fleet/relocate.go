@@ -241,7 +241,7 @@ func reasons(units []unit, pending []engine.Pending) (all []engine.Pending) {
 func (r *relocation) play(pods []*cluster.Pod) (*world, []engine.Pending, error) {
 	w, step, batch := r.fork(), r.head, engine.Batch{Closed: map[string]bool{}}
 	for _, pod := range pods {
-		step.Evictions = append(step.Evictions, model.Eviction{Ref: pod.Ref(), Node: pod.Object.Spec.NodeName})
+		step.Evictions = append(step.Evictions, model.Eviction{Ref: pod.Ref(), Node: pod.Node})
 		batch.Pods = append(batch.Pods, w.unbind(pod))
 	}
 	w.removeEmptied(r.close, &step, batch.Closed)

@@ -237,7 +237,7 @@ func (t *Template) equipment() (text string) {
 // comeWith returns the pods that come with the nodes of a template.
 func (s *survey) comeWith(offer int) (pods []*v1.Pod) {
 	for _, pod := range s.offers[offer].Residents {
-		pods = append(pods, pod.Object)
+		pods = append(pods, pod.Believed())
 	}
 	return pods
 }

@@ -65,7 +65,8 @@ func New(p *problem.Problem) *Ledger {
 		Problem: p, width: len(p.Resources), states: make([]rule.State, len(p.Rules)),
 		tallies: make([]problem.Tally, len(p.Counters)), owned: make([]bool, len(p.Counters)),
 		placed: make([]int32, len(p.Classes)), pinned: make([]int32, len(p.Classes)),
-		seats: make([]seat, len(p.Pods)), on: make([][]int32, 1),
+		seats: make([]seat, len(p.Pods)), on: make([][]int32, 1, 1+min(len(p.Pods), len(p.Nodes))),
+		journal: make([]entry, 0, min(len(p.Pods), len(p.Nodes))),
 	}
 	l.free, l.onIndex = p.Lend(l)
 	for i, c := range p.Counters {

@@ -39,17 +39,13 @@ type compiler struct {
 	Options
 	ctx   context.Context
 	state *cluster.State
+	*tables
+	scratch *Scratch
 
-	shapes   []*shape // by rank; nil for a pod that has no class
-	needs    []*needs // by rank; nil for a pod that no rule with state concerns
-	members  []member // by rank; nil if no pod is in a gang
-	matcher  matcher
-	sources  []source // by class
-	nodeSets map[nodeSetKey]*NodeSet
-
-	counters   map[string]int32
-	topologies map[string]*cluster.Topology
-	scopes     map[string]scope
+	shapes  []*shape // by rank; nil for a pod that has no class
+	needs   []*needs // by rank; nil for a pod that no rule with state concerns
+	members []member // by rank; nil if no pod is in a gang
+	sources []source // by class
 }
 
 // source is what a class was made from.
@@ -65,9 +61,11 @@ func Compile(ctx context.Context, state *cluster.State, order *queue.Order, opti
 	c := &compiler{
 		Problem: &Problem{Table: state.Table(), Queue: order, Pods: make([]Pod, len(order.Pods))},
 		Options: options, ctx: ctx, state: state, shapes: make([]*shape, len(order.Pods)), needs: make([]*needs, len(order.Pods)),
-		nodeSets: map[nodeSetKey]*NodeSet{},
-		counters: map[string]int32{}, topologies: map[string]*cluster.Topology{}, scopes: map[string]scope{},
+		scratch: cmp.Or(options.Scratch, &Scratch{}),
 	}
+	c.tables = &c.scratch.tables
+	defer c.tables.reset()
+	c.tables.prepare()
 	for _, step := range []func(){
 		c.holdPods, c.askRules, c.findShapes, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources, c.addCounts,
 		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,
@@ -121,7 +119,7 @@ type classKey struct {
 // classify sorts the pods into classes. A nominated pod is a class of its own, which
 // keeps its room even while the pod is held.
 func (c *compiler) classify() {
-	classes := map[classKey]*Class{}
+	classes := c.classes
 	var last classKey // replicas often come in a row
 	var class *Class
 	for i := range c.Pods {
@@ -239,9 +237,8 @@ func (c *compiler) measureResources() {
 	c.listCounts()
 
 	width := len(c.Resources)
-	scratch := cmp.Or(c.Scratch, &Scratch{})
-	scratch.follow(c.state)
-	c.sheet, c.market = scratch.sheet(c.state, c.Resources), &scratch.market
+	c.scratch.follow(c.state)
+	c.sheet, c.market = c.scratch.sheet(c.state, c.Resources), &c.scratch.market
 	c.Free = c.sheet.free
 	for r, name := range c.Resources {
 		index[name], c.Total = r, append(c.Total, c.Capacity(name))

@@ -115,7 +115,7 @@ func (t *Tally) Occupied() (domains []int32) {
 // Add adds one or minus one to the count of a domain.
 func (t *Tally) Add(domain, delta int32) {
 	if int(2*t.used) >= len(t.cells) && !t.dense() {
-		t.grow()
+		t.resize(max(8, 4*len(t.cells)))
 	}
 	c := t.find(domain)
 	if c.domain == 0 {
@@ -138,9 +138,16 @@ func (t *Tally) Add(domain, delta int32) {
 	}
 }
 
-func (t *Tally) grow() {
+// reserve makes room in an empty tally for so many domains.
+func (t *Tally) reserve(domains int) {
+	if domains > 0 {
+		t.resize(max(8, 2<<bits.Len(uint(domains))))
+	}
+}
+
+func (t *Tally) resize(cells int) {
 	old := t.cells
-	t.cells = make([]cell, min(max(8, 4*len(old)), int(t.domains)))
+	t.cells = make([]cell, min(cells, int(t.domains)))
 	t.shift = uint8(32 - bits.TrailingZeros(uint(len(t.cells))))
 	for _, c := range old {
 		if c.domain != 0 {

@@ -60,12 +60,19 @@ type picked struct {
 
 func (m *picked) has(s *selector) bool { return slices.Contains(m.selectors, s) }
 
+func (m *matcher) reset() {
+	renew(&m.byText)
+	renew(&m.terms)
+	renew(&m.anchored)
+	renew(&m.byLabelling)
+	renew(&m.byLabels)
+	renew(&m.byResult)
+	m.state, m.selectors, m.keys = nil, nil, cluster.KeySet{}
+}
+
 func (m *matcher) selector(s *affinity.PodSelector, text string) *selector {
 	if known := m.byText[text]; known != nil {
 		return known
-	}
-	if m.byText == nil {
-		m.byText, m.terms, m.anchored = map[string]*selector{}, map[string]*term{}, map[match.Anchor][]*selector{}
 	}
 	m.byText[text] = &selector{PodSelector: s, id: len(m.selectors), text: text}
 	m.selectors = append(m.selectors, m.byText[text])
@@ -108,8 +115,7 @@ func (m *matcher) addShape(shape *cluster.Shape) {
 
 // watch readies the matcher once every pending shape is in.
 func (m *matcher) watch(state *cluster.State) {
-	m.state, m.byLabelling = state, map[cluster.Fingerprint]*picked{}
-	m.byLabels, m.byResult = map[string]*picked{}, map[string]*picked{"\x00": {}}
+	m.state, m.byResult["\x00"] = state, &picked{}
 	for key := range state.TermKeys() {
 		m.keys.Add(key)
 	}

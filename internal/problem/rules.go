@@ -43,13 +43,17 @@ func (c *compiler) counter(key string, t *cluster.Topology, s scope, bound iter.
 	if s.domains > 0 {
 		counter.Start.levels = []int32{s.domains}
 	}
+	c.counted = c.counted[:0]
 	for pod := range bound {
-		if node := c.NodeOf(pod); node >= 0 {
-			if domain := counter.DomainOf(node); domain >= 0 {
-				counter.Start.Add(domain, 1)
-				counter.Bound = append(counter.Bound, pod)
-			}
+		if node := c.NodeOf(pod); node >= 0 && counter.DomainOf(node) >= 0 {
+			c.counted = append(c.counted, pod)
 		}
+	}
+	counter.Bound = slices.Clone(c.counted)
+	clear(c.counted)
+	counter.Start.reserve(len(counter.Bound))
+	for _, pod := range counter.Bound {
+		counter.Start.Add(counter.Domain[c.NodeOf(pod)], 1)
 	}
 	id = int32(len(c.Counters))
 	c.Counters, c.counters[key] = append(c.Counters, counter), id

@@ -19,6 +19,7 @@ type Scratch struct {
 	version cluster.Version
 	sheets  []*sheet // the last used first
 	market  market
+	tables  tables
 }
 
 // sheet is what is free of some resources.

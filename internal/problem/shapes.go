@@ -13,9 +13,7 @@ type shape struct{ *cluster.Shape }
 // shapeTable gives each pending pod its shape, with the default spread where that applies.
 type shapeTable struct {
 	*compiler
-	spreads  bool // the cluster has objects that say which pods are replicas
-	byKey    map[string]*shape
-	bySource map[shapeSource]*shape
+	spreads bool // the cluster has objects that say which pods are replicas
 }
 
 // shapeSource is all that a pod's shape follows from.
@@ -26,7 +24,7 @@ type shapeSource struct {
 }
 
 func (c *compiler) findShapes() {
-	t := shapeTable{compiler: c, spreads: c.state.KnowsReplicas(), byKey: map[string]*shape{}, bySource: map[shapeSource]*shape{}}
+	t := shapeTable{compiler: c, spreads: c.state.KnowsReplicas()}
 	for rank := 0; rank < len(c.Pods) && !c.interrupted(rank); rank++ {
 		if pod := &c.Pods[rank]; pod.Hold == nil || pod.Nominated {
 			c.shapes[rank] = t.of(pod.Pod)
@@ -42,7 +40,7 @@ func (t *shapeTable) of(pod *cluster.Pod) *shape {
 			source.controller = [3]string{owner.APIVersion, owner.Kind, owner.Name}
 		}
 	}
-	if known := t.bySource[source]; known != nil {
+	if known := t.shapeBySource[source]; known != nil {
 		return known
 	}
 	s := pod.Shape
@@ -51,13 +49,13 @@ func (t *shapeTable) of(pod *cluster.Pod) *shape {
 			s = s.SpreadOver(affinity.PodSelector{Namespaces: []string{pod.Namespace}, Labels: replicas})
 		}
 	}
-	if t.byKey[s.Key] == nil {
-		t.byKey[s.Key] = &shape{s}
+	if t.shapeByKey[s.Key] == nil {
+		t.shapeByKey[s.Key] = &shape{s}
 		t.matcher.addShape(s)
 		for _, warning := range s.Warnings {
 			t.Warnings = append(t.Warnings, "pod "+pod.String()+" and its replicas: "+warning)
 		}
 	}
-	t.bySource[source] = t.byKey[s.Key]
-	return t.byKey[s.Key]
+	t.shapeBySource[source] = t.shapeByKey[s.Key]
+	return t.shapeByKey[s.Key]
 }

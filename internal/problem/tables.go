@@ -1,0 +1,45 @@
+package problem
+
+import "github.com/flowsched/flowsched/internal/cluster"
+
+// keptEntries is the most entries that a map may have had to be kept, as clearing it costs that many.
+const keptEntries = 512
+
+// tables are the look-ups of one compilation. They are emptied and used again, since growing them
+// afresh would be a third of a small one. See BenchmarkArrivals.
+type tables struct {
+	shapeByKey    map[string]*shape
+	shapeBySource map[shapeSource]*shape
+	classes       map[classKey]*Class
+	nodeSets      map[nodeSetKey]*NodeSet
+	counters      map[string]int32
+	topologies    map[string]*cluster.Topology
+	scopes        map[string]scope
+	matcher       matcher
+	counted       []*cluster.Pod // by the counter being made
+}
+
+// renew leaves an empty map.
+func renew[K comparable, V any](m *map[K]V) {
+	if *m == nil || len(*m) > keptEntries {
+		*m = map[K]V{}
+	}
+	clear(*m)
+}
+
+func (t *tables) prepare() {
+	if t.classes == nil {
+		t.reset()
+	}
+}
+
+func (t *tables) reset() {
+	renew(&t.shapeByKey)
+	renew(&t.shapeBySource)
+	renew(&t.classes)
+	renew(&t.nodeSets)
+	renew(&t.counters)
+	renew(&t.topologies)
+	renew(&t.scopes)
+	t.matcher.reset()
+}
