@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
@@ -32,19 +33,19 @@ func (r *round) findOwed() error {
 		r.owed = owed{}
 		return nil
 	}
-	heads := r.waiting.Heads(r.sifting)
-	if r.owed.holds(r.state, heads, r.now.Unix()) {
+	o, heads := &r.owed, r.waiting.Heads(r.sifting)
+	if !o.holds(r.state, r.now.Unix()) {
+		*o = owed{version: r.state.Version(), second: r.now.Unix()}
+	}
+	owners := o.owners
+	if !slices.Equal(heads, o.heads) {
+		o.sort(r.ctx, r.state, heads)
+	}
+	if o.found != nil && slices.Equal(owners, o.owners) && r.ctx.Err() == nil {
 		return nil
 	}
-	r.owed = owed{version: r.state.Version(), second: r.now.Unix(), heads: heads}
-	o, found := &r.owed, &reserve.Reservations{}
-	for i := 0; i < len(heads) && len(o.owners) < reserve.MaxFutures && r.ctx.Err() == nil; i++ {
-		if other := queue.Overtaker(r.state, heads[i]); other != nil {
-			o.owners, o.overtakers = append(o.owners, heads[i]), append(o.overtakers, other)
-		} else {
-			o.passed = append(o.passed, heads[i])
-		}
-	}
+	o.found = nil
+	found := &reserve.Reservations{}
 	if len(o.owners) > 0 {
 		p, err := problem.Compile(r.ctx, r.state, queue.New(slices.Clone(o.owners)), problem.Options{Departures: true})
 		if err != nil {
@@ -58,10 +59,33 @@ func (r *round) findOwed() error {
 	return r.ctx.Err()
 }
 
+// sort finds the owners among some heads. What is known of the last heads still holds.
+func (o *owed) sort(ctx context.Context, state *cluster.State, heads []*cluster.Pod) {
+	known := make(map[*cluster.Pod]*cluster.Pod, len(o.owners)+len(o.passed))
+	for i, pod := range o.owners {
+		known[pod] = o.overtakers[i]
+	}
+	for _, pod := range o.passed {
+		known[pod] = nil
+	}
+	o.heads, o.owners, o.overtakers, o.passed = heads, nil, nil, nil
+	for i := 0; i < len(heads) && len(o.owners) < reserve.MaxFutures && ctx.Err() == nil; i++ {
+		other, seen := known[heads[i]]
+		if !seen {
+			other = queue.Overtaker(state, heads[i])
+		}
+		if other != nil {
+			o.owners, o.overtakers = append(o.owners, heads[i]), append(o.overtakers, other)
+		} else {
+			o.passed = append(o.passed, heads[i])
+		}
+	}
+}
+
 // holds follows the events, and reports whether none of them bears on what is owed.
-func (o *owed) holds(state *cluster.State, heads []*cluster.Pod, second int64) bool {
+func (o *owed) holds(state *cluster.State, second int64) bool {
 	news := state.Follow(&o.version)
-	if o.found == nil || news.Lost || news.Objects || second != o.second || !slices.Equal(heads, o.heads) {
+	if o.found == nil || news.Lost || news.Objects || second != o.second {
 		return false
 	}
 	return !slices.ContainsFunc(news.Pods, func(change cluster.Change) bool { return !o.withstands(state, change) })

@@ -11,7 +11,7 @@ import (
 // heads keeps the first parked pod of each kind, but for the held ones.
 type heads struct {
 	first   map[kind]*cluster.Pod
-	gone    bool           // one has left, and its kind's next is not known yet
+	gone    []string       // the shapes of those that have left, and whose next is not known yet
 	inOrder []*cluster.Pod // nil once one has changed
 }
 
@@ -35,7 +35,7 @@ func (h *heads) add(pod *cluster.Pod) {
 func (h *heads) remove(pod *cluster.Pod) {
 	if h.first[kindOf(pod)] == pod {
 		delete(h.first, kindOf(pod))
-		h.gone, h.inOrder = true, nil
+		h.gone, h.inOrder = append(h.gone, pod.Shape.Key), nil
 	}
 }
 
@@ -49,14 +49,14 @@ func (h *heads) list() []*cluster.Pod {
 // Heads returns, in queue order, the first of each kind among the pods that fit no node and are parked,
 // or that a sifting is about to park. That may be nil. The list is read-only.
 func (l *List) Heads(s *Sifting) []*cluster.Pod {
-	if l.heads.gone {
+	if slices.ContainsFunc(l.heads.gone, func(shape string) bool { return l.shapes[shape] > 0 }) {
 		for pod, c := range l.parked {
 			if c.standing != nil {
 				l.heads.add(pod)
 			}
 		}
-		l.heads.gone = false
 	}
+	l.heads.gone = nil
 	if s == nil {
 		return l.heads.list()
 	}
