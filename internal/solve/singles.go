@@ -170,25 +170,12 @@ func (a *attempt) repair(classes []*problem.Class, pods int) {
 	a.rearranged = true
 	a.earn(&a.credit.Repair, func() {
 		a.Evacuate(classes, evacuateSteps*min(pods, repairPods))
-		a.Gather(classes, a.gatherBudget(pods))
+		a.Gather(classes, gatherSteps*min(pods, gatherPods))
 		if !a.minor(pods) {
 			pods += len(a.Nodes)
 		}
 		a.Rejoin(classes, rejoinSteps*min(pods, repairPods))
 	})
-}
-
-// gatherBudget is smaller where gathering levels off sooner: in a batch with few pods to move on each node,
-// and among claimed devices, of which it sees only the sum.
-func (a *attempt) gatherBudget(pods int) int {
-	steps := gatherSteps * min(pods, gatherPods)
-	switch {
-	case len(a.Counts) > 0 && pods > maxSmall:
-		return steps / 24
-	case pods > alwaysSmall && pods <= len(a.Nodes) && len(a.commitments) == 0:
-		return steps / 16
-	}
-	return steps
 }
 
 func (a *attempt) settle(classes []*problem.Class) {

@@ -58,7 +58,7 @@ func (e *evacuation) clear(c *problem.Class, node int32) bool {
 		var dropped []ledger.Occupant
 		for _, counted := range []bool{true, false} {
 			for _, o := range e.leaving {
-				if c.Reads(o.Adds) != counted || !counted && e.RoomWithout(c, node, dropped) && !c.Stateful() {
+				if c.Reads(o.Adds) != counted || !counted && e.RoomWithout(c, node, dropped) && (!c.Stateful() || len(dropped) == 0 && e.Fits(c, node)) {
 					continue
 				}
 				moved := e.rehouse(o.Rank, node)

@@ -79,7 +79,7 @@ func (s *settling) pass(waiting []*problem.Class) (changed bool) {
 }
 
 // claim finds a node where the class's next pod fits once some later pods leave, and
-// those pods: as few as it can, and then the latest.
+// those pods: as few as it can, and then those of the least standing.
 func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []ledger.Occupant) {
 	l, compared := s.Ledger, trialNodes
 	if due >= l.Latest() {
@@ -101,7 +101,7 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []ledg
 			continue
 		}
 		victims := s.needed(c, node)
-		if fewest == nil || len(victims) < len(fewest) || len(victims) == len(fewest) && victims[0].Rank > fewest[0].Rank {
+		if fewest == nil || len(victims) < len(fewest) || len(victims) == len(fewest) && s.standing(c, victims[0]) < s.standing(c, fewest[0]) {
 			best, fewest = node, append(fewest[:0], victims...)
 		}
 		compared--
@@ -111,6 +111,14 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []ledg
 		}
 	}
 	return best, fewest
+}
+
+// standing says how much it takes to drop a pod for a class: how far from the end of the queue the pod is
+// that then waits, for each unit of the scarce resource that it gives up. So one large pod gives way before
+// several small ones that are hardly later.
+func (s *settling) standing(c *problem.Class, o ledger.Occupant) float64 {
+	lead, own := s.Mix.Layers[s.Mix.LayerOf(c)].Lead, s.Pods[o.Rank].Class
+	return float64(s.Latest()-own.Pods[s.Placed(own)-1]+1) / float64(max(o.Request[lead], c.Request[lead]))
 }
 
 // claimable leaves out of the open nodes those where a spread or an affinity bars the class.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -20,8 +21,10 @@ const (
 	offWeight = 0.1
 	// A pair is the roomiest of some random nodes of the cohort, and that of some others.
 	targetDraws, partnerDraws = 3, 2
-	// pairSteps is what drawing and measuring a pair costs, in moves considered.
-	pairSteps = 20
+	// Gathering has levelled off when it has seated no pod in so many steps for each placed pod, or in minIdleSteps.
+	idleSteps, minIdleSteps = 40, 20_000
+	// What it costs to draw and measure a pair, and to ask a rule with state about a move, in moves considered.
+	pairSteps, grantSteps = 20, 200
 )
 
 // vec is an amount of the three resources that a cohort is shortest of, each in units
@@ -50,10 +53,14 @@ type gatherer struct {
 	random  *rand.Rand
 	waiting []*problem.Class // in queue order
 	steps   int
+	giveUp  int // when only so many are left
 
 	// These describe the cohort that room is gathered for.
-	nodes     *problem.NodeSet
-	targets   []int32 // its nodes
+	nodes   *problem.NodeSet
+	targets []int32 // its nodes
+	// scraps is nil, or the nodes whose room is in parts of things that are all too small for it.
+	scraps    labels.Bitset
+	lead      int // its scarce resource
 	resources [3]int
 	scale     vec
 
@@ -73,13 +80,14 @@ type mover struct {
 	size vec
 }
 
-// Gather seats waiting pods by rearranging placed ones, in about so many steps. A step
+// Gather seats waiting pods by rearranging placed ones, in at most about so many steps. A step
 // is one move or swap considered.
 func (d *Draft) Gather(classes []*problem.Class, steps int) {
 	g := &gatherer{Draft: d, random: rand.New(rand.NewPCG(1, 1)), waiting: d.Waiting(classes), steps: steps}
 	if d.classOf == nil {
 		d.movables, d.classOf = make([]movable, len(d.Classes)), make([]int32, len(d.Pods))
 		for _, c := range d.Classes {
+			d.splits = d.splits || c.Has(func(t *rule.Traits) bool { return t.Splits })
 			d.movables[c.ID] = movable{mobility: c.Mobility, allowed: c.Nodes.Allowed}
 			for _, rank := range c.Pods {
 				d.classOf[rank] = c.ID
@@ -87,6 +95,7 @@ func (d *Draft) Gather(classes []*problem.Class, steps int) {
 		}
 	}
 	slices.SortFunc(g.waiting, d.QueueOrder)
+	g.hope()
 	for idle := 0; idle < patience && g.going(); idle++ {
 		for _, cohort := range g.cohorts() {
 			cohort = d.Waiting(cohort)
@@ -97,7 +106,11 @@ func (d *Draft) Gather(classes []*problem.Class, steps int) {
 	}
 }
 
-func (g *gatherer) going() bool { return len(g.waiting) > 0 && g.steps > 0 && g.Ctx.Err() == nil }
+func (g *gatherer) hope() { g.giveUp = max(g.steps-max(idleSteps*g.Size(), minIdleSteps), 0) }
+
+func (g *gatherer) going() bool {
+	return len(g.waiting) > 0 && g.steps > g.giveUp && g.Ctx.Err() == nil
+}
 
 // serve gathers room for a cohort for one round, and reports whether any pod was seated.
 func (g *gatherer) serve(cohort []*problem.Class) (seated bool) {
@@ -137,9 +150,10 @@ func (g *gatherer) aim(cohort []*problem.Class) {
 		}
 	}
 	g.nodes, g.targets = cohort[0].Nodes, g.targets[:0]
-	lead := g.Mix.Layers[g.Mix.LayerOf(cohort[0])].Lead
+	g.lead = g.Mix.Layers[g.Mix.LayerOf(cohort[0])].Lead
+	g.findScraps(cohort)
 	for node := range g.nodes.Allowed.All() {
-		if g.Total[lead][node] > 0 {
+		if g.Total[g.lead][node] > 0 && (g.scraps == nil || !g.scraps.Has(node)) {
 			g.targets = append(g.targets, int32(node))
 			for r, free := range g.Room(int32(node)) {
 				supply[r] += float64(max(free, 0))
@@ -163,6 +177,43 @@ func (g *gatherer) aim(cohort []*problem.Class) {
 	g.steps -= len(g.Classes) + len(g.targets)
 }
 
+// findScraps is for a count that some pods take parts of. To gather more of its sum on a node then makes no
+// room, and what helps is to free the other resources where enough of it is in one piece.
+func (g *gatherer) findScraps(cohort []*problem.Class) {
+	g.scraps = nil
+	if !g.splits || !g.Invented(g.lead) {
+		return
+	}
+	var kinds []*problem.Class
+	for _, c := range cohort {
+		if !slices.ContainsFunc(kinds, func(kind *problem.Class) bool { return slices.Equal(kind.Needs, c.Needs) }) {
+			kinds = append(kinds, c)
+		}
+	}
+	g.scraps = labels.FullBitset(len(g.Nodes))
+	for node := range g.nodes.Allowed.All() {
+		if slices.ContainsFunc(kinds, func(c *problem.Class) bool {
+			return g.Room(int32(node))[g.lead] >= c.Request[g.lead] && g.Objection(c, int32(node)).Cause == ""
+		}) {
+			g.scraps[node/64] &^= 1 << (node % 64)
+		}
+	}
+	g.steps -= len(kinds) * g.nodes.Size
+}
+
+// room returns what the cohort could use of a node's.
+func (g *gatherer) room(node int32) vec {
+	room := g.measure(g.Room(node))
+	if g.scraps != nil && g.scraps.Has(int(node)) {
+		for i, r := range g.resources {
+			if r == g.lead {
+				room[i] = 0
+			}
+		}
+	}
+	return room
+}
+
 func (g *gatherer) measure(amounts []int64) vec {
 	return vec{float32(amounts[g.resources[0]]) * g.scale[0], float32(amounts[g.resources[1]]) * g.scale[1], float32(amounts[g.resources[2]]) * g.scale[2]}
 }
@@ -177,7 +228,7 @@ func (g *gatherer) pick(draws int, target bool) (best int32) {
 		} else {
 			node = g.random.Int32N(int32(len(g.Nodes)))
 		}
-		if room := max(g.measure(g.Room(node)).least(), 0); room > most {
+		if room := max(g.room(node).least(), 0); room > most {
 			best, most = node, room
 		}
 	}
@@ -198,7 +249,7 @@ func (g *gatherer) movers(list []mover, from, to int32) []mover {
 func (g *gatherer) improve(x, y int32) bool {
 	g.left, g.right = g.movers(g.left, x, y), g.movers(g.right, y, x)
 	g.steps -= len(g.left)*len(g.right) + pairSteps
-	roomX, roomY, weight := g.measure(g.Room(x)), g.measure(g.Room(y)), float32(1)
+	roomX, roomY, weight := g.room(x), g.room(y), float32(1)
 	if !g.nodes.Allowed.Has(int(y)) {
 		weight = offWeight
 	}
@@ -214,6 +265,9 @@ func (g *gatherer) improve(x, y int32) bool {
 				}
 			}
 		}
+	}
+	if rank := max(out, in); rank >= 0 && g.Pods[rank].Class.Stateful() {
+		g.steps -= grantSteps
 	}
 	switch {
 	case out >= 0 && in >= 0:
@@ -234,6 +288,7 @@ func (g *gatherer) seat(node int32) (seated int) {
 		}
 	}
 	if seated > 0 {
+		g.hope()
 		g.waiting = slices.DeleteFunc(g.waiting, func(c *problem.Class) bool { return g.Short(c) == 0 })
 	}
 	return seated

@@ -28,6 +28,7 @@ type Draft struct {
 
 	movables []movable // by class; made on first use
 	classOf  []int32   // by rank
+	splits   bool      // some class takes parts of the things that a rule counts
 }
 
 // Short returns how many more pods of the class are wanted.

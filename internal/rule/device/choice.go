@@ -12,12 +12,12 @@ import (
 
 // merit ranks a candidate. Less is better, and earlier fields count for more.
 type merit struct {
-	waits   bool    // binding has to wait for it
-	remote  bool    // other nodes could use it
-	wanted  int     // by so many kinds of request in the plan
-	blocks  int     // so many free partitions of its card
-	left    float64 // is the part of it that is free
-	company int     // the free devices in its NUMA node, under its PCIe root, and so on
+	waits   bool  // binding has to wait for it
+	remote  bool  // other nodes could use it
+	wanted  int   // by so many kinds of request in the plan
+	blocks  int   // so many free partitions of its card
+	left    int16 // parts of it are free
+	company int   // the free devices in its NUMA node, under its PCIe root, and so on
 	device  int32
 }
 
@@ -51,14 +51,11 @@ const maxRivals = 32
 
 func (s *state) meritOf(d int32) merit {
 	e := &s.devices[d]
-	m := merit{waits: len(e.BindingConditions) > 0, remote: e.home < 0, left: 1, device: d}
+	m := merit{waits: len(e.BindingConditions) > 0, remote: e.home < 0, left: wholeDevice - s.shared[d], device: d}
 	for _, rival := range s.plan.asked[:min(len(s.plan.asked), maxRivals)] {
 		if rival.usable.Has(int(d)) {
 			m.wanted++
 		}
-	}
-	if e.shareable {
-		m.left -= s.profiles[e.profile].fraction(s.consumedOf(e))
 	}
 	if len(e.draws) > 0 && s.holders[d].shares == 0 {
 		m.blocks = s.blocks(d)

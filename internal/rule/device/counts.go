@@ -104,13 +104,11 @@ func (r *Rules) addCount(c count) {
 	r.counts = append(r.counts, c)
 }
 
-// worth returns what a device counts for, once some amounts of it are consumed. Nil stands for none.
+// worth returns what an unused device counts for or, in an extended resource, one of which some amounts are consumed.
 func (c *count) worth(x *inventory, e *device, consumed []int64) int64 {
 	switch p := x.profiles[e.profile]; {
-	case c.extended == nil && consumed == nil:
-		return wholeDevice
 	case c.extended == nil:
-		return wholeDevice - partsOf(p.fraction(consumed))
+		return wholeDevice
 	case !e.shareable:
 		return 1
 	default:
@@ -134,6 +132,8 @@ func (c *count) free(u *usage, node int32) (free int64) {
 		case e.home < 0:
 			free += c.worth(u.inventory, e, nil)
 		case u.holders[d].whole > 0 || e.pool >= 0 && !u.mayDraw(d):
+		case c.extended == nil:
+			free += wholeDevice - int64(u.shared[d])
 		case u.holders[d].shares > 0:
 			free += c.worth(u.inventory, e, u.consumedOf(e))
 		default:
@@ -179,8 +179,7 @@ func (s *state) Offcut(need rule.Need, node int32) (offcut float32) {
 			switch e := &s.devices[d]; {
 			case !s.available(a, d):
 			case e.shareable:
-				p := s.profiles[e.profile]
-				least = min(least, 1-p.fraction(s.consumedOf(e))-p.fraction(a.portions[e.profile]))
+				least = min(least, 1-float64(s.shared[d])/wholeDevice-s.profiles[e.profile].fraction(a.portions[e.profile]))
 			default:
 				least = 0
 			}

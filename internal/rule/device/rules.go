@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -77,9 +78,13 @@ type shared struct {
 // Begin makes the needs of all the pods. Only by seeing them all can the rule tell that a claim is
 // one pod's alone, and so give one Need to pods whose claims have the same shape.
 func (s *Store) Begin(scene rule.Scene, pods []*v1.Pod) rule.Rule {
-	s.refresh(scene)
+	var reading sync.WaitGroup
+	stale := !s.fresh(scene)
+	if stale { // and meanwhile the selectors are compiled, which takes as long
+		reading.Go(func() { s.refresh(scene) })
+	}
 	r := &Rules{
-		Scene: scene, firstFit: s.firstFit, inventory: s.inventory, start: s.usage.clone(), pods: make(map[*v1.Pod]*demand, len(pods)),
+		Scene: scene, firstFit: s.firstFit, pods: make(map[*v1.Pod]*demand, len(pods)),
 		shared: map[*resourcev1.ResourceClaim]*shared{}, store: s, selectors: s.selectors, users: make(map[*resourcev1.ResourceClaim]int, len(pods)),
 		specs: map[string]*spec{}, needs: map[string]*Need{}, supplies: map[v1.ResourceName]*supply{}, sets: map[string]labels.Bitset{},
 	}
@@ -92,9 +97,14 @@ func (s *Store) Begin(scene rule.Scene, pods []*v1.Pod) rule.Rule {
 		}
 		for _, claim := range claims {
 			r.users[claim]++
+			if stale && claim.Status.Allocation == nil && scene.Ctx.Err() == nil {
+				r.precompile(&claim.Spec.Devices)
+			}
 		}
 		d.claims, r.pods[pod] = claims, d
 	}
+	reading.Wait()
+	r.inventory, r.start = s.inventory, s.usage.clone()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -104,6 +104,19 @@ func (r *Rules) specOf(claim *resourcev1.DeviceClaim, waived []labels.Bitset) *s
 	return s
 }
 
+// precompile compiles the selectors that a claim states, which needs no inventory.
+func (r *Rules) precompile(claim *resourcev1.DeviceClaim) {
+	for i := range claim.Requests {
+		for _, exact := range alternatives(&claim.Requests[i]) {
+			for _, s := range exact.Selectors {
+				if s.CEL != nil {
+					r.selectors.get(s.CEL.Expression)
+				}
+			}
+		}
+	}
+}
+
 func (r *Rules) compile(s *spec, claim *resourcev1.DeviceClaim, waived []labels.Bitset) error {
 	for i, c := range claim.Constraints {
 		name := cmp.Or(c.MatchAttribute, c.DistinctAttribute)

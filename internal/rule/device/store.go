@@ -112,9 +112,13 @@ func (s *Store) HasCounts() bool { return s.slices > 0 }
 // Reside does nothing, since it is claims that hold devices and not pods.
 func (*Store) Reside(*v1.Pod, int) {}
 
+func (s *Store) fresh(scene rule.Scene) bool {
+	return s.inventory != nil && s.inventory.index == scene.Index
+}
+
 // refresh makes the inventory and its usage anew if they are out of date.
 func (s *Store) refresh(scene rule.Scene) {
-	if s.inventory != nil && s.inventory.index == scene.Index {
+	if s.fresh(scene) {
 		return
 	}
 	s.inventory = newInventory(scene)

@@ -11,6 +11,7 @@ type usage struct {
 	*inventory
 	holders   []holders // by device
 	consumed  []int64   // by capacity of a shareable device
+	shared    []int16   // by device: the parts of it that those are. A search leaves it alone.
 	drawn     []int64   // by counter
 	overdrawn []int32   // by pool: how many of its counters are
 }
@@ -20,11 +21,11 @@ type usage struct {
 type holders struct{ whole, shares int32 }
 
 func newUsage(x *inventory) *usage {
-	return &usage{x, make([]holders, len(x.devices)), make([]int64, x.amounts), make([]int64, len(x.counters)), make([]int32, x.pools)}
+	return &usage{x, make([]holders, len(x.devices)), make([]int64, x.amounts), make([]int16, len(x.devices)), make([]int64, len(x.counters)), make([]int32, x.pools)}
 }
 
 func (u *usage) clone() *usage {
-	return &usage{u.inventory, slices.Clone(u.holders), slices.Clone(u.consumed), slices.Clone(u.drawn), slices.Clone(u.overdrawn)}
+	return &usage{u.inventory, slices.Clone(u.holders), slices.Clone(u.consumed), slices.Clone(u.shared), slices.Clone(u.drawn), slices.Clone(u.overdrawn)}
 }
 
 // charge takes the devices of a claim's allocation, if it has one, or gives them back.
@@ -60,6 +61,9 @@ func (u *usage) chargeResult(r *resourcev1.DeviceRequestAllocationResult, sign i
 func (u *usage) hold(d int32, portion []int64, sign int32) {
 	before := u.holders[d]
 	u.mark(d, portion, sign)
+	if e := &u.devices[d]; portion != nil {
+		u.shared[d] = int16(partsOf(u.profiles[e.profile].fraction(u.consumedOf(e))))
+	}
 	if before == (holders{}) || u.holders[d] == (holders{}) {
 		u.draw(d, sign)
 	}
@@ -95,6 +99,9 @@ func (u *usage) consumedOf(e *device) []int64 {
 
 // hasRoom reports whether a device's capacities and counters allow one more grant.
 func (u *usage) hasRoom(d int32, m *match) bool {
+	if int64(u.shared[d])+m.least > wholeDevice {
+		return false
+	}
 	e := &u.devices[d]
 	if e.shareable {
 		consumed, measures := u.consumed[e.amounts:], u.profiles[e.profile].measures
