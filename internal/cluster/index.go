@@ -44,14 +44,12 @@ func (x *boundIndex) fork() boundIndex {
 	}
 }
 
-func (x *boundIndex) add(pod *Pod) {
-	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), 1)
-	x.fileShape(pod, 1)
-}
-
-func (x *boundIndex) remove(pod *Pod) {
-	x.fileLabels(pod, &x.indexed, x.indexed.Project(nil, pod.Object.Labels), -1)
-	x.fileShape(pod, -1)
+func (x *boundIndex) file(pod *Pod, sign int) {
+	if x.indexed.Len() > 0 { // or else the object need not be fetched from memory
+		var room [4]match.Label
+		x.fileLabels(pod, &x.indexed, x.indexed.Project(room[:0], pod.Object.Labels), sign)
+	}
+	x.fileShape(pod, sign)
 }
 
 // fileLabels files a pod under the labels that some keys gave.
@@ -150,7 +148,7 @@ func (s *State) Index(ctx context.Context, selectors []*affinity.PodSelector) er
 	})
 }
 
-func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelector, bound func() []*Pod) error {
+func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelector, all func() []*Pod) error {
 	missing := x.unindexed(selectors)
 	if missing.Len() == 0 {
 		return nil
@@ -159,12 +157,15 @@ func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelecto
 		x.forgetLabels()
 		missing = x.unindexed(selectors)
 	}
-	pods := bound()
-	found := make([][]match.Label, len(pods))
+	pods := all()
+	found := make([][]match.Label, len(pods)) // nil unless the pod is bound
 	err := produce(ctx, len(pods), func() func(from, to int) {
 		return func(from, to int) {
 			batch := make([]match.Label, 0, to-from)
 			for i := from; i < to; i++ {
+				if pods[i].Phase != Bound {
+					continue
+				}
 				start := len(batch)
 				batch = missing.Project(batch, pods[i].Object.Labels)
 				found[i] = batch[start:]
@@ -172,7 +173,9 @@ func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelecto
 		}
 	}).consume(func(from, to int) error {
 		for i := from; i < to; i++ {
-			x.fileLabels(pods[i], missing, found[i], 1)
+			if found[i] != nil {
+				x.fileLabels(pods[i], missing, found[i], 1)
+			}
 		}
 		return nil
 	})

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -28,10 +28,16 @@ func (s *State) Load(ctx context.Context, snapshot *model.Snapshot) error {
 			err = errors.Join(err, s.loadList(ctx, snapshot, list))
 		}
 	}
-	s.pods.Grow(len(pods))
-	err = errors.Join(err, reading.consume(func(from, to int) error { return s.addPods(pods, from, to) }))
+	ids := make([]Fingerprint, len(pods))
+	err = errors.Join(err, reading.consume(func(from, to int) error { return s.addPods(pods, ids, from, to) }))
 	if err == nil {
+		var filling sync.WaitGroup
+		filling.Go(func() { s.pods.Fill(ctx, ids, pods) })
 		err = s.indexFor(ctx, pods)
+		filling.Wait()
+	}
+	if err == nil && ctx.Err() == nil && s.pods.Len() < len(pods) {
+		err = firstRepeated(pods)
 	}
 	return cmp.Or(ctx.Err(), err)
 }
@@ -73,17 +79,24 @@ func (s *State) readPods(ctx context.Context, objects []*v1.Pod, pods []*Pod) *p
 	})
 }
 
-func (s *State) addPods(pods []*Pod, from, to int) error {
+func (s *State) addPods(pods []*Pod, ids []Fingerprint, from, to int) error {
 	for i := from; i < to; i++ {
-		pod := pods[i]
-		if pod == nil {
+		if pods[i] == nil {
 			return errUnnamed("Pods", i)
 		}
-		s.pods.Set(pod.id, pod)
-		if s.pods.Len() != i+1 {
+		ids[i] = pods[i].id
+		s.add(pods[i])
+	}
+	return nil
+}
+
+func firstRepeated(pods []*Pod) error {
+	seen := map[Fingerprint]bool{}
+	for i, pod := range pods {
+		if seen[pod.id] {
 			return errRepeated("Pods", i, pod.String())
 		}
-		s.add(pod)
+		seen[pod.id] = true
 	}
 	return nil
 }
@@ -93,8 +106,8 @@ func (s *State) addPods(pods []*Pod, from, to int) error {
 func (s *State) indexFor(ctx context.Context, pods []*Pod) error {
 	var selectors []*affinity.PodSelector
 	seen := map[*Shape]bool{nil: true}
-	pods = slices.DeleteFunc(pods, func(pod *Pod) bool {
-		if pod.Phase == Pending && !seen[pod.Shape] {
+	for _, pod := range s.pending.pods {
+		if !seen[pod.Shape] {
 			seen[pod.Shape] = true
 			for _, t := range pod.Shape.Terms {
 				selectors = append(selectors, cmp.Or(t.Kin, &t.Pods))
@@ -103,8 +116,7 @@ func (s *State) indexFor(ctx context.Context, pods []*Pod) error {
 				selectors = append(selectors, &pod.Shape.Spread[i].Pods)
 			}
 		}
-		return pod.Phase != Bound
-	})
+	}
 	return s.bound.index(ctx, selectors, func() []*Pod { return pods })
 }
 

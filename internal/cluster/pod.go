@@ -202,7 +202,7 @@ func (s *State) add(pod *Pod) {
 	case Bound:
 		pod.host = s.host(pod.Node)
 		s.occupy(pod)
-		s.bound.add(pod)
+		s.bound.file(pod, 1)
 		s.countBound(pod, 1)
 		for i := range pod.Rules.All() {
 			s.reside(i, pod, 1)
@@ -223,7 +223,7 @@ func (s *State) remove(pod *Pod) {
 	case Bound:
 		s.countBound(pod, -1)
 		s.vacate(pod)
-		s.bound.remove(pod)
+		s.bound.file(pod, -1)
 		for i := range pod.Rules.All() {
 			s.reside(i, pod, -1)
 		}

@@ -5,6 +5,7 @@
 package cow
 
 import (
+	"context"
 	"hash/maphash"
 	"iter"
 	"maps"
@@ -74,14 +75,33 @@ func (m *Map[K, V]) init() {
 	}
 }
 
-// Grow makes room in an empty map for about n entries.
-func (m *Map[K, V]) Grow(n int) {
-	if m.len > 0 || n < 8*shardCount {
-		return
-	}
+// Fill gives an empty map some entries, of which the last for a key counts. It takes one shard after
+// another, so that a large map is written in the cache. It stops if the context ends.
+func (m *Map[K, V]) Fill(ctx context.Context, keys []K, values []V) {
 	m.init()
-	for i := range m.shards {
-		m.shards[i] = &part[K, V]{m.owner, make(map[K]V, n/shardCount*9/8)}
+	var byShard [shardCount][]int32
+	for i := range byShard {
+		byShard[i] = make([]int32, 0, len(keys)/shardCount*9/8)
+	}
+	for i, key := range keys {
+		at := maphash.Comparable(m.seed, key) % shardCount
+		byShard[at] = append(byShard[at], int32(i))
+	}
+	var ownKeys []K
+	var ownValues []V
+	for at, indexes := range byShard {
+		if len(indexes) == 0 || ctx.Err() != nil {
+			continue
+		}
+		ownKeys, ownValues = ownKeys[:0], ownValues[:0]
+		for _, i := range indexes { // apart from the writes, so that the reads overlap
+			ownKeys, ownValues = append(ownKeys, keys[i]), append(ownValues, values[i])
+		}
+		entries := make(map[K]V, len(indexes))
+		for i, key := range ownKeys {
+			entries[key] = ownValues[i]
+		}
+		m.shards[at], m.len = &part[K, V]{m.owner, entries}, m.len+len(entries)
 	}
 }
 

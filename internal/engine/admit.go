@@ -25,6 +25,7 @@ func (r *round) solveAdmitted() (*solve.Outcome, error) {
 	r.mu.Lock()
 	state := r.state.Fork() // which is read again as the verdicts change
 	r.version, r.order = r.state.Version(), r.enqueue(r.state.Pending())
+	r.outlooks.Follow(r.state, r.now)
 	r.watchForOvertaken()
 	r.mu.Unlock()
 	p, err := problem.Compile(ctx, state, r.order, *options)

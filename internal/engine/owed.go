@@ -51,7 +51,7 @@ func (r *round) findOwed() error {
 		if err != nil {
 			return err
 		}
-		found = reserve.Find(r.ctx, r.state, &solve.Begin(r.ctx, p).Outcome, r.now)
+		found = reserve.Find(r.ctx, r.state, &solve.Begin(r.ctx, p).Outcome, r.now, &r.outlooks)
 	}
 	if r.ctx.Err() == nil {
 		o.found = found

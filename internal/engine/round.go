@@ -11,6 +11,7 @@ import (
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/reserve"
 	"github.com/flowsched/flowsched/internal/solve"
 	"github.com/flowsched/flowsched/internal/waitlist"
 )
@@ -21,9 +22,10 @@ const largeBatch, podsPerHopeless = 256, 4
 
 // memory is what one plan leaves for the next. It saves time, and never changes a plan.
 type memory struct {
-	scratch problem.Scratch
-	waiting waitlist.List
-	owed    owed
+	scratch  problem.Scratch
+	waiting  waitlist.List
+	owed     owed
+	outlooks reserve.Outlooks
 }
 
 // made is a plan, and the moment that it is for.
@@ -136,6 +138,7 @@ func (r *round) read() error {
 	defer r.state.DropNews()
 	r.version, r.might, r.sifting = r.state.Version(), queue.MightIn(r.state, r.config.Preempt), nil
 	r.waiting.Follow(r.state, r.might)
+	r.outlooks.Follow(r.state, r.now)
 	r.whole = r.whole || r.state.HasQueues() // where a waiting pod matters to others
 	r.ending = r.state.Ending() && !r.config.NoReservations
 	if r.whole {

@@ -18,7 +18,7 @@ func (r *round) review(o *solve.Outcome) (*solve.Outcome, error) {
 	for round := 0; ; round++ {
 		found := &reserve.Reservations{}
 		if r.contested != nil {
-			found = reserve.Find(r.ctx, r.contested, o, r.now)
+			found = reserve.Find(r.ctx, r.contested, o, r.now, &r.outlooks)
 		}
 		var idle []*cluster.Pod
 		if o.Account != nil && round < idleRounds && r.ctx.Err() == nil {

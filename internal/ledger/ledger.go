@@ -114,7 +114,11 @@ func (l *Ledger) IsPlaced(rank int32) bool {
 func (l *Ledger) Node(rank int32) int32 { return l.seats[rank].node }
 
 // Bindings returns what the rules with state give a pod of the class that has a seat.
-func (l *Ledger) Bindings(pod *cluster.Pod, rank int32) (bindings model.Bindings) {
+func (l *Ledger) Bindings(pod *cluster.Pod, rank int32) model.Bindings {
+	if pod.Rules == 0 {
+		return model.Bindings{}
+	}
+	var bindings model.Bindings
 	for i := range pod.Rules.All() {
 		var grant rule.Grant
 		if at := slices.IndexFunc(l.Pods[rank].Class.Needs, func(n problem.Need) bool { return n.Rule == i }); at >= 0 {

@@ -60,7 +60,6 @@ func (r *Reservations) Unmoved(node int32) bool {
 		left := f.state.Free(name)
 		free[i] = left.On(node)
 	}
-	f.outlooks[node] = nil
 	return !slices.ContainsFunc(r.searches, func(s *search) bool {
 		return s.class.Nodes.Allowed.Has(int(node)) && !s.absorbs(f, node, free)
 	})

@@ -34,6 +34,9 @@ func (f *finder) secondsLeft(pod *cluster.Pod) int64 {
 // ending calls visit for each pod on a node that will end, and has not left it on the ledger. A
 // gang cannot wait for its own members to end.
 func (f *finder) ending(node int32, visit func(*cluster.Pod)) {
+	if !f.state.MayHostEnding(f.Hosts[node], math.MinInt64) {
+		return
+	}
 	for _, pod := range f.state.Residents(f.Hosts[node]) {
 		if pod.Ends && !pod.InGangOf(f.owner) && !f.Evicted(pod) {
 			visit(pod)
@@ -101,37 +104,6 @@ func (f *finder) candidates(goal joint.Goal) []prospect {
 		listed[p.node] = true
 		return repeated
 	})
-}
-
-// ends is what the pods of a node that will end take of one resource.
-type ends struct {
-	pods           float64 // that state no deadline
-	untimed, timed int64   // what those take, and the others
-	seconds        int64   // until the last of the others has ended
-}
-
-// outlook returns that by resource.
-func (f *finder) outlook(node int32) []ends {
-	if f.outlooks[node] != nil && f.owner.Gang == nil {
-		return f.outlooks[node]
-	}
-	outlook := make([]ends, len(f.Resources))
-	f.ending(node, func(pod *cluster.Pod) {
-		left := f.secondsLeft(pod)
-		for r := range outlook {
-			switch amount, e := f.frees(pod, r), &outlook[r]; {
-			case amount == 0:
-			case left == unknown:
-				e.pods, e.untimed = e.pods+1, e.untimed+amount
-			default:
-				e.timed, e.seconds = e.timed+amount, max(e.seconds, left)
-			}
-		}
-	})
-	if f.owner.Gang == nil {
-		f.outlooks[node] = outlook
-	}
-	return outlook
 }
 
 // prospect takes the pods without a deadline to be of one size, and as likely to end at any moment.

@@ -83,18 +83,23 @@ type finder struct {
 	units []solve.Unit
 
 	*room.Index
-	mix    *pack.Mix
-	placer *joint.Placer
-	owner  *cluster.Pod // of the reservation being found
-	played int          // how many units the ledger has been told of
-	closed labels.Bitset
-	// outlooks has, by node and resource, what was last found to end there for a pod in no gang.
-	outlooks [][]ends
+	mix      *pack.Mix
+	placer   *joint.Placer
+	owner    *cluster.Pod // of the reservation being found
+	played   int          // how many units the ledger has been told of
+	closed   labels.Bitset
+	emptied  labels.Bitset // of the pods that will end, for good
+	outlooks *Outlooks
+	ends     []ends // of one node
 }
 
-// Find returns the reservations that a plan's waiting pods are owed. The state must be the plan's.
-func Find(ctx context.Context, state *cluster.State, plan *solve.Outcome, now time.Time) *Reservations {
-	f := &finder{ctx: ctx, state: state, plan: plan, now: now, units: solve.Units(plan.Problem)}
+// Find returns the reservations that a plan's waiting pods are owed. The state must be the plan's, and
+// the outlooks must have followed it.
+func Find(ctx context.Context, state *cluster.State, plan *solve.Outcome, now time.Time, outlooks *Outlooks) *Reservations {
+	f := &finder{ctx: ctx, state: state, plan: plan, now: now, units: solve.Units(plan.Problem), outlooks: outlooks}
+	if len(plan.Counts) > 0 { // what a pod frees of those also depends on other objects
+		f.outlooks = &Outlooks{}
+	}
 	f.finder = f
 	seen, futures := map[*problem.Class]bool{}, 0
 	for i := 0; i < len(f.units) && futures < MaxFutures && ctx.Err() == nil; i++ {
@@ -149,8 +154,7 @@ func (f *finder) catchUp(unit int) {
 			style = pack.Pack
 		}
 		f.placer = joint.NewPlacer(f.ctx, f.Ledger, groups, f.mix, pack.NewPicker(f.ctx, f.Index, groups, f.mix, style))
-		f.outlooks = make([][]ends, len(f.Nodes))
-		f.closed = labels.NewBitset(len(f.Nodes))
+		f.closed, f.emptied, f.ends = labels.NewBitset(len(f.Nodes)), labels.NewBitset(len(f.Nodes)), make([]ends, len(f.Resources))
 	}
 	for ; f.played < unit; f.played++ {
 		for _, rank := range f.units[f.played].Ranks {
@@ -227,7 +231,7 @@ func (f *finder) reserve(unit int, rank int32) {
 	}
 	f.Try(func() bool { return starts(needed) })
 	for _, node := range needed {
-		f.outlooks[node] = nil
+		f.emptied.Add(int(node))
 	}
 	f.close(unit, rank, closed, backfill)
 }

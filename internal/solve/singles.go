@@ -16,7 +16,7 @@ const (
 	evacuateSteps = 200
 	repairPods    = 40_000 // beyond which evacuating and rejoining get no more: see BenchmarkHuge
 	gatherSteps   = 6000
-	gatherPods    = 4000 // beyond which gathering gets no more: it levels off
+	gatherPods    = 1000 // beyond which gathering gets no more: it levels off
 	rejoinSteps   = 64   // and for each node
 )
 

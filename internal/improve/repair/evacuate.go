@@ -1,29 +1,33 @@
 package repair
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
 )
 
-const ruleSteps = 4
+// A step is a look at a node. A test of the rules costs several, and to skip nodes costs next to none.
+const ruleSteps, nodesPerStep = 4, 1024
 
 // Evacuate makes room for waiting pods by moving others off a node, to wherever they fit
 // as things are; one of a later tier that fits nowhere else may be dropped. It looks at
-// about so many nodes, shared among the waiting classes.
+// about so many nodes, shared among the waiting classes, which are in the order of their tiers.
 func (d *Draft) Evacuate(classes []*problem.Class, steps int) {
 	e := evacuation{Draft: d, all: slices.Concat(d.Groups.Nodes...), home: make([]int32, len(d.Classes))}
 	waiting := d.Waiting(classes)
 	for i, c := range waiting {
 		share := steps / (len(waiting) - i)
 		e.steps += share
-		for node := range d.open(c).All() {
+		for node := range e.hopeful(c) {
 			e.steps--
+			e.looks++
 			if e.steps < 0 || d.Short(c) == 0 || d.Ctx.Err() != nil {
 				break
 			}
-			for e.clear(c, int32(node)) && d.Short(c) > 0 {
+			for e.clear(c, node) && d.Short(c) > 0 {
 				e.steps--
 			}
 		}
@@ -37,17 +41,48 @@ type evacuation struct {
 	all     []int32 // the nodes
 	leaving []ledger.Occupant
 	home    []int32 // by class: where to look first for a new node; -1 once there is none
+
+	// bounds has, for each node, at least what would be free without the pods that could leave it. That only
+	// falls, as the classes come tier by tier. It is made once the looks at nodes have cost as much.
+	bounds *room.Sieve
+	bound  []int64
+	query  room.Query
+	looks  int
+}
+
+// hopeful yields the nodes that might be cleared for the class.
+func (e *evacuation) hopeful(c *problem.Class) iter.Seq[int32] {
+	if e.bounds == nil && e.looks > len(e.Nodes) {
+		e.bounds = e.NewBounds()
+	}
+	if e.bounds == nil {
+		e.query.Ask(e.Sieve(), nil)
+	} else {
+		e.query.Ask(e.bounds, c.Asks)
+	}
+	e.steps -= len(e.Nodes) / nodesPerStep
+	return e.query.Among(e.open(c), 0)
 }
 
 // clear moves pods off the node until a pod of the class fits, and places it. If that
 // fails, it changes nothing.
 func (e *evacuation) clear(c *problem.Class, node int32) bool {
 	yields := func(rank int32) bool { return e.Pods[rank].Class.Tier > c.Tier && e.Droppable(rank) }
-	e.leaving = e.leaving[:0]
+	e.leaving, e.bound = e.leaving[:0], append(e.bound[:0], e.Room(node)...)
 	for _, rank := range e.On(node) {
-		if other := e.Pods[rank].Class; other != c && other.Mobility != problem.Fixed && (e.home[other.ID] >= 0 || yields(rank)) {
+		other := e.Pods[rank].Class
+		if other.Mobility == problem.Fixed || e.home[other.ID] < 0 && !yields(rank) {
+			continue
+		}
+		for r, amount := range other.Request {
+			e.bound[r] += amount
+		}
+		if other != c {
 			e.leaving = append(e.leaving, e.Occupant(rank))
 		}
+	}
+	if e.bounds != nil {
+		e.bounds.Set(node, e.bound)
 	}
 	if !e.RoomWithout(c, node, e.leaving) || e.repelled(c, node) {
 		return false

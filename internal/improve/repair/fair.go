@@ -13,7 +13,8 @@ import (
 // A claim compares this many workable nodes: few where each takes trials on the ledger,
 // and more where it takes only arithmetic. More drop fewer pods, which BenchmarkStages would
 // show, and take longer in BenchmarkAwkward/all_different_and_too_many.
-const trialNodes, arithmeticNodes = 8, 256
+// The classes that wait share a budget of them.
+const trialNodes, arithmeticNodes, arithmeticBudget = 8, 256, 256 * 64
 
 // settling is one pass down the queue.
 type settling struct {
@@ -26,6 +27,7 @@ type settling struct {
 	query                      room.Query
 	bound                      []int64
 	later                      []ledger.Occupant
+	window                     int   // for claims that take only arithmetic
 	start                      int32 // the node after the one where the last claim stopped
 }
 
@@ -40,6 +42,7 @@ func (d *Draft) Settle(classes []*problem.Class) {
 }
 
 func (s *settling) pass(waiting []*problem.Class) (changed bool) {
+	s.window = min(max(arithmeticBudget/max(len(waiting), 1), trialNodes), arithmeticNodes)
 	latestFirst := func(x, y int32) int { return cmp.Compare(y, x) }
 	var queue []int32 // the due ranks of the classes' next pods; some may be out of date
 	for _, c := range waiting {
@@ -86,7 +89,7 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []ledg
 		return 0, nil
 	}
 	if len(c.Rules) == 0 && l.Bystanders(c, nil) {
-		compared = arithmeticNodes
+		compared = s.window
 	}
 	bounds := &s.withoutLower
 	if c.Mobility == problem.Anywhere {
