@@ -147,3 +147,26 @@ func TestForksMayBeUsedConcurrently(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestALargeMapKeepsItsEntriesAndItsForks(t *testing.T) {
+	const size = 300_000 // which is past where it takes more shards
+	var grown, filled cow.Map[int, int]
+	var early cow.Map[int, int]
+	keys, want := make([]int, size), map[int]int{}
+	for key := range size {
+		if key == size/2 {
+			early = grown.Fork()
+		}
+		grown.Set(key, key)
+		keys[key], want[key] = key, key
+	}
+	filled.Fill(t.Context(), append(keys, 7), append(keys, 7))
+	for name, m := range map[string]*cow.Map[int, int]{"grown": &grown, "filled": &filled} {
+		if m.Len() != size || m.Get(size-1) != size-1 || !maps.Equal(maps.Collect(m.All()), want) {
+			t.Errorf("the %s map has %d entries, or the wrong ones", name, m.Len())
+		}
+	}
+	if early.Len() != size/2 || early.Get(size/2) != 0 || early.Get(9) != 9 {
+		t.Errorf("the fork has changed: it has %d entries", early.Len())
+	}
+}

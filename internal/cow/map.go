@@ -5,15 +5,17 @@
 package cow
 
 import (
+	"cmp"
 	"context"
 	"hash/maphash"
 	"iter"
 	"maps"
+	"slices"
 )
 
-// shardCount keeps a shard of a 150,000-pod cluster near 600 entries, which is
-// what the first write to it after a fork has to copy.
-const shardCount = 256
+// A map has fewShards until those average maxShard entries, and then manyShards. A shard is what the
+// first write to it after a fork has to copy.
+const fewShards, manyShards, maxShard = 256, 4096, 1024
 
 // owner marks the parts that one map may write in place. It has a size so that
 // two owners never share an address.
@@ -39,7 +41,7 @@ func (p *part[K, V]) writable(o *owner) *part[K, V] {
 type Map[K comparable, V any] struct {
 	owner  *owner
 	seed   maphash.Seed
-	shards *[shardCount]*part[K, V]
+	shards []*part[K, V] // a power of two of them
 	len    int
 }
 
@@ -49,14 +51,18 @@ func (m *Map[K, V]) Fork() Map[K, V] {
 		return Map[K, V]{}
 	}
 	m.owner = new(owner)
-	return Map[K, V]{new(owner), m.seed, new(*m.shards), m.len}
+	return Map[K, V]{new(owner), m.seed, slices.Clone(m.shards), m.len}
 }
 
 // Len returns the number of entries.
 func (m *Map[K, V]) Len() int { return m.len }
 
 func (m *Map[K, V]) shard(key K) **part[K, V] {
-	return &m.shards[maphash.Comparable(m.seed, key)%shardCount]
+	return &m.shards[m.shardOf(key)]
+}
+
+func (m *Map[K, V]) shardOf(key K) uint64 {
+	return maphash.Comparable(m.seed, key) & uint64(len(m.shards)-1)
 }
 
 // Get returns the value of key, or the zero value.
@@ -69,22 +75,25 @@ func (m *Map[K, V]) Get(key K) (value V) {
 	return value
 }
 
-func (m *Map[K, V]) init() {
-	if m.shards == nil {
-		m.owner, m.seed, m.shards = new(owner), maphash.MakeSeed(), new([shardCount]*part[K, V])
+// init empties the map, and readies it for so many entries.
+func (m *Map[K, V]) init(entries int) {
+	shards := fewShards
+	if entries >= fewShards*maxShard {
+		shards = manyShards
 	}
+	m.owner, m.seed, m.shards, m.len = cmp.Or(m.owner, new(owner)), maphash.MakeSeed(), make([]*part[K, V], shards), 0
 }
 
-// Fill gives an empty map some entries, of which the last for a key counts. It takes one shard after
+// Fill replaces the entries. Of those with one key, the last counts. It takes one shard after
 // another, so that a large map is written in the cache. It stops if the context ends.
 func (m *Map[K, V]) Fill(ctx context.Context, keys []K, values []V) {
-	m.init()
-	var byShard [shardCount][]int32
+	m.init(len(keys))
+	byShard := make([][]int32, len(m.shards))
 	for i := range byShard {
-		byShard[i] = make([]int32, 0, len(keys)/shardCount*9/8)
+		byShard[i] = make([]int32, 0, len(keys)/len(byShard)*9/8)
 	}
 	for i, key := range keys {
-		at := maphash.Comparable(m.seed, key) % shardCount
+		at := m.shardOf(key)
 		byShard[at] = append(byShard[at], int32(i))
 	}
 	var ownKeys []K
@@ -107,12 +116,25 @@ func (m *Map[K, V]) Fill(ctx context.Context, keys []K, values []V) {
 
 // Set stores value under key.
 func (m *Map[K, V]) Set(key K, value V) {
-	m.init()
+	if m.shards == nil {
+		m.init(0)
+	}
+	if m.len >= fewShards*maxShard && len(m.shards) == fewShards {
+		m.divide()
+	}
 	p := m.shard(key)
 	*p = (*p).writable(m.owner)
 	before := len((*p).entries)
 	(*p).entries[key] = value
 	m.len += len((*p).entries) - before
+}
+
+func (m *Map[K, V]) divide() {
+	keys, values := make([]K, 0, m.len), make([]V, 0, m.len)
+	for key, value := range m.All() {
+		keys, values = append(keys, key), append(values, value)
+	}
+	m.Fill(context.Background(), keys, values)
 }
 
 // Delete removes key, if it is there.

@@ -43,9 +43,12 @@ type likeness struct {
 	shape     *cluster.Shape
 	labelling cluster.Fingerprint
 	rules     rule.Set
+	nominated bool
 }
 
-func likenessOf(pod *cluster.Pod) likeness { return likeness{pod.Shape, pod.Labelling, pod.Rules} }
+func likenessOf(pod *cluster.Pod) likeness {
+	return likeness{pod.Shape, pod.Labelling, pod.Rules, pod.Nominated}
+}
 
 // counts reports whether an unbound pod may come to be counted on a node.
 func counts(pod *cluster.Pod) bool { return pod.Nominated || pod.Hold() == nil }
@@ -73,7 +76,7 @@ func (c *cohort) feels(state *cluster.State, pod *cluster.Pod) bool {
 		return s.Matches(pod.Namespace, state.Namespace(pod.Namespace), pod.Object.Labels)
 	}
 	for _, port := range c.shape.Ports {
-		if slices.ContainsFunc(pod.Shape.Ports, port.Conflicts) {
+		if slices.ContainsFunc(pod.Shape.Ports, port.Conflicts) && c.mayMeet(state, pod) {
 			return true
 		}
 	}
@@ -90,4 +93,22 @@ func (c *cohort) feels(state *cluster.State, pod *cluster.Pod) bool {
 	return slices.ContainsFunc(pod.Shape.Terms, func(t *cluster.Term) bool {
 		return t.Kind == cluster.RequiredAntiAffinity && slices.ContainsFunc(c.samples, func(own *cluster.Pod) bool { return picks(&t.Pods, own) })
 	})
+}
+
+// mayMeet reports whether a pod is on a node that the cohort might use, or could come to be.
+func (c *cohort) mayMeet(state *cluster.State, pod *cluster.Pod) bool {
+	table := state.Table()
+	own := table.NodeRules(c.shape).Allowed
+	switch {
+	case pod.Phase == cluster.Bound:
+		return table.NodeOf(pod) >= 0 && own.Has(int(table.NodeOf(pod)))
+	case pod.Nominated:
+		return true
+	}
+	for i, word := range table.NodeRules(pod.Shape).Allowed {
+		if word&own[i] != 0 {
+			return true
+		}
+	}
+	return false
 }
