@@ -67,6 +67,7 @@ func takeCensus(l *room.Index, c *problem.Class, within labels.Bitset) *census {
 		s.byRules(roomy)
 		return s
 	}
+	s.bySupply(roomy)
 	for node := range roomy.All() {
 		if objection := s.objection(int32(node)); objection.Cause != "" {
 			s.after.add(objection, 1)
@@ -116,6 +117,18 @@ func (s *census) byResources() (roomy labels.Bitset) {
 	copy(lacking, s.open)
 	lacking.AndNot(short)
 	return lacking
+}
+
+// bySupply counts the nodes of a set where what the class needs is known to have run out, and takes them out of it.
+func (s *census) bySupply(nodes labels.Bitset) {
+	if len(s.class.Needs) != 1 {
+		return
+	}
+	if traits, left := s.class.Needs[0].Traits(), s.l.Candidates(s.class); traits.Spent != "" && left != nil {
+		all := nodes.Count()
+		nodes.And(left)
+		s.after.add(model.Objection{Cause: traits.Cause, Detail: traits.Spent}, all-nodes.Count())
+	}
 }
 
 // byRules counts the nodes of a set that each rule between pods is the first to turn down, a word of

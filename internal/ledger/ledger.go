@@ -40,6 +40,7 @@ type Ledger struct {
 	tallies  []problem.Tally
 	owned    []bool          // by counter: the tally is no longer the problem's
 	occupied []labels.Bitset // by counter, for those that a shortlist has read
+	listed   labels.Bitset   // scratch, for a shortlist
 	states   []rule.State    // by rule
 
 	placed, pinned []int32   // by class

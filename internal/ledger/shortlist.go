@@ -20,13 +20,16 @@ func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 		case r.Kind == problem.Near && pods <= few && !l.Founds(r):
 			return r.NodesIn(l.tallies[r.Counter].Occupied()...)
 		case r.Kind == problem.Apart && pods > 0 && 2*pods >= c.Nodes.Size:
-			nodes := c.Nodes.Allowed.Clone()
+			l.listed = append(l.listed[:0], c.Nodes.Allowed...)
+			nodes := l.listed
 			nodes.AndNot(l.occupiedBy(r.Counter))
 			if r.Less > 0 {
-				nodes.Or(r.NodesIn(l.tallies[r.Less-1].Occupied()...))
+				for _, domain := range l.tallies[r.Less-1].Occupied() {
+					nodes.Add(int(r.Members(domain)[0]))
+				}
 			}
 			if nodes.Count() <= few {
-				return nodes
+				return nodes.Clone()
 			}
 		}
 	}

@@ -142,6 +142,8 @@ type Traits struct {
 	// Fallbacks can be met wherever the need can, but with grants that the pod likes less. They are
 	// for a gang that cannot start otherwise.
 	Fallbacks []Need
+	// Spent is what [State.Check] says of every node outside [State.Candidates], or "" if that varies.
+	Spent string
 	// Cause is that of the objections of [State.Check].
 	Cause model.Cause
 }

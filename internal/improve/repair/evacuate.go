@@ -61,6 +61,11 @@ func (e *evacuation) hopeful(c *problem.Class) iter.Seq[int32] {
 		e.query.Ask(e.bounds, c.Asks)
 	}
 	e.steps -= len(e.Nodes) / nodesPerStep
+	for i := range c.Local { // the pods that it must join on a node do not move
+		if r := &c.Local[i]; r.Kind == problem.Near && !e.Founds(r) {
+			e.query.Within(r.NodesIn(e.Tally(r.Counter).Occupied()...))
+		}
+	}
 	return e.query.Among(e.open(c), 0)
 }
 

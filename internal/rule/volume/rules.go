@@ -338,6 +338,9 @@ func (d *draft) finish() *Need {
 	follows := d.nominees && d.claims && slices.ContainsFunc(n.demands, func(e demand) bool { return len(e.shared) > 0 })
 	n.traits.Cause, n.traits.Sequential = model.CauseVolume, n.traits.Sequential || follows || len(n.unbound) > 0
 	n.traits.Stateful = len(n.disks)+len(n.solo)+len(n.demands)+len(n.unbound)+len(n.draws) > 0
+	if len(n.disks)+len(n.solo)+len(n.demands) == 0 { // which are checked first
+		n.traits.Spent = reasonNoVolume
+	}
 	n.plain.need = n
 	if n.traits.Stateful {
 		d.freeze()
