@@ -7,6 +7,7 @@ import (
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule"
 )
 
 // Fits reports whether a pod of the class may be bound to the node now.
@@ -143,6 +144,13 @@ func (l *Ledger) Crowds(c *problem.Class, node int32) bool {
 			l.write(entry{kind: nominatedPod, sign: 1, seat: seat{node: node}, class: nominee})
 		}
 		return slices.ContainsFunc(c.Asks, func(ask problem.Ask) bool { return room[ask.Resource] < ask.Amount }) ||
-			l.Broken(c.Rules, node) != nil || l.Objection(c, node).Cause != ""
+			l.Broken(c.Rules, node) != nil || l.Objection(c, node).Cause != "" || l.Wary && l.leans(c, node)
+	})
+}
+
+func (l *Ledger) leans(c *problem.Class, node int32) bool {
+	return slices.ContainsFunc(c.Needs, func(need problem.Need) bool {
+		state, ok := l.states[need.Rule].(rule.LeaningState)
+		return ok && state.Leans(need.Need, node)
 	})
 }

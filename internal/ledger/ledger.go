@@ -34,6 +34,8 @@ type Ledger struct {
 	// Account is what the queues use. It is nil where there are none, and may be unless pods may be
 	// evicted. The ledger tells it of evictions, and not of placements.
 	Account *queue.Account
+	// Wary is set while placed pods may still be moved. No pod then fits by leaning on another: see [rule.LeaningState].
+	Wary bool
 
 	width    int
 	free     []int64 // by node and resource

@@ -109,6 +109,12 @@ type CountingState interface {
 	Offcut(need Need, node int32) float32
 }
 
+// LeaningState is a state in which giving back one grant may invalidate another on a nominee's node.
+type LeaningState interface {
+	// Leans reports whether a need that passes, with the nominees counted, might not without some placed pod.
+	Leans(need Need, node int32) bool
+}
+
 // Count is a resource whose amounts on some nodes are the rule's to say. It is either one that the
 // rule supplies, which on the other nodes is ordinary, or one of its own for [Traits.Takes].
 type Count struct {

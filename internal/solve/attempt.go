@@ -38,6 +38,7 @@ type attempt struct {
 }
 
 func (b *batch) attempt(ctx context.Context, x *room.Index, style pack.Style) *attempt {
+	x.Wary = true
 	a := &attempt{
 		batch: b, style: style, onShortage: func() {}, listed: make([]bool, len(x.Classes)),
 		Draft:   repair.Draft{Index: x, Ctx: ctx, Groups: b.groups, Mix: b.mix, Want: make([]int32, len(x.Classes))},

@@ -98,6 +98,7 @@ func Begin(ctx context.Context, p *problem.Problem) *Solver {
 // Finish plans the others.
 func (s *Solver) Finish(options Options) *Outcome {
 	s.Options = options
+	s.Wary = true
 	s.lookAhead()
 	s.placeDirectly()
 	s.followPolicy()
@@ -105,6 +106,7 @@ func (s *Solver) Finish(options Options) *Outcome {
 	s.evict()
 	s.polish()
 	s.serveStandby()
+	s.seatLeaners()
 	return &s.Outcome
 }
 
@@ -180,5 +182,18 @@ func (s *Solver) polish() {
 	if a := s.best; a != nil {
 		a.polish(s.ctx)
 		s.Index, s.Refused, s.Credit, s.Repacked = a.Index, a.refused, a.finalCredit(), a.style == pack.Tight
+	}
+}
+
+// seatLeaners places the pods that fit only because of others, now that those stay where they are. It
+// leaves out the pods in queues, whose account is closed.
+func (s *Solver) seatLeaners() {
+	s.Wary = false
+	if a := s.best; a != nil && s.Nominees != nil {
+		waiting := slices.DeleteFunc(a.Waiting(a.classes), func(c *problem.Class) bool { return !c.Stateful() || c.Lane > 0 })
+		slices.SortFunc(waiting, a.QueueOrder)
+		before := a.Size()
+		a.Sweep(waiting)
+		s.Credit.Greedy += a.Size() - before
 	}
 }

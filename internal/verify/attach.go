@@ -15,6 +15,7 @@ import (
 type attachable struct {
 	driver, handle string
 	claim          *v1.PersistentVolumeClaim // in place of a handle, until there is a volume
+	blob           bool                      // an Azure disk that is not managed
 }
 
 func (t *trial) checkAttachLimits(at site) *objection {
@@ -24,7 +25,13 @@ func (t *trial) checkAttachLimits(at site) *objection {
 	if len(wanted) == 0 {
 		return nil
 	}
+	for v := range wanted {
+		if v.blob {
+			return object(Volume, "the Azure disk %q is not managed, and so has no CSI form", v.handle)
+		}
+	}
 	mounted := s.attachables(csiNode != nil, at.pods...)
+	maps.DeleteFunc(mounted, func(v attachable, _ bool) bool { return v.blob })
 	attached, detached := maps.Clone(mounted), s.attachables(csiNode != nil, at.victims...)
 	for _, a := range s.attachments[at.Name] {
 		if pv := s.volumes[global(valueOr(a.Spec.Source.PersistentVolumeName, ""))]; pv != nil && pv.Spec.CSI != nil {
@@ -121,7 +128,7 @@ func identify(s *v1.PersistentVolumeSource, labels map[string]string) attachable
 		zone := cmp.Or(labels[v1.LabelFailureDomainBetaZone], labels[v1.LabelTopologyZone], "UNSPECIFIED")
 		return attachable{driver: "kubernetes.io/gce-pd", handle: path.Join("projects/UNSPECIFIED/zones", zone, "disks", s.GCEPersistentDisk.PDName)}
 	case s.AzureDisk != nil:
-		return attachable{driver: "kubernetes.io/azure-disk", handle: s.AzureDisk.DataDiskURI}
+		return attachable{driver: "kubernetes.io/azure-disk", handle: s.AzureDisk.DataDiskURI, blob: !strings.EqualFold(string(valueOr(s.AzureDisk.Kind, "")), string(v1.AzureManagedDisk))}
 	case s.Cinder != nil:
 		return attachable{driver: "kubernetes.io/cinder", handle: s.Cinder.VolumeID}
 	case s.PortworxVolume != nil:

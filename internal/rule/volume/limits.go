@@ -1,6 +1,12 @@
 package volume
 
-import "slices"
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched/internal/rule"
+)
 
 // headroom is how many volumes a node that is not crowded can take from a plan for
 // certain. It covers a typical pod, and leaves few nodes crowded under typical limits.
@@ -76,4 +82,23 @@ func (s *state) mount(node int32, v volumeID, delta int) {
 	if !a.objects[v] && (before == 0 || before+delta == 0) {
 		p.attached[v.driver] += delta
 	}
+}
+
+// Leans reports whether nominees take the node past a limit, so that the need passes only because
+// some placed pod has attached a volume that they share.
+func (s *state) Leans(need rule.Need, node int32) bool {
+	p := s.pages[node]
+	if p == nil || len(p.reserved) == 0 {
+		return false
+	}
+	byPlan := func(v volumeID) bool {
+		reserves := func(pod *v1.Pod) bool { return slices.Contains(s.rules.podVolumes(pod), v) }
+		return s.attachments(node).mounts[v] == 0 && !slices.ContainsFunc(p.reserved, reserves)
+	}
+	return slices.ContainsFunc(need.(*Need).demands, func(d demand) bool {
+		past := func(l limit) bool {
+			return l.driver == d.driver && int64(s.attachments(node).count[d.driver]+p.attached[d.driver]) > l.count
+		}
+		return slices.ContainsFunc(d.shared, byPlan) && slices.ContainsFunc(s.rules.host(int(node)).limits, past)
+	})
 }

@@ -65,7 +65,6 @@ type Rules struct {
 	frozen  bool          // the store and the objects are forks
 	crowded labels.Bitset // once frozen
 
-	nominees   bool // some pending pod with volumes is nominated
 	expected   map[ref]int
 	all        *nodeSet
 	sets       map[string]*nodeSet
@@ -92,7 +91,6 @@ func (s *Store) Begin(scene rule.Scene, pods []*v1.Pod) rule.Rule {
 	}
 	r.all = r.intern(labels.FullBitset(len(r.Nodes)))
 	for _, pod := range pods {
-		r.nominees = r.nominees || pod.Status.NominatedNodeName != ""
 		for i := range pod.Spec.Volumes {
 			if name, ok := claim.Name(pod, &pod.Spec.Volumes[i]); ok {
 				r.expected[mountOf(model.NewKey(pod.Namespace, name))]++
@@ -334,9 +332,7 @@ func (d *draft) finish() *Need {
 		n.traits.Preferred = append(n.traits.Preferred, rule.Preference{Weight: p.weight, Nodes: p.nodes.Bitset})
 	}
 	slices.SortStableFunc(n.unbound, func(a, b *unbound) int { return cmp.Compare(a.size, b.size) })
-	// Where a nominee's volumes take the last slot, a pod fits only after another has attached the one they share.
-	follows := d.nominees && d.claims && slices.ContainsFunc(n.demands, func(e demand) bool { return len(e.shared) > 0 })
-	n.traits.Cause, n.traits.Sequential = model.CauseVolume, n.traits.Sequential || follows || len(n.unbound) > 0
+	n.traits.Cause, n.traits.Sequential = model.CauseVolume, n.traits.Sequential || len(n.unbound) > 0
 	n.traits.Stateful = len(n.disks)+len(n.solo)+len(n.demands)+len(n.unbound)+len(n.draws) > 0
 	if len(n.disks)+len(n.solo)+len(n.demands) == 0 { // which are checked first
 		n.traits.Spent = reasonNoVolume
