@@ -116,10 +116,7 @@ func parse(verb string, args []string, stderr io.Writer) (options, error) {
 }
 
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	fail := func(code int, err error) int {
-		_, _ = fmt.Fprintln(stderr, "fleet:", cli.Text(err.Error()))
-		return code
-	}
+	fail := cli.Failing("fleet", stderr)
 	switch {
 	case len(args) == 0:
 		return runDemos(stdout, stderr)

@@ -54,10 +54,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	} else if err != nil {
 		return 2
 	}
-	fail := func(status int, err error) int {
-		_, _ = fmt.Fprintln(stderr, "profiles:", cli.Text(err.Error()))
-		return status
-	}
+	fail := cli.Failing("profiles", stderr)
 
 	if len(files) == 0 {
 		_, _ = fmt.Fprintln(stderr, "No FILE given: showing the built-in demo, examples/profiles/demo.yaml.")

@@ -90,10 +90,7 @@ func parse(args []string, stderr io.Writer) (options, error) {
 }
 
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	fail := func(code int, err error) int {
-		_, _ = fmt.Fprintln(stderr, "schedule:", cli.Text(err.Error()))
-		return code
-	}
+	fail := cli.Failing("schedule", stderr)
 	o, err := parse(args, stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0

@@ -14,10 +14,11 @@ import (
 // and more only take longer.
 const (
 	evacuateSteps = 200
-	repairPods    = 40_000 // beyond which evacuating and rejoining get no more: see BenchmarkHuge
+	evacuatePods  = 40_000 // beyond which evacuating gets no more: see BenchmarkHuge
 	gatherSteps   = 6000
-	gatherPods    = 1000 // beyond which gathering gets no more: it levels off
-	rejoinSteps   = 64   // and for each node
+	gatherPods    = 1000   // beyond which gathering gets no more: it levels off
+	rejoinPods    = 16_000 // and rejoining
+	rejoinSteps   = 64     // and for each node
 )
 
 // minor reports whether so many pods between two commitments are too few to be worth a network,
@@ -169,12 +170,12 @@ func (a *attempt) repair(classes []*problem.Class, pods int) {
 	}
 	a.rearranged = true
 	a.earn(&a.credit.Repair, func() {
-		a.Evacuate(classes, evacuateSteps*min(pods, repairPods))
+		a.Evacuate(classes, evacuateSteps*min(pods, evacuatePods))
 		a.Gather(classes, gatherSteps*min(pods, gatherPods))
 		if !a.minor(pods) {
 			pods += len(a.Nodes)
 		}
-		a.Rejoin(classes, rejoinSteps*min(pods, repairPods))
+		a.Rejoin(classes, rejoinSteps*min(pods, rejoinPods))
 	})
 }
 

@@ -45,3 +45,11 @@ func WriteJSON(w io.Writer, document any) error {
 	_, err = w.Write(append(out, '\n'))
 	return err
 }
+
+// Failing returns a function that prints a program's error, and returns the exit status that it is given.
+func Failing(program string, stderr io.Writer) func(status int, err error) int {
+	return func(status int, err error) int {
+		_, _ = fmt.Fprintln(stderr, program+":", Text(err.Error()))
+		return status
+	}
+}

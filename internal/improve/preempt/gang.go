@@ -31,56 +31,65 @@ func (e *Evictor) Gang(goal joint.Goal) bool {
 // domainLooks is how many of the domains that can be had are compared. See BenchmarkAwkward/evicting_for_gangs.
 const domainLooks = 8
 
+// domain is one of a tie's, and the harm of evicting there.
+type domain struct {
+	id   int32
+	harm queue.Harm
+}
+
+func (d domain) compare(other domain) int {
+	return cmp.Or(d.harm.Compare(other.harm), cmp.Compare(d.id, other.id))
+}
+
 // inOneDomain tries the most promising domains of a tie, and keeps the least harmful.
 func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
-	best, looks := option{node: -1}, domainLooks
-	for _, lead := range e.domains(goal, tie) {
-		if looks == 0 || e.ctx.Err() != nil {
+	var possible []domain
+	for _, d := range e.domains(goal, tie) {
+		if len(possible) == domainLooks || e.ctx.Err() != nil {
 			break
 		}
 		e.Probe(func() bool {
 			mark := e.Mark()
-			met := e.memberwise(goal, tie, tie.NodesIn(lead.node))
-			if !met {
-				return false
+			met := e.memberwise(goal, tie, tie.NodesIn(d.id))
+			if met {
+				possible = append(possible, domain{d.id, harmOf(e.occupants(e.VictimsSince(mark)))})
 			}
-			looks--
-			if o := (option{node: lead.node, harm: harmOf(e.occupants(e.VictimsSince(mark)))}); best.node < 0 || o.compare(best) < 0 {
-				best = o
-			}
-			return true
+			return met
 		})
 	}
-	return best.node >= 0 && e.Try(func() bool { return e.memberwise(goal, tie, tie.NodesIn(best.node)) })
+	return len(possible) > 0 && e.Try(func() bool { return e.memberwise(goal, tie, tie.NodesIn(slices.MinFunc(possible, domain.compare).id)) })
 }
 
-// domains returns, in place of nodes, the domains of a tie that might hold its members. They are in the
-// order of a guess at the harm: that of the best nodes for the largest members, one on each.
-func (e *Evictor) domains(goal joint.Goal, tie problem.Tie) (domains []option) {
+// domains returns those of a tie that might hold its members. They are in the order of a guess at
+// the harm: that of the best nodes for the largest members, one on each.
+func (e *Evictor) domains(goal joint.Goal, tie problem.Tie) (domains []domain) {
 	tied := slices.DeleteFunc(slices.Clone(goal.Roles), func(role joint.Role) bool { return role.First == 0 || !tie.Classes[role.Class] })
-	var harms []queue.Harm
-	for domain := int32(0); int(domain) < tie.Domains && e.ctx.Err() == nil; domain++ {
-		nodes, guess := tie.Members(domain), option{node: domain}
-		if slices.ContainsFunc(tied, func(role joint.Role) bool { return seats(e, role.Class, slices.Values(nodes), role.First) < role.First }) {
-			continue
+	for id := int32(0); int(id) < tie.Domains && e.ctx.Err() == nil; id++ {
+		nodes := tie.Members(id)
+		switch {
+		case len(tied) == 0:
+			domains = append(domains, domain{id: id})
+		case !slices.ContainsFunc(tied, func(role joint.Role) bool { return seats(e, role.Class, slices.Values(nodes), role.First) < role.First }):
+			domains = append(domains, domain{id, e.guessHarm(tied[0], nodes)})
 		}
-		if len(tied) > 0 {
-			c := tied[0].Class
-			harms = harms[:0]
-			for _, node := range nodes {
-				if harm, possible := e.bound(c, e.reach(c), node); possible && c.Nodes.Allowed.Has(int(node)) {
-					harms = append(harms, harm)
-				}
-			}
-			slices.SortFunc(harms, queue.Harm.Compare)
-			for i := 0; i < int(tied[0].First) && len(harms) > 0; i++ {
-				guess.harm = guess.harm.Plus(harms[i%len(harms)])
-			}
-		}
-		domains = append(domains, guess)
 	}
-	slices.SortFunc(domains, option.compare)
+	slices.SortFunc(domains, domain.compare)
 	return domains
+}
+
+func (e *Evictor) guessHarm(role joint.Role, nodes []int32) (sum queue.Harm) {
+	var harms []queue.Harm
+	c, reach := role.Class, e.reach(role.Class)
+	for _, node := range nodes {
+		if harm, possible := e.bound(c, reach, node); possible && c.Nodes.Allowed.Has(int(node)) {
+			harms = append(harms, harm)
+		}
+	}
+	slices.SortFunc(harms, queue.Harm.Compare)
+	for i := 0; i < int(role.First) && len(harms) > 0; i++ {
+		sum = sum.Plus(harms[i%len(harms)])
+	}
+	return sum
 }
 
 // memberwise evicts for one member after another, keeping the tied ones within a set

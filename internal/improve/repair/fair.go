@@ -36,8 +36,13 @@ type settling struct {
 // A pass is followed by another only for the pods that its placements may have let in, and
 // there are no more passes than pods.
 func (d *Draft) Settle(classes []*problem.Class) {
+	waiting := d.Waiting(classes)
 	for changed, passes := true, len(d.Pods); changed && passes >= 0 && d.Ctx.Err() == nil; passes-- {
-		changed = (&settling{Draft: d}).pass(d.Waiting(classes))
+		changed = (&settling{Draft: d}).pass(waiting)
+		// A class that wants only room has had a claim on all that later pods have done with it since.
+		waiting = slices.DeleteFunc(d.Waiting(classes), func(c *problem.Class) bool {
+			return c.Mobility == problem.Anywhere && c.Gang == nil && len(c.Rules) == 0 && d.Bystanders(c, nil)
+		})
 	}
 }
 

@@ -35,7 +35,7 @@ type Direct struct {
 func NewDirect(l *ledger.Ledger, o *problem.Outlook) *Direct {
 	words := (len(l.Nodes) + 63) / 64
 	d := &Direct{l, newForesight(l, o), 1}
-	if words > 2 {
+	if words > 2 { // with fewer, there is no other order
 		d.stride = int(float64(words) / math.Phi)
 		for gcd(d.stride, words) != 1 {
 			d.stride++

@@ -16,6 +16,9 @@ const (
 	widestWindow, narrowestWindow = 2048, 128
 	windowBudget                  = widestWindow * 1024
 
+	// However many groups there are, Tight fills only so many windows. See BenchmarkAwkward/many_small_gangs.
+	fullWindows = 2
+
 	// Ahead has a smaller budget, as it is not there to place more of this batch. A class shares its
 	// window among its groups.
 	aheadBudget, narrowestShare = widestWindow * 192, 8
@@ -95,10 +98,12 @@ func (p *Picker) worthScanning(group int32) bool {
 }
 
 // enough returns after how many candidates, of all groups together, the class looks no further. There
-// is a limit only for members of gangs that are indifferent to the group.
+// is a limit only for those that are indifferent to the group: members of gangs, and pods that are packed tightly.
 func (p *Picker) enough() int {
-	c := p.class
-	if c.Gang == nil || !p.style.scans() || len(c.Wide)+len(c.WideSoft)+len(c.LocalSoft)+len(c.Nodes.Charges) > 0 || c.Nodes.Extra != nil {
+	switch c := p.class; {
+	case c.Gang == nil && p.style == Tight && len(c.Wide) == 0:
+		return fullWindows*p.window + int(p.wanted)
+	case c.Gang == nil || !p.style.scans() || len(c.Wide)+len(c.WideSoft)+len(c.LocalSoft)+len(c.Nodes.Charges) > 0 || c.Nodes.Extra != nil:
 		return math.MaxInt
 	}
 	return max(gangBudget/max(p.mix.classes, 1), narrowestForGangs) + int(p.wanted)
