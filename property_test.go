@@ -115,6 +115,10 @@ func TestACancelledPlanIsValidAtomicAndExplained(t *testing.T) {
 		ctx.left.Store((1<<40 - ctx.left.Load()) * rapid.Int64Range(0, 99).Draw(t, "percent") / 100)
 
 		plan, err := flowsched.Schedule(ctx, snapshot, config)
+		if ctx.left.Load() >= 0 { // how often it is asked varies a little, with the order of maps and goroutines
+			want(t, "plan", whole, must(plan, err))
+			return
+		}
 		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("got the error %v", err)
 		}

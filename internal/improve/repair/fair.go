@@ -27,6 +27,7 @@ type settling struct {
 	query                      room.Query
 	bound                      []int64
 	later                      []ledger.Occupant
+	wanted                     int   // how many pods would be placed if none of these classes waited
 	window                     int   // for claims that take only arithmetic
 	start                      int32 // the node after the one where the last claim stopped
 }
@@ -50,7 +51,9 @@ func (s *settling) pass(waiting []*problem.Class) (changed bool) {
 	s.window = min(max(arithmeticBudget/max(len(waiting), 1), trialNodes), arithmeticNodes)
 	latestFirst := func(x, y int32) int { return cmp.Compare(y, x) }
 	var queue []int32 // the due ranks of the classes' next pods; some may be out of date
+	s.wanted = s.Size()
 	for _, c := range waiting {
+		s.wanted += int(s.Short(c))
 		queue = append(queue, s.Pods[s.Next(c)].Due)
 	}
 	slices.SortFunc(queue, latestFirst)
@@ -122,11 +125,12 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []ledg
 }
 
 // standing says how much it takes to drop a pod for a class: how far from the end of the queue the pod is
-// that then waits, for each unit of the scarce resource that it gives up. So one large pod gives way before
-// several small ones that are hardly later.
+// that then waits, for each waiting pod like those of the class that its room would seat. So one
+// large pod gives way before several small ones that are hardly later.
 func (s *settling) standing(c *problem.Class, o ledger.Occupant) float64 {
 	lead, own := s.Mix.Layers[s.Mix.LayerOf(c)].Lead, s.Pods[o.Rank].Class
-	return float64(s.Latest()-own.Pods[s.Placed(own)-1]+1) / float64(max(o.Request[lead], c.Request[lead]))
+	seats := min(max(float64(o.Request[lead])/float64(c.Request[lead]), 1), float64(max(s.wanted-s.Size(), 1)))
+	return float64(s.Latest()-own.Pods[s.Placed(own)-1]+1) / seats
 }
 
 // claimable leaves out of the open nodes those where a spread or an affinity bars the class.
