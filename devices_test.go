@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched"
+	"github.com/flowsched/flowsched/internal/testkit"
 )
 
 // Any 19 of 40 partitions fit their card, no 20 do, and no two are alike.
@@ -42,4 +43,20 @@ func TestASearchForDevicesEnds(t *testing.T) {
 	if message := plan.Pending[0].Message; !strings.Contains(message, "too many combinations") {
 		t.Errorf("got %q", message)
 	}
+}
+
+// One node sees a newer, incomplete generation of the pool. It could not allocate the claim, but can share it.
+func TestClaimWritesAgreeForAllWhoShareAClaim(t *testing.T) {
+	s := must(flowsched.New(flowsched.Config{Selectors: flowsched.Selectors}))
+	for _, line := range []string{
+		"Node a cpu=1", "Node b cpu=1", "DeviceClass link", "ResourceClaim c asks=1:link", "Pod p cpu=1 uses=c", "Pod q cpu=1 uses=c",
+		"ResourceSlice old driver=link devices=l0 {spec: {allNodes: true, pool: {name: fabric, generation: 1, resourceSliceCount: 1}}}",
+		"ResourceSlice new driver=link node=b devices=l1 {spec: {pool: {name: fabric, generation: 2, resourceSliceCount: 2}}}",
+	} {
+		ok(t, s.Upsert(must(testkit.Parse(line))))
+	}
+	plan := must(s.Plan(t.Context()))
+	want(t, "placed", 2, len(plan.Placements))
+	first, second := must(s.ClaimWrites(plan.Placements[0])), must(s.ClaimWrites(plan.Placements[1]))
+	want(t, "allocation", first[0].Allocation, second[0].Allocation)
 }

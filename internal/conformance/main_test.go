@@ -55,6 +55,7 @@ func checkWith(t *testing.T, features testkit.Features, property func(*rapid.T, 
 	}
 	clusters := testkit.Cluster(features)
 	rapid.Check(t, func(t *rapid.T) {
+		upstream.GaveUp = func() { t.Skip("kube-scheduler has no answer to compare with") }
 		c := &testCase{upstream: upstream, snapshot: testkit.Draw(t, clusters)}
 		withoutDifferences(c.snapshot)
 		c.stored, err = conformance.Admit(c.snapshot)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
@@ -34,6 +35,9 @@ import (
 // its listers' stores directly. It can be loaded again and again, which is far
 // cheaper than making a new one. It is not safe for concurrent use.
 type Upstream struct {
+	// GaveUp, if set, is called when a search for devices runs out of time, and so gives no verdict.
+	GaveUp func()
+
 	ctx       context.Context
 	log       logr.Logger
 	sched     *scheduler.Scheduler
@@ -193,7 +197,11 @@ func (u *Upstream) filter(state fwk.CycleState, pod *v1.Pod) func(fwk.NodeInfo) 
 		if !allowed.AllNodes() && !allowed.NodeNames.Has(node.Node().Name) {
 			return errors.New("PreFilter excludes the node")
 		}
-		return u.profile.RunFilterPluginsWithNominatedPods(u.ctx, state, pod, node).AsError()
+		err := u.profile.RunFilterPluginsWithNominatedPods(u.ctx, state, pod, node).AsError()
+		if err != nil && u.GaveUp != nil && strings.Contains(err.Error(), "timed out trying to allocate devices") {
+			u.GaveUp()
+		}
+		return err
 	}
 }
 

@@ -137,6 +137,19 @@ func (x *inventory) find(name id, node int32) int32 {
 	return -1
 }
 
+// findLent returns an entry that only other nodes are offered, but that a node can use once a pod
+// there has allocated a claim that it shares, or -1.
+func (x *inventory) findLent(name id, node int32) int32 {
+	if first, known := x.byID[name]; known {
+		for d := range x.twins(first) {
+			if e := &x.devices[d]; len(*e.readers) > 0 && !e.pins() && e.reach.has(node) {
+				return d
+			}
+		}
+	}
+	return -1
+}
+
 // column numbers the values of one attribute, by device.
 type column []int32
 

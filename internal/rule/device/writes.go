@@ -150,6 +150,9 @@ func (x *inventory) allocation(scene rule.Scene, claim *resourcev1.ResourceClaim
 				}
 				at := x.find(id{d.Driver, d.Pool, d.Device}, int32(position))
 				if at < 0 {
+					at = x.findLent(id{d.Driver, d.Pool, d.Device}, int32(position))
+				}
+				if at < 0 {
 					return nil, fmt.Errorf("node %q is not offered the device %v", node, id{d.Driver, d.Pool, d.Device})
 				}
 				devices = append(devices, &x.devices[at])
