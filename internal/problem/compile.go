@@ -64,8 +64,10 @@ func Compile(ctx context.Context, state *cluster.State, order *queue.Order, opti
 		scratch: cmp.Or(options.Scratch, &Scratch{}),
 	}
 	c.tables = &c.scratch.tables
-	defer c.tables.reset()
-	c.tables.prepare()
+	if c.classes == nil {
+		c.emptyTables()
+	}
+	defer c.emptyTables()
 	for _, step := range []func(){
 		c.holdPods, c.askRules, c.findShapes, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources, c.addCounts,
 		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,

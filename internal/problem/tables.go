@@ -27,13 +27,7 @@ func renew[K comparable, V any](m *map[K]V) {
 	clear(*m)
 }
 
-func (t *tables) prepare() {
-	if t.classes == nil {
-		t.reset()
-	}
-}
-
-func (t *tables) reset() {
+func (t *tables) emptyTables() {
 	renew(&t.shapeByKey)
 	renew(&t.shapeBySource)
 	renew(&t.classes)
