@@ -7,6 +7,7 @@ import (
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // A step is a look at a node. A test of the rules costs several, and to skip nodes costs next to none.
@@ -16,7 +17,7 @@ const ruleSteps, nodesPerStep = 4, 1024
 // as things are; one of a later tier that fits nowhere else may be dropped. It looks at
 // about so many nodes, shared among the waiting classes, which are in the order of their tiers.
 func (d *Draft) Evacuate(classes []*problem.Class, steps int) {
-	e := evacuation{Draft: d, all: slices.Concat(d.Groups.Nodes...), home: make([]int32, len(d.Classes))}
+	e := evacuation{Draft: d, all: slices.Concat(d.Groups.Nodes...), home: make([]int32, len(d.Classes)), staying: map[int32]bool{}}
 	waiting := d.Waiting(classes)
 	for i, c := range waiting {
 		share := steps / (len(waiting) - i)
@@ -48,6 +49,9 @@ type evacuation struct {
 	bound  []int64
 	query  room.Query
 	looks  int
+
+	nodes   labels.Bitset  // that the class at hand may be given
+	staying map[int32]bool // by counter
 }
 
 // hopeful yields the nodes that might be cleared for the class.
@@ -61,12 +65,32 @@ func (e *evacuation) hopeful(c *problem.Class) iter.Seq[int32] {
 		e.query.Ask(e.bounds, c.Asks)
 	}
 	e.steps -= len(e.Nodes) / nodesPerStep
-	for i := range c.Local { // the pods that it must join on a node do not move
-		if r := &c.Local[i]; r.Kind == problem.Near && !e.Founds(r) {
-			e.query.Within(r.NodesIn(e.Tally(r.Counter).Occupied()...))
+	e.nodes = append(e.nodes[:0], e.open(c)...)
+	for i := range c.Local {
+		if r := &c.Local[i]; r.Kind != problem.Even && e.stays(r.Counter) {
+			e.keep(r)
 		}
 	}
-	return e.query.Among(e.open(c), 0)
+	return e.query.Among(e.nodes, 0)
+}
+
+// stays reports whether none of the pods that a counter counts can leave its node.
+func (e *evacuation) stays(counter int32) bool {
+	stays, known := e.staying[counter]
+	if !known {
+		stays = !slices.ContainsFunc(e.Counters[counter].Adders, func(c *problem.Class) bool { return c.Mobility != problem.Fixed })
+		e.staying[counter] = stays
+	}
+	return stays
+}
+
+// keep narrows the nodes to those where a rule about single nodes holds.
+func (e *evacuation) keep(r *problem.Rule) {
+	if r.Kind == problem.Apart {
+		e.Keep(r, e.nodes)
+	} else if !e.Founds(r) {
+		e.nodes.And(r.NodesIn(e.Tally(r.Counter).Occupied()...))
+	}
 }
 
 // clear moves pods off the node until a pod of the class fits, and places it. If that
