@@ -22,6 +22,7 @@ func (s *State) Load(ctx context.Context, snapshot *model.Snapshot) error {
 	pods := make([]*Pod, len(snapshot.Pods))
 	s.ticketed = len(snapshot.Queues) > 0
 	reading := s.readPods(ctx, snapshot.Pods, pods)
+	s.hosts = make([]host, 0, len(snapshot.Nodes))
 	var err error
 	for _, list := range model.Lists() {
 		if list != model.ListOf(&v1.Pod{}) {
@@ -71,6 +72,9 @@ func (s *State) readPods(ctx context.Context, objects []*v1.Pod, pods []*Pod) *p
 		var shapes shapeCache
 		return func(from, to int) {
 			for i, obj := range objects[from:to] {
+				if i%fetchBatch == 0 {
+					fetch(objects[from+i : min(from+i+fetchBatch, to)])
+				}
 				if obj != nil && obj.Name != "" {
 					pods[from+i] = s.read(obj, &shapes)
 				}

@@ -40,8 +40,8 @@ func (s *Shape) Amount(name v1.ResourceName) int64 {
 	return 0
 }
 
-func newShape(key string, c *affinity.Constraints) *Shape {
-	s := &Shape{Constraints: c, Key: key, NodeKey: nodeKey(c), Terms: termsOf(c), Demand: demandOf(c)}
+func newShape(key, nodeKey string, c *affinity.Constraints) *Shape {
+	s := &Shape{Constraints: c, Key: key, NodeKey: nodeKey, Terms: termsOf(c), Demand: demandOf(c)}
 	s.Takes = append(append(make([]affinity.Request, 0, len(c.Requests)+1), c.Requests...), affinity.Request{Name: v1.ResourcePods, Amount: 1})
 	if c.Bandwidth > 0 {
 		s.Takes = append(s.Takes, affinity.Request{Name: Bandwidth, Amount: c.Bandwidth})
@@ -50,8 +50,7 @@ func newShape(key string, c *affinity.Constraints) *Shape {
 	return s
 }
 
-func nodeKey(c *affinity.Constraints) string {
-	b := make([]byte, 0, 256)
+func appendNodeKey(b []byte, c *affinity.Constraints) []byte {
 	for _, s := range c.NodeAffinity {
 		b = model.AppendText(b, "a", s.String())
 	}
@@ -61,7 +60,7 @@ func nodeKey(c *affinity.Constraints) string {
 	for _, t := range c.Tolerations {
 		b = model.AppendText(b, "t", t.Key, string(t.Operator), t.Value, string(t.Effect))
 	}
-	return string(model.AppendText(b, c.Features...))
+	return model.AppendText(b, c.Features...)
 }
 
 // shapeCache saves translating each replica. The zero value is ready to use.
@@ -70,6 +69,7 @@ type shapeCache struct {
 	bounds  map[*Shape]*Shape // by the shape that a pod had while it was pending
 	tickets map[Marks]*Ticket
 	key     []byte
+	nodeKey string  // of the last shape, which the next is likely to share
 	bare    *v1.Pod // has only the node affinity of the last bound pod that had any
 }
 
@@ -134,7 +134,11 @@ func (c *shapeCache) add(constraints *affinity.Constraints) *Shape {
 	if c.byKey == nil {
 		c.byKey = map[string]*Shape{}
 	}
-	s := newShape(string(c.key), constraints)
+	key := string(c.key)
+	if c.key = appendNodeKey(c.key[:0], constraints); string(c.key) != c.nodeKey {
+		c.nodeKey = string(c.key)
+	}
+	s := newShape(key, c.nodeKey, constraints)
 	c.byKey[s.Key] = s
 	return s
 }

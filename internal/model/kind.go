@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	v1 "k8s.io/api/core/v1"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -111,7 +113,9 @@ func (l *List) KeyOf(obj metav1.Object) Key {
 
 // Add appends an object to its list. Objects of other types are ignored.
 func (s *Snapshot) Add(obj metav1.Object) {
-	if l := ListOf(obj); l != nil {
+	if pod, ok := obj.(*v1.Pod); ok { // which most are
+		s.Pods = append(s.Pods, pod)
+	} else if l := ListOf(obj); l != nil {
 		list := reflect.ValueOf(s).Elem().Field(l.Index)
 		list.Grow(1)
 		list.SetLen(list.Len() + 1)
@@ -148,6 +152,9 @@ func (s *Snapshot) Objects() (all []metav1.Object) {
 // Read returns an object as the type that a snapshot holds, or nil if its kind has no
 // bearing on anything. A kind that does bear, in a form that cannot be read, is an error.
 func Read(obj metav1.Object) (metav1.Object, error) {
+	if pod, _ := obj.(*v1.Pod); pod != nil {
+		return obj, nil
+	}
 	if value := reflect.ValueOf(obj); obj == nil || value.Kind() == reflect.Pointer && value.IsNil() {
 		return nil, fmt.Errorf("%T is nil", obj)
 	}

@@ -42,10 +42,10 @@ type compiler struct {
 	*tables
 	scratch *Scratch
 
-	shapes  []*shape // by rank; nil for a pod that has no class
-	needs   []*needs // by rank; nil for a pod that no rule with state concerns
-	members []member // by rank; nil if no pod is in a gang
-	sources []source // by class
+	shapes  []*shape   // by rank; nil for a pod that has no class
+	needs   []*needs   // by rank; nil for a pod that no rule with state concerns
+	members []member   // by rank; nil if no pod is in a gang
+	keys    []classKey // by class
 }
 
 // source is what a class was made from.
@@ -104,24 +104,21 @@ func (c *compiler) indexSelectors() {
 }
 
 type classKey struct {
+	source
 	shape    *shape
-	match    *picked
-	needs    *needs
 	gang     *Gang
 	task     string
 	part     *Part
-	hook     string
 	tier     int32
 	alone    int32 // a nominated pod's rank, plus one
 	preempts bool
-	closed   Closed
 	standing queue.Standing
 }
 
 // classify sorts the pods into classes. A nominated pod is a class of its own, which
 // keeps its room even while the pod is held.
 func (c *compiler) classify() {
-	classes := c.classes
+	c.keys, c.Classes = make([]classKey, 0, len(c.shapeByKey)), make([]*Class, 0, len(c.shapeByKey))
 	var last classKey // replicas often come in a row
 	var class *Class
 	for i := range c.Pods {
@@ -135,7 +132,7 @@ func (c *compiler) classify() {
 		if pod.Hold != nil && nominated < 0 {
 			continue
 		}
-		key := classKey{shape: c.shapes[rank], match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), tier: c.Queue.Tiers[rank], needs: c.needs[rank]}
+		key := classKey{source: source{match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), needs: c.needs[rank]}, shape: c.shapes[rank], tier: c.Queue.Tiers[rank]}
 		if c.members != nil {
 			key.gang, key.task, key.part = c.members[rank].gang, c.members[rank].task, c.members[rank].part
 		}
@@ -154,17 +151,29 @@ func (c *compiler) classify() {
 			key.preempts = (policy == nil || *policy != v1.PreemptNever) && (key.gang == nil || !key.gang.NeverPreempts)
 		}
 		if key != last {
-			class, last = classes[key], key
-			if class == nil {
-				class = c.addClass(key, pod.Pod, nominated)
-				classes[key] = class
-			}
+			class, last = c.classOf(key, pod.Pod, nominated), key
 		}
 		if pod.Hold == nil {
 			pod.Class = class
 		}
 	}
 	c.enrol()
+}
+
+// classOf returns the class of a key, which it makes for a pod if there is none.
+func (c *compiler) classOf(key classKey, pod *cluster.Pod, nominated int32) *Class {
+	if key.shape.class == nil {
+		key.shape.class = c.addClass(key, pod, nominated)
+	}
+	if c.keys[key.shape.class.ID] == key {
+		return key.shape.class
+	}
+	class := c.classes[key]
+	if class == nil {
+		class = c.addClass(key, pod, nominated)
+		c.classes[key] = class
+	}
+	return class
 }
 
 func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *Class {
@@ -187,7 +196,7 @@ func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *
 		}
 		c.Nominees[nominated] = append(c.Nominees[nominated], class)
 	}
-	c.Classes, c.sources = append(c.Classes, class), append(c.sources, source{key.match, key.needs, key.hook, key.closed})
+	c.Classes, c.keys = append(c.Classes, class), append(c.keys, key)
 	return class
 }
 

@@ -50,7 +50,7 @@ func (c *compiler) restrictNodes() {
 		if c.ctx.Err() != nil {
 			return
 		}
-		source := &c.sources[class.ID]
+		source := &c.keys[class.ID].source
 		key := nodeSetKey{class.Shape.NodeKey, source.hook, c.beyondNodeRules(class, source), source.closed}
 		if c.nodeSets[key] == nil {
 			c.nodeSets[key] = c.newNodeSet(class, source)

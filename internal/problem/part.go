@@ -136,7 +136,7 @@ func (c *compiler) findTwins(g *Gang) {
 	}
 	first := map[likeness]*Class{}
 	for _, class := range g.Classes {
-		key := likeness{c.sources[class.ID], class.Shape, class.Task, class.Tier, nil}
+		key := likeness{c.keys[class.ID].source, class.Shape, class.Task, class.Tier, nil}
 		if class.Nominated >= 0 {
 			key.nominee = class.First
 		}

@@ -106,7 +106,7 @@ func (c *compiler) ownRules(class *Class) {
 	for _, t := range near {
 		counters = append(counters, c.matching(all, c.topology(t.TopologyKey)))
 	}
-	if c.sources[class.ID].match.hasAll(all) {
+	if c.keys[class.ID].match.hasAll(all) {
 		founding = counters
 	}
 	for _, id := range counters {
@@ -133,7 +133,7 @@ func (m *picked) hasAll(all []*selector) bool {
 
 // othersRules writes what the terms that pick the class mean to it.
 func (c *compiler) othersRules(class *Class) {
-	for _, s := range c.sources[class.ID].match.selectors {
+	for _, s := range c.keys[class.ID].match.selectors {
 		for _, t := range s.terms {
 			own := func(o *cluster.Term) bool { return o.Key == t.Key }
 			if t.Kind == cluster.RequiredAffinity && slices.ContainsFunc(class.Shape.Terms, own) {
@@ -169,7 +169,7 @@ func (c *compiler) feel(class *Class, t *cluster.Term, count Net, cause model.Ca
 // joinCounters adds the class to the counters that count it, and scales its pod
 // preferences so that the heaviest is worth one missed preference.
 func (c *compiler) joinCounters(class *Class) {
-	match := c.sources[class.ID].match
+	match := c.keys[class.ID].match
 	for _, s := range match.selectors {
 		for _, tally := range s.tallies {
 			if match.hasAll(tally.all) {

@@ -8,7 +8,10 @@ import (
 )
 
 // shape stands for all the equal shapes, which the cluster may hold several copies of.
-type shape struct{ *cluster.Shape }
+type shape struct {
+	*cluster.Shape
+	class *Class // the first that has it
+}
 
 // shapeTable gives each pending pod its shape, with the default spread where that applies.
 type shapeTable struct {
@@ -26,6 +29,9 @@ type shapeSource struct {
 func (c *compiler) findShapes() {
 	t := shapeTable{compiler: c, spreads: c.state.KnowsReplicas()}
 	for rank := 0; rank < len(c.Pods) && !c.interrupted(rank); rank++ {
+		if rank == keptEntries && len(c.shapeByKey) > rank*7/8 { // they will go on differing
+			c.shapeByKey = grown(c.shapeByKey, len(c.Pods))
+		}
 		if pod := &c.Pods[rank]; pod.Hold == nil || pod.Nominated {
 			c.shapes[rank] = t.of(pod.Pod)
 		}
@@ -49,13 +55,15 @@ func (t *shapeTable) of(pod *cluster.Pod) *shape {
 			s = s.SpreadOver(affinity.PodSelector{Namespaces: []string{pod.Namespace}, Labels: replicas})
 		}
 	}
-	if t.shapeByKey[s.Key] == nil {
-		t.shapeByKey[s.Key] = &shape{s}
-		t.matcher.addShape(s)
-		for _, warning := range s.Warnings {
-			t.Warnings = append(t.Warnings, "pod "+pod.String()+" and its replicas: "+warning)
-		}
+	if known := t.shapeByKey[s.Key]; known != nil {
+		t.shapeBySource[source] = known // only now, as many shapes come just once
+		return known
 	}
-	t.shapeBySource[source] = t.shapeByKey[s.Key]
-	return t.shapeByKey[s.Key]
+	made := &shape{Shape: s}
+	t.shapeByKey[s.Key] = made
+	t.matcher.addShape(s)
+	for _, warning := range s.Warnings {
+		t.Warnings = append(t.Warnings, "pod "+pod.String()+" and its replicas: "+warning)
+	}
+	return made
 }

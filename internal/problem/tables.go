@@ -1,6 +1,10 @@
 package problem
 
-import "github.com/flowsched/flowsched/internal/cluster"
+import (
+	"maps"
+
+	"github.com/flowsched/flowsched/internal/cluster"
+)
 
 // keptEntries is the most entries that a map may have had to be kept, as clearing it costs that many.
 const keptEntries = 512
@@ -10,7 +14,7 @@ const keptEntries = 512
 type tables struct {
 	shapeByKey    map[string]*shape
 	shapeBySource map[shapeSource]*shape
-	classes       map[classKey]*Class
+	classes       map[classKey]*Class // but the first of each shape
 	nodeSets      map[nodeSetKey]*NodeSet
 	counters      map[string]int32
 	topologies    map[string]*cluster.Topology
@@ -25,6 +29,13 @@ func renew[K comparable, V any](m *map[K]V) {
 		*m = map[K]V{}
 	}
 	clear(*m)
+}
+
+// grown returns a copy of a map with room for so many entries.
+func grown[K comparable, V any](m map[K]V, entries int) map[K]V {
+	larger := make(map[K]V, entries)
+	maps.Copy(larger, m)
+	return larger
 }
 
 func (t *tables) emptyTables() {

@@ -117,14 +117,14 @@ func Sort(pods []*cluster.Pod) {
 	for i, pod := range pods {
 		entries[i] = entry{uint64(math.MaxInt32-int64(pod.Priority))<<32 | uint64(min(max(pod.Created, 0), math.MaxUint32)), pod}
 	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		if a.key != b.key {
-			return cmp.Compare(a.key, b.key)
-		}
-		return Compare(a.pod, b.pod)
-	})
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.key, b.key) })
+	from := 0
 	for i, e := range entries {
 		pods[i] = e.pod
+		if i+1 == len(entries) || entries[i+1].key != e.key {
+			slices.SortFunc(pods[from:i+1], Compare)
+			from = i + 1
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 type batch struct {
 	Options
 	classes     []*problem.Class // by tier, then from large to small
+	position    []int32          // by class: in those
 	groups      *problem.Groups
 	mix         *pack.Mix
 	commitments []commitment // in queue order
@@ -57,12 +58,29 @@ func (s *Solver) newBatch(l *ledger.Ledger, classes []*problem.Class) *batch {
 		}
 	}
 	slices.SortStableFunc(b.commitments, func(x, y commitment) int { return cmp.Compare(x.turn, y.turn) })
-	slices.SortFunc(b.classes, b.order)
+	slices.SortFunc(b.classes, func(x, y *problem.Class) int {
+		if x.Tier != y.Tier {
+			return cmp.Compare(x.Tier, y.Tier)
+		}
+		return b.mix.Larger(x, y)
+	})
+	b.position = make([]int32, len(l.Classes))
+	for i, c := range b.classes {
+		b.position[c.ID] = int32(i)
+	}
 	oneSize := !slices.ContainsFunc(classes, func(c *problem.Class) bool { return !c.Plain() || !slices.Equal(c.Request, classes[0].Request) })
 	b.exact = len(b.commitments) == 0 && !b.NoFlow && (oneSize || len(classes) == 1 && !repair.Helps(classes[0]))
 	return b
 }
 
-func (b *batch) order(x, y *problem.Class) int {
-	return cmp.Or(cmp.Compare(x.Tier, y.Tier), b.mix.Larger(x, y))
+// sort puts some of the classes in their order.
+func (b *batch) sort(classes []*problem.Class) {
+	positions := make([]int32, len(classes))
+	for i, c := range classes {
+		positions[i] = b.position[c.ID]
+	}
+	slices.Sort(positions)
+	for i, at := range positions {
+		classes[i] = b.classes[at]
+	}
 }

@@ -55,7 +55,7 @@ func (a *attempt) serveUpTo(end int32) {
 				call(pod.Class, a.dueBy(pod.Class, to))
 			}
 		}
-		slices.SortFunc(due, a.order)
+		a.sort(due)
 		due = a.Waiting(due)
 		if len(due) > 0 {
 			a.serve(due)

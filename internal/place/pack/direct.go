@@ -15,12 +15,12 @@ import (
 // A plain pod that may go to most nodes has no rare one to find, and compares fewer.
 const directWindow, plainWindow = 2048, 64
 
-// window returns how many nodes the class is to compare.
-func (f *foresight) window() int {
+// window returns how many nodes the class is to compare, out of an allowance.
+func (f *foresight) window(nodes int) int {
 	if f.plain() && 2*f.class.Nodes.Size > len(f.ledger.Nodes) {
-		return plainWindow
+		return min(nodes/4, plainWindow)
 	}
-	return directWindow
+	return nodes
 }
 
 // Direct places single pods by the look-ahead. It needs no groups and no index, so that a few
@@ -59,7 +59,7 @@ func (d *Direct) Best(c *problem.Class) int32 {
 	name := fnv.New32a()
 	name.Write([]byte(l.Pods[l.Next(c)].Name))
 	at, compared, plain := int(name.Sum32()>>1), 0, sight.plain()
-	window := sight.window()
+	window := sight.window(directWindow)
 	for range allowed {
 		at = (at + d.stride) % len(allowed)
 		word := allowed[at]

@@ -133,7 +133,13 @@ func (m *Mix) LayerOf(c *problem.Class) int { return m.layerOf[c.ID] }
 
 // Larger orders classes from the hardest to the easiest to find room for.
 func (m *Mix) Larger(a, b *problem.Class) int {
-	return cmp.Or(cmp.Compare(m.layerOf[a.ID], m.layerOf[b.ID]), cmp.Compare(m.size[b.ID], m.size[a.ID]), cmp.Compare(a.ID, b.ID))
+	switch x, y := a.ID, b.ID; {
+	case m.layerOf[x] != m.layerOf[y]:
+		return m.layerOf[x] - m.layerOf[y]
+	case m.size[x] != m.size[y]:
+		return cmp.Compare(m.size[y], m.size[x])
+	}
+	return int(a.ID - b.ID)
 }
 
 // loss returns how much usable room a request takes from a node. Room is usable as

@@ -117,7 +117,7 @@ func (p *Picker) scan(cur *cursor) {
 	case Tight:
 		limit = p.window + int(min(p.wanted, cur.Quota))
 	case Ahead:
-		limit = max(min(p.window, p.sight.window())/len(p.cursors), narrowestShare) + int(min(p.wanted, cur.Quota))
+		limit = max(p.sight.window(p.window)/len(p.cursors), narrowestShare) + int(min(p.wanted, cur.Quota))
 	}
 	for node := range p.roomy(cur.Group, p.scanAt[cur.Group]) {
 		limit -= p.consider(cur, node)

@@ -24,6 +24,9 @@ type grades [][]int64
 // gradesFor picks grades evenly from what the classes ask of so many resources.
 func gradesFor(classes []*problem.Class, resources int) grades {
 	g := make(grades, resources)
+	for r := range g {
+		g[r] = make([]int64, 0, len(classes)+1)
+	}
 	for _, c := range classes {
 		for _, ask := range c.Asks {
 			g[ask.Resource] = append(g[ask.Resource], ask.Amount)
