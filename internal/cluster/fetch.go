@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"runtime"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -13,35 +14,43 @@ const fetchBatch = 16
 // pieces of memory, each found through another, and to read it is to wait for them one by one. Short
 // loops over several pods wait for many at once. See BenchmarkSchedule/basic.
 func fetch(pods []*v1.Pod) {
+	if slices.Contains(pods, nil) {
+		return
+	}
 	sum := 0
 	for _, pod := range pods {
-		if pod != nil {
-			spec, status := &pod.Spec, &pod.Status
-			sum += len(pod.Name) + len(pod.UID) + int(pod.Generation) + len(pod.OwnerReferences) + len(spec.Volumes) + len(spec.Containers) + len(spec.RestartPolicy) + len(spec.NodeName) +
-				len(spec.SchedulerName) + len(spec.PriorityClassName) + len(spec.TopologySpreadConstraints) + len(spec.ResourceClaims) +
-				len(status.Phase) + len(status.NominatedNodeName) + len(status.ContainerStatuses)
+		spec, status := &pod.Spec, &pod.Status
+		sum += len(pod.Name) + len(pod.UID) + int(pod.Generation) + len(pod.OwnerReferences)
+		sum += len(spec.Volumes) + len(spec.Containers) + len(spec.RestartPolicy) + len(spec.NodeName) + len(spec.Subdomain)
+		sum += len(spec.SchedulerName) + len(spec.PriorityClassName) + len(spec.TopologySpreadConstraints) + len(spec.ResourceClaims)
+		sum += len(status.Phase) + len(status.NominatedNodeName) + len(status.ContainerStatuses)
+	}
+	for _, pod := range pods {
+		spec := &pod.Spec
+		sum += len(pod.Labels) + len(pod.Annotations) + first(pod.Name) + first(pod.Namespace) + first(spec.NodeName) + first(string(pod.Status.Phase))
+		for i := range spec.Containers {
+			sum += len(spec.Containers[i].Ports) + len(spec.Containers[i].Resources.Claims) + len(spec.Containers[i].VolumeMounts)
+		}
+		for i := range spec.Volumes {
+			if v := &spec.Volumes[i]; v.AWSElasticBlockStore != nil || v.PersistentVolumeClaim != nil || v.AzureDisk != nil || v.Ephemeral != nil {
+				sum++
+			}
 		}
 	}
 	for _, pod := range pods {
-		if pod == nil {
-			continue
-		}
-		sum += len(pod.Labels) + len(pod.Annotations) + first(pod.Name) + first(pod.Namespace) + first(pod.Spec.NodeName) + first(string(pod.Status.Phase))
 		for i := range pod.Spec.Containers {
-			c := &pod.Spec.Containers[i]
-			sum += len(c.Ports) + len(c.Resources.Claims) + len(c.VolumeMounts)
-		}
-		for i := range pod.Spec.Volumes {
-			sum += len(pod.Spec.Volumes[i].Name)
-		}
-	}
-	for _, pod := range pods {
-		for i := 0; pod != nil && i < len(pod.Spec.Containers); i++ {
 			c := &pod.Spec.Containers[i]
 			sum += len(c.Resources.Requests) + len(c.Resources.Limits)
 			if len(c.Ports) > 0 {
 				sum += int(c.Ports[0].HostPort)
 			}
+		}
+	}
+	for _, pod := range pods { // no key is empty, so this reads of each map only where its keys are
+		sum += len(pod.Labels[""])
+		for i := range pod.Spec.Containers {
+			resources := &pod.Spec.Containers[i].Resources
+			sum += len(resources.Requests[""].Format) + len(resources.Limits[""].Format)
 		}
 	}
 	runtime.KeepAlive(sum)
