@@ -22,7 +22,7 @@ const (
 	// A pair is the roomiest of some random nodes of the cohort, and that of some others.
 	targetDraws, partnerDraws = 3, 2
 	// Gathering has levelled off when it has seated no pod in so many steps for each placed pod, or in minIdleSteps.
-	idleSteps, minIdleSteps = 40, 20_000
+	idleSteps, minIdleSteps = 24, 20_000
 	// What it costs to draw and measure a pair, and to ask a rule with state about a move, in moves considered.
 	pairSteps, grantSteps = 20, 200
 )
