@@ -42,10 +42,11 @@ type compiler struct {
 	*tables
 	scratch *Scratch
 
-	shapes  []*shape   // by rank; nil for a pod that has no class
-	needs   []*needs   // by rank; nil for a pod that no rule with state concerns
-	members []member   // by rank; nil if no pod is in a gang
-	keys    []classKey // by class
+	shapes    []*shape   // by rank; nil for a pod that has no class
+	needs     []*needs   // by rank; nil for a pod that no rule with state concerns
+	needLists int        // how many of those differ, at most
+	members   []member   // by rank; nil if no pod is in a gang
+	keys      []classKey // by class
 }
 
 // source is what a class was made from.
@@ -118,7 +119,11 @@ type classKey struct {
 // classify sorts the pods into classes. A nominated pod is a class of its own, which
 // keeps its room even while the pod is held.
 func (c *compiler) classify() {
-	c.keys, c.Classes = make([]classKey, 0, len(c.shapeByKey)), make([]*Class, 0, len(c.shapeByKey))
+	expected := max(len(c.shapeByKey), c.needLists)
+	c.keys, c.Classes = make([]classKey, 0, expected), make([]*Class, 0, expected)
+	if later := expected - len(c.shapeByKey); later > keptEntries {
+		c.classes = grown(c.classes, later)
+	}
 	var last classKey // replicas often come in a row
 	var class *Class
 	for i := range c.Pods {

@@ -54,6 +54,7 @@ func (c *compiler) askRules() {
 			}
 		}
 	}
+	c.needLists = len(lists)
 }
 
 // Has reports whether any stateful need of the class has a trait.

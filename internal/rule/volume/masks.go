@@ -28,9 +28,11 @@ type nodeSet struct {
 type question struct{ topic, a, b string }
 
 func (r *Rules) intern(set labels.Bitset) *nodeSet {
-	key := make([]byte, 0, 8*len(set))
-	for _, word := range set {
-		key = binary.LittleEndian.AppendUint64(key, word)
+	key := make([]byte, 0, 256)
+	for i, word := range set {
+		if word != 0 { // as few are, for a local volume
+			key = binary.LittleEndian.AppendUint64(binary.AppendUvarint(key, uint64(i)), word)
+		}
 	}
 	if r.sets[string(key)] == nil {
 		r.sets[string(key)] = &nodeSet{set, len(r.sets)}

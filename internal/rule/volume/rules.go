@@ -85,7 +85,7 @@ type Rules struct {
 // ReadWriteOncePod or are yet to be provisioned.
 func (s *Store) Begin(scene rule.Scene, pods []*v1.Pod) rule.Rule {
 	r := &Rules{
-		Scene: scene, store: s, expected: map[ref]int{}, sets: map[string]*nodeSet{}, answers: map[question]*nodeSet{},
+		Scene: scene, store: s, expected: make(map[ref]int, len(pods)), sets: map[string]*nodeSet{}, answers: map[question]*nodeSet{},
 		datasets: map[dataset.Dataset][]preference{}, needs: map[string]*Need{}, provisions: map[*v1.Pod][]model.ClaimBinding{},
 		solo: map[model.Key]*soloClaim{}, unbound: map[model.Key]*unbound{}, pools: map[string]*pool{}, capacities: map[string]*capacities{},
 	}
