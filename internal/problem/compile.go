@@ -65,6 +65,9 @@ func Compile(ctx context.Context, state *cluster.State, order *queue.Order, opti
 		scratch: cmp.Or(options.Scratch, &Scratch{}),
 	}
 	c.tables = &c.scratch.tables
+	if len(order.Pods) > keptEntries {
+		c.tables = &tables{}
+	}
 	if c.classes == nil {
 		c.emptyTables()
 	}
