@@ -5,6 +5,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/internal/queue"
 )
 
@@ -31,8 +32,14 @@ func publicPlan(p *engine.Plan, pending *pendingList) *Plan {
 	if p == nil {
 		return nil
 	}
+	placements := make([]Placement, len(p.Placements))
+	parallel.Ranges(len(placements), func(from, to int) {
+		for i := from; i < to; i++ {
+			placements[i] = publicPlacement(p.Placements[i])
+		}
+	})
 	return &Plan{
-		Placements: each(p.Placements, publicPlacement),
+		Placements: placements,
 		Pending:    pending.convert(p.Pending),
 		Evictions:  each(p.Evictions, publicEviction),
 		Gangs:      some(p.Gangs, func(g engine.GangResult) GangResult { return GangResult(g) }),

@@ -10,6 +10,7 @@ import (
 	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/internal/solve"
@@ -37,15 +38,23 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 	if o.Account != nil {
 		plan.Queues, plan.Reservations = o.Account.Results(), o.Account.Reservations()
 	}
-	for i, rank := range order {
-		plan.Placements[i] = model.Placement{Ref: o.Pods[rank].Ref(), Node: o.Nodes[o.Node(rank)].Name, Bindings: o.Bindings(o.Pods[rank].Pod, rank)}
-		if g := o.Pods[rank].Class.Gang; g != nil {
-			plan.Placements[i].Gang = g.Key.Name
+	parallel.Ranges(len(order), func(from, to int) {
+		for i := from; i < to; i++ {
+			plan.Placements[i] = placementOf(o, order[i])
 		}
-	}
+	})
 	var err error
 	plan.Pending, err = pending(ctx, o, len(o.Pods)-len(order))
 	return plan, err
+}
+
+func placementOf(o *solve.Outcome, rank int32) model.Placement {
+	pod := &o.Pods[rank]
+	placement := model.Placement{Ref: pod.Ref(), Node: o.Nodes[o.Node(rank)].Name, Bindings: o.Bindings(pod.Pod, rank)}
+	if g := pod.Class.Gang; g != nil {
+		placement.Gang = g.Key.Name
+	}
+	return placement
 }
 
 // unstarted is the plan of a call that ended before anything was placed.

@@ -44,6 +44,7 @@ type compiler struct {
 
 	shapes    []*shape   // by rank; nil for a pod that has no class
 	needs     []*needs   // by rank; nil for a pod that no rule with state concerns
+	picks     []*picked  // by rank
 	needLists int        // how many of those differ, at most
 	members   []member   // by rank; nil if no pod is in a gang
 	keys      []classKey // by class
@@ -62,7 +63,7 @@ func Compile(ctx context.Context, state *cluster.State, order *queue.Order, opti
 	c := &compiler{
 		Problem: &Problem{Table: state.Table(), Queue: order, Pods: make([]Pod, len(order.Pods))},
 		Options: options, ctx: ctx, state: state, shapes: make([]*shape, len(order.Pods)), needs: make([]*needs, len(order.Pods)),
-		scratch: cmp.Or(options.Scratch, &Scratch{}),
+		picks: make([]*picked, len(order.Pods)), scratch: cmp.Or(options.Scratch, &Scratch{}),
 	}
 	c.tables = &c.scratch.tables
 	if len(order.Pods) > keptEntries {
@@ -140,7 +141,7 @@ func (c *compiler) classify() {
 		if pod.Hold != nil && nominated < 0 {
 			continue
 		}
-		key := classKey{source: source{match: c.matcher.match(pod.Pod), hook: c.hookKey(pod.Pod), needs: c.needs[rank]}, shape: c.shapes[rank], tier: c.Queue.Tiers[rank]}
+		key := classKey{source: source{match: c.picks[rank], hook: c.hookKey(pod.Pod), needs: c.needs[rank]}, shape: c.shapes[rank], tier: c.Queue.Tiers[rank]}
 		if c.members != nil {
 			key.gang, key.task, key.part = c.members[rank].gang, c.members[rank].task, c.members[rank].part
 		}

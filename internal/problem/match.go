@@ -24,6 +24,7 @@ type matcher struct {
 	keys      cluster.KeySet // the label keys that any selector reads
 	idle      bool           // there is no selector at all
 
+	unpicked    *picked // by any selector
 	byLabelling map[cluster.Fingerprint]*picked
 	byLabels    map[string]*picked // only those that selectors read
 	byResult    map[string]*picked
@@ -115,7 +116,8 @@ func (m *matcher) addShape(shape *cluster.Shape) {
 
 // watch readies the matcher once every pending shape is in.
 func (m *matcher) watch(state *cluster.State) {
-	m.state, m.byResult["\x00"] = state, &picked{}
+	m.state, m.unpicked = state, &picked{}
+	m.byResult["\x00"] = m.unpicked
 	for key := range state.TermKeys() {
 		m.keys.Add(key)
 	}
@@ -129,7 +131,7 @@ func (m *matcher) watch(state *cluster.State) {
 
 func (m *matcher) match(pod *cluster.Pod) *picked {
 	if m.idle {
-		return m.byResult["\x00"]
+		return m.unpicked
 	}
 	if result := m.byLabelling[pod.Labelling]; result != nil {
 		return result

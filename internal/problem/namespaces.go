@@ -32,7 +32,9 @@ func undecided(s *affinity.PodSelector, namespace string) (byLabel bool) {
 func (c *compiler) holdUndecided() {
 	// Matching a pod notes the selectors that might pick it.
 	for rank := 0; rank < len(c.Pods) && !c.interrupted(rank); rank++ {
-		if pod := &c.Pods[rank]; !c.matcher.idle && c.matcher.match(pod.Pod).undecided && pod.Hold == nil {
+		pod := &c.Pods[rank]
+		c.picks[rank] = c.matcher.match(pod.Pod)
+		if c.picks[rank].undecided && pod.Hold == nil {
 			pod.Hold = undecidedHold("the namespaceSelector of a running pod's anti-affinity", pod.Namespace)
 		}
 	}

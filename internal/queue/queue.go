@@ -17,6 +17,7 @@ import (
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/parallel"
 )
 
 // Order is the queue of one plan.
@@ -118,14 +119,18 @@ func Sort(pods []*cluster.Pod) {
 		entries[i] = entry{uint64(math.MaxInt32-int64(pod.Priority))<<32 | uint64(min(max(pod.Created, 0), math.MaxUint32)), pod}
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.key, b.key) })
-	from := 0
+	ties := []int{0} // where each run of equal keys starts
 	for i, e := range entries {
 		pods[i] = e.pod
 		if i+1 == len(entries) || entries[i+1].key != e.key {
-			slices.SortFunc(pods[from:i+1], Compare)
-			from = i + 1
+			ties = append(ties, i+1)
 		}
 	}
+	parallel.Ranges(len(pods), func(from, to int) {
+		for run, _ := slices.BinarySearch(ties, from); ties[run] < to; run++ {
+			slices.SortFunc(pods[ties[run]:ties[run+1]], Compare)
+		}
+	})
 }
 
 // Might says which pending pods have any running pod that they could evict.

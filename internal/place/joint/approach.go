@@ -59,8 +59,11 @@ func (p *placing) confine(within scope, keys []string) {
 }
 
 func (p *placing) approach(within scope) (short int32) {
+	if len(p.Roles) <= 1 {
+		return p.greedy(within, firstMembers, false)
+	}
 	best, fewest := firstMembers, p.Total+1
-	for _, plan := range []greed{firstMembers, smallestFirst}[:min(len(p.Roles), 2)] {
+	for _, plan := range []greed{firstMembers, smallestFirst} {
 		p.ledger.Probe(func() bool {
 			short = p.greedy(within, plan, false)
 			return short == 0

@@ -83,7 +83,7 @@ type waiting struct {
 
 // queue returns the pods of all the bundles in queue order.
 func (n *network) queue() []waiting {
-	var pods []waiting
+	pods := make([]waiting, 0, n.pods)
 	for i, b := range n.bundles {
 		for j := range b.members {
 			m := &b.members[j]
