@@ -9,8 +9,8 @@ import (
 	"github.com/flowsched/flowsched/internal/cow"
 )
 
-// Store holds objects by list and key. The zero value is empty and ready to use. It is not
-// safe for concurrent use, and Fork counts as a write.
+// Store holds objects by list and key. The zero value is empty and ready to use. Only reads
+// may be concurrent, and Fork counts as a write.
 type Store struct {
 	lists []cow.Map[Key, metav1.Object]
 }
@@ -26,13 +26,16 @@ func (s *Store) Fork() Store {
 
 func (s *Store) list(l *List) *cow.Map[Key, metav1.Object] {
 	if len(s.lists) == 0 {
-		s.lists = make([]cow.Map[Key, metav1.Object], len(Lists()))
+		return &cow.Map[Key, metav1.Object]{}
 	}
 	return &s.lists[l.Index]
 }
 
 // Put stores an object of a list, and returns the one that it replaces, or nil.
 func (s *Store) Put(l *List, obj metav1.Object) (old metav1.Object) {
+	if len(s.lists) == 0 {
+		s.lists = make([]cow.Map[Key, metav1.Object], len(Lists()))
+	}
 	key := l.KeyOf(obj)
 	old = s.list(l).Get(key)
 	s.list(l).Set(key, obj)
