@@ -19,9 +19,9 @@ const loadBatch = 1024
 // Load gives an empty state what upserting every object of the snapshot would. It refuses
 // objects that cannot be told apart, as the result would depend on their order.
 func (s *State) Load(ctx context.Context, snapshot *model.Snapshot) error {
-	pods := make([]*Pod, len(snapshot.Pods))
+	pods, ids := make([]*Pod, len(snapshot.Pods)), make([]Fingerprint, len(snapshot.Pods))
 	s.ticketed = len(snapshot.Queues) > 0
-	reading := s.readPods(ctx, snapshot.Pods, pods)
+	reading := s.readPods(ctx, snapshot.Pods, pods, ids)
 	s.hosts = make([]host, 0, len(snapshot.Nodes))
 	var err error
 	for _, list := range model.Lists() {
@@ -29,8 +29,7 @@ func (s *State) Load(ctx context.Context, snapshot *model.Snapshot) error {
 			err = errors.Join(err, s.loadList(ctx, snapshot, list))
 		}
 	}
-	ids := make([]Fingerprint, len(pods))
-	err = errors.Join(err, reading.consume(func(from, to int) error { return s.addPods(pods, ids, from, to) }))
+	err = errors.Join(err, reading.consume(func(from, to int) error { return s.addPods(pods, from, to) }))
 	if err == nil {
 		var filling sync.WaitGroup
 		filling.Go(func() { s.pods.Fill(ctx, ids, pods) })
@@ -67,7 +66,7 @@ func errRepeated(field string, i int, name string) error {
 	return fmt.Errorf("%s[%d]: metadata.name: %q appears twice", field, i, name)
 }
 
-func (s *State) readPods(ctx context.Context, objects []*v1.Pod, pods []*Pod) *pipeline {
+func (s *State) readPods(ctx context.Context, objects []*v1.Pod, pods []*Pod, ids []Fingerprint) *pipeline {
 	return produce(ctx, len(objects), func() func(from, to int) {
 		var shapes shapeCache
 		return func(from, to int) {
@@ -77,30 +76,30 @@ func (s *State) readPods(ctx context.Context, objects []*v1.Pod, pods []*Pod) *p
 				}
 				if obj != nil && obj.Name != "" {
 					pods[from+i] = s.read(obj, &shapes)
+					ids[from+i] = s.seeds.of(pods[from+i].Key)
 				}
 			}
 		}
 	})
 }
 
-func (s *State) addPods(pods []*Pod, ids []Fingerprint, from, to int) error {
+func (s *State) addPods(pods []*Pod, from, to int) error {
 	for i := from; i < to; i++ {
 		if pods[i] == nil {
 			return errUnnamed("Pods", i)
 		}
-		ids[i] = pods[i].id
 		s.add(pods[i])
 	}
 	return nil
 }
 
 func firstRepeated(pods []*Pod) error {
-	seen := map[Fingerprint]bool{}
+	seen := map[model.Key]bool{}
 	for i, pod := range pods {
-		if seen[pod.id] {
+		if seen[pod.Key] {
 			return errRepeated("Pods", i, pod.String())
 		}
-		seen[pod.id] = true
+		seen[pod.Key] = true
 	}
 	return nil
 }

@@ -37,7 +37,6 @@ type Pod struct {
 	// Labelling is equal for pending pods with the same namespace and labels.
 	Labelling Fingerprint
 
-	id           Fingerprint
 	Created      int64 // Unix seconds
 	CreatedNanos int32
 	Priority     int32 // its group's, if that states one
@@ -89,7 +88,7 @@ func (s *State) read(obj *v1.Pod, shapes *shapeCache) *Pod {
 func (s *State) translate(obj *v1.Pod, shapes *shapeCache) *Pod {
 	pod := Identify(obj)
 	pod.Ends = ends(obj)
-	pod.id, pod.Phase, pod.Terminating = s.seeds.of(pod.Key), PhaseOf(obj, s.schedulerName), obj.DeletionTimestamp != nil
+	pod.Phase, pod.Terminating = PhaseOf(obj, s.schedulerName), obj.DeletionTimestamp != nil
 	switch pod.Phase {
 	case Foreign:
 		pod.Nominated = obj.Status.NominatedNodeName != ""
@@ -173,7 +172,7 @@ func (s *State) deletePod(obj *v1.Pod) {
 		s.withdrawWrites(old)
 		s.budgets.Leaving(old.Key)
 		s.remove(old)
-		s.pods.Delete(old.id)
+		s.pods.Delete(s.seeds.of(old.Key))
 		s.shapes.trim(s.pods.Len())
 	}
 }
@@ -182,7 +181,7 @@ func (s *State) replace(old, pod *Pod) {
 	if old != nil {
 		s.remove(old)
 	}
-	s.pods.Set(pod.id, pod)
+	s.pods.Set(s.seeds.of(pod.Key), pod)
 	s.add(pod)
 	s.shapes.trim(s.pods.Len())
 }
