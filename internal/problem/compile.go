@@ -45,7 +45,7 @@ type compiler struct {
 	shapes    []*shape   // by rank; nil for a pod that has no class
 	needs     []*needs   // by rank; nil for a pod that no rule with state concerns
 	picks     []*picked  // by rank
-	needLists int        // how many of those differ, at most
+	needLists int        // how many of the needs differ, at most
 	members   []member   // by rank; nil if no pod is in a gang
 	keys      []classKey // by class
 }
@@ -65,14 +65,15 @@ func Compile(ctx context.Context, state *cluster.State, order *queue.Order, opti
 		Options: options, ctx: ctx, state: state, shapes: make([]*shape, len(order.Pods)), needs: make([]*needs, len(order.Pods)),
 		picks: make([]*picked, len(order.Pods)), scratch: cmp.Or(options.Scratch, &Scratch{}),
 	}
-	c.tables = &c.scratch.tables
-	if len(order.Pods) > keptEntries {
+	if options.Scratch != nil && len(order.Pods) <= keptEntries {
+		c.tables = &c.scratch.tables
+		defer c.emptyTables()
+	} else {
 		c.tables = &tables{}
 	}
 	if c.classes == nil {
 		c.emptyTables()
 	}
-	defer c.emptyTables()
 	for _, step := range []func(){
 		c.holdPods, c.askRules, c.findShapes, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources, c.addCounts,
 		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,

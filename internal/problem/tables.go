@@ -9,8 +9,8 @@ import (
 // keptEntries is the most entries that a map may have had to be kept, as clearing it costs that many.
 const keptEntries = 512
 
-// tables are the look-ups of one compilation. They are emptied and used again, since growing them
-// afresh would be a third of a small one. See BenchmarkArrivals.
+// tables are the look-ups of one compilation. Those of a small one are emptied and used again,
+// to spare each round their growth. See BenchmarkArrivals.
 type tables struct {
 	shapeByKey    map[string]*shape
 	shapeBySource map[shapeSource]*shape

@@ -126,23 +126,22 @@ func (x *inventory) twins(first int32) iter.Seq[int32] {
 }
 
 // find returns the entry by which a node is offered a device, or -1.
-func (x *inventory) find(name id, node int32) int32 {
-	if first, known := x.byID[name]; known {
-		for d := range x.twins(first) {
-			if x.hosts[node].offers(d) {
-				return d
-			}
-		}
-	}
-	return -1
-}
+func (x *inventory) find(name id, node int32) int32 { return x.entry(name, x.hosts[node].offers) }
 
 // findLent returns an entry that only other nodes are offered, but that a node can use once a pod
 // there has allocated a claim that it shares, or -1.
 func (x *inventory) findLent(name id, node int32) int32 {
+	return x.entry(name, func(d int32) bool {
+		e := &x.devices[d]
+		return len(*e.readers) > 0 && !e.pins() && e.reach.has(node)
+	})
+}
+
+// entry returns the first of a device's entries that passes a test, or -1.
+func (x *inventory) entry(name id, test func(d int32) bool) int32 {
 	if first, known := x.byID[name]; known {
 		for d := range x.twins(first) {
-			if e := &x.devices[d]; len(*e.readers) > 0 && !e.pins() && e.reach.has(node) {
+			if test(d) {
 				return d
 			}
 		}
