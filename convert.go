@@ -1,6 +1,7 @@
 package flowsched
 
 import (
+	"context"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/engine"
@@ -33,7 +34,7 @@ func publicPlan(p *engine.Plan, pending *pendingList) *Plan {
 		return nil
 	}
 	placements := make([]Placement, len(p.Placements))
-	parallel.Ranges(len(placements), func(from, to int) {
+	parallel.Ranges(context.Background(), len(placements), parallel.Light, func(from, to int) {
 		for i := from; i < to; i++ {
 			placements[i] = publicPlacement(p.Placements[i])
 		}

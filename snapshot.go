@@ -1,8 +1,6 @@
 package flowsched
 
 import (
-	"fmt"
-
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
@@ -71,15 +69,8 @@ type Snapshot struct {
 // typed or unstructured. Other kinds are ignored. One of those kinds in a version that is not read
 // is an error, as is a typed custom object whose apiVersion and kind are empty.
 func NewSnapshot(objects ...metav1.Object) (*Snapshot, error) {
-	s := &model.Snapshot{}
-	for i, obj := range objects {
-		obj, err := model.Read(obj)
-		if err != nil {
-			return nil, fmt.Errorf("object %d: %w", i, err)
-		}
-		s.Add(obj)
-	}
-	return (*Snapshot)(s), nil
+	s, err := model.NewSnapshot(objects)
+	return (*Snapshot)(s), err
 }
 
 // Watched returns the resources whose events a live [Scheduler] should be given. A custom

@@ -82,6 +82,17 @@ func (t tally) find(name v1.ResourceName) (int, bool) {
 	return slices.BinarySearchFunc(t, name, func(e entry, name v1.ResourceName) int { return cmp.Compare(e.name, name) })
 }
 
+// lacksSome reports whether a list names a resource that t does not.
+func (t tally) lacksSome(list v1.ResourceList) bool {
+	others := len(list)
+	for i := 0; i < len(t) && others > 0; i++ {
+		if _, ok := list[t[i].name]; ok {
+			others--
+		}
+	}
+	return others > 0
+}
+
 func (t tally) sort() {
 	slices.SortFunc(t, func(a, b entry) int { return cmp.Compare(a.name, b.name) })
 }

@@ -101,7 +101,7 @@ func (m *meter) container(t tally, c *v1.Container, v view) tally {
 		}
 	}
 	t = m.read(t, c.Resources.Requests)
-	if len(c.Resources.Limits) > 0 {
+	if t.lacksSome(c.Resources.Limits) {
 		var limits [tallySize]entry
 		t = t.merge(m.read(limits[:0], c.Resources.Limits), first)
 	}

@@ -72,7 +72,7 @@ func decimal(s string) (int, bool) {
 
 // CompareMembers is the order in which a gang's members are placed: indexed pods
 // first, by index; then by creation time, namespace and name. Neither may be nil.
-func CompareMembers(a, b *v1.Pod) int { return rank(a).compare(rank(b)) }
+func CompareMembers(a, b *v1.Pod) int { return new(rank(a)).compare(new(rank(b))) }
 
 // ranked is a pod with what orders it side by side, which a pod has far apart.
 type ranked struct {
@@ -82,8 +82,8 @@ type ranked struct {
 	namespace, name string
 }
 
-func rank(pod *v1.Pod) *ranked {
-	r := &ranked{pod, math.MaxInt64, pod.CreationTimestamp.Time, namespaceOf(&pod.ObjectMeta), pod.Name}
+func rank(pod *v1.Pod) ranked {
+	r := ranked{pod, math.MaxInt64, pod.CreationTimestamp.Time, namespaceOf(&pod.ObjectMeta), pod.Name}
 	if index, ok := IndexOf(pod); ok {
 		r.index = int64(index)
 	}
@@ -106,10 +106,11 @@ func (a *ranked) compare(b *ranked) int {
 // order. Everything else reads this list, so no result or message depends on the order
 // of the input.
 func inOrder(pods []*v1.Pod) []*v1.Pod {
-	ranks := make([]*ranked, 0, len(pods))
-	for _, pod := range pods {
+	all, ranks := make([]ranked, len(pods)), make([]*ranked, 0, len(pods))
+	for i, pod := range pods {
 		if pod != nil && pod.Status.Phase != v1.PodFailed && pod.DeletionTimestamp == nil {
-			ranks = append(ranks, rank(pod))
+			all[i] = rank(pod)
+			ranks = append(ranks, &all[i])
 		}
 	}
 	slices.SortFunc(ranks, (*ranked).compare)

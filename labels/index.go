@@ -89,9 +89,16 @@ func (x *Index) column(key string) *column {
 		return c
 	}
 	c := &column{present: NewBitset(x.Len()), value: make([]int32, x.Len()), number: map[string]int32{}}
+	// The sets lie far apart. A loop that only looks them up waits for several at once.
+	found := make([]string, x.Len())
 	for position, set := range x.sets {
-		v, ok := set[key]
-		if !ok {
+		var ok bool
+		if found[position], ok = set[key]; ok {
+			c.present.Add(position)
+		}
+	}
+	for position, v := range found {
+		if !c.present.Has(position) {
 			c.value[position] = -1
 			continue
 		}
@@ -100,7 +107,6 @@ func (x *Index) column(key string) *column {
 			value = int32(len(c.values))
 			c.number[v], c.values, c.postings = value, append(c.values, v), append(c.postings, nil)
 		}
-		c.present.Add(position)
 		c.value[position], c.postings[value] = value, append(c.postings[value], int32(position))
 	}
 	x.columns[key] = c

@@ -23,11 +23,21 @@ func fetch(pods []*v1.Pod) {
 		sum += len(pod.Name) + len(pod.UID) + int(pod.Generation) + len(pod.OwnerReferences)
 		sum += len(spec.Volumes) + len(spec.Containers) + len(spec.RestartPolicy) + len(spec.NodeName) + len(spec.Subdomain)
 		sum += len(spec.SchedulerName) + len(spec.PriorityClassName) + len(spec.TopologySpreadConstraints) + len(spec.ResourceClaims)
-		sum += len(status.Phase) + len(status.NominatedNodeName) + len(status.ContainerStatuses)
+		sum += len(status.Phase) + len(status.NominatedNodeName) + len(status.ContainerStatuses) + len(status.Conditions)
 	}
 	for _, pod := range pods {
 		spec := &pod.Spec
 		sum += len(pod.Labels) + len(pod.Annotations) + first(pod.Name) + first(pod.Namespace) + first(spec.NodeName) + first(string(pod.Status.Phase))
+		sum += len(spec.NodeSelector) + len(spec.Overhead)
+		if spec.Priority != nil {
+			sum += int(*spec.Priority)
+		}
+		if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
+			sum++
+		}
+		for i := range pod.Status.Conditions {
+			sum += len(pod.Status.Conditions[i].Type)
+		}
 		for i := range spec.Containers {
 			sum += len(spec.Containers[i].Ports) + len(spec.Containers[i].Resources.Claims) + len(spec.Containers[i].VolumeMounts)
 		}
@@ -47,10 +57,16 @@ func fetch(pods []*v1.Pod) {
 		}
 	}
 	for _, pod := range pods { // no key is empty, so this reads of each map only where its keys are
-		sum += len(pod.Labels[""])
+		sum += len(pod.Labels[""]) + len(pod.Spec.NodeSelector[""])
 		for i := range pod.Spec.Containers {
 			resources := &pod.Spec.Containers[i].Resources
 			sum += len(resources.Requests[""].Format) + len(resources.Limits[""].Format)
+		}
+	}
+	for _, pod := range pods {
+		for i := range pod.Spec.Containers {
+			resources := &pod.Spec.Containers[i].Resources
+			sum += len(resources.Requests[v1.ResourceMemory].Format) + len(resources.Limits[v1.ResourceMemory].Format)
 		}
 	}
 	runtime.KeepAlive(sum)

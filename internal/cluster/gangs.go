@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"iter"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -25,13 +24,14 @@ type groupKey struct {
 func (s *State) GangKeys() iter.Seq[gang.Key] { return s.members.Keys() }
 
 // Members returns the pods of a gang, in any phase.
-func (s *State) Members(key gang.Key) map[*Pod]struct{} { return s.members.Members(key) }
+func (s *State) Members(key gang.Key) []*Pod { return s.members.Members(key) }
 
-// Gang works out the present minimum and candidates of a gang.
+// Gang works out the present minimum and candidates of a gang. It may be called concurrently,
+// also with [State.Index].
 func (s *State) Gang(key gang.Key) (*gang.Gang, error) {
 	members := s.Members(key)
 	objects := make([]*v1.Pod, 0, len(members))
-	for pod := range members {
+	for _, pod := range members {
 		objects = append(objects, pod.Object)
 	}
 	return gang.Resolve(key, objects, s.GangLookup())
@@ -100,7 +100,7 @@ func (s *State) reprioritize(changed metav1.Object) {
 		return
 	}
 	for _, key := range keys {
-		for _, pod := range slices.Collect(maps.Keys(s.Members(key))) {
+		for _, pod := range slices.Clone(s.Members(key)) {
 			if pod.Priority != s.priorityOf(pod) {
 				s.replace(pod, new(*pod))
 			}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -11,6 +10,7 @@ import (
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cow"
 	"github.com/flowsched/flowsched/internal/match"
+	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -25,10 +25,9 @@ type portKey struct {
 // boundIndex finds bound pods by label, term, port and task class, and their terms
 // by the labels that those select.
 type boundIndex struct {
-	indexed  KeySet // the label keys in byLabel; replaced, never changed
+	indexed  KeySet // the label keys in byLabel; replaced, never changed. The empty one files every pod under the zero label.
 	byLabel  cow.Multimap[match.Anchor, *Pod]
 	spaces   cow.Multimap[match.Label, string] // the namespaces that have each in byLabel
-	bySpace  cow.Multimap[string, *Pod]        // kept while indexed has the empty key
 	byTerm   cow.Multimap[string, *Pod]
 	byPort   cow.Multimap[portKey, *Pod]
 	byClass  cow.Multimap[affinity.TaskClass, *Pod] // but Sheep
@@ -39,7 +38,7 @@ type boundIndex struct {
 
 func (x *boundIndex) fork() boundIndex {
 	return boundIndex{
-		x.indexed, x.byLabel.Fork(), x.spaces.Fork(), x.bySpace.Fork(), x.byTerm.Fork(), x.byPort.Fork(),
+		x.indexed, x.byLabel.Fork(), x.spaces.Fork(), x.byTerm.Fork(), x.byPort.Fork(),
 		x.byClass.Fork(), x.terms.Fork(), x.anchored.Fork(), x.reading.Fork(),
 	}
 }
@@ -47,59 +46,22 @@ func (x *boundIndex) fork() boundIndex {
 func (x *boundIndex) file(pod *Pod, sign int) {
 	if x.indexed.Len() > 0 { // or else the object need not be fetched from memory
 		var room [4]match.Label
-		x.fileLabels(pod, &x.indexed, x.indexed.Project(room[:0], pod.Object.Labels), sign)
+		for _, label := range x.indexed.anchors(room[:0], pod) {
+			if anchor := (match.Anchor{Namespace: pod.Namespace, Label: label}); x.byLabel.File(anchor, pod, sign) {
+				x.spaces.File(label, pod.Namespace, sign)
+			}
+		}
 	}
 	x.fileShape(pod, sign)
 }
 
-// fileLabels files a pod under the labels that some keys gave.
-func (x *boundIndex) fileLabels(pod *Pod, keys *KeySet, found []match.Label, sign int) {
-	if keys.has[""] {
-		x.bySpace.File(pod.Namespace, pod, sign)
-	}
-	for _, label := range found {
-		if x.byLabel.File(match.Anchor{Namespace: pod.Namespace, Label: label}, pod, sign) {
-			x.spaces.File(label, pod.Namespace, sign)
+func (x *boundIndex) fileRuns(l *labelled) {
+	for _, r := range l.runs {
+		first := x.byLabel.Add(r.Anchor, l.bound[r.from:r.to]...)
+		if first {
+			x.spaces.Add(r.Label, r.Namespace)
 		}
 	}
-}
-
-// KeySet is a set of label keys. The zero value is empty.
-type KeySet struct {
-	list []string
-	has  map[string]bool
-}
-
-// Add puts a key in the set.
-func (k *KeySet) Add(key string) {
-	if !k.has[key] {
-		if k.has == nil {
-			k.has = map[string]bool{}
-		}
-		k.list, k.has[key] = append(k.list, key), true
-	}
-}
-
-// Len returns the number of keys.
-func (k *KeySet) Len() int { return len(k.list) }
-
-// Project appends to found the labels of set that have one of the keys, in no
-// particular order. Its cost is that of the smaller of the two.
-func (k *KeySet) Project(found []match.Label, set map[string]string) []match.Label {
-	if len(k.list) <= 2 || len(k.list) < len(set) {
-		for _, key := range k.list {
-			if value, ok := set[key]; ok {
-				found = append(found, match.Label{Key: key, Value: value})
-			}
-		}
-		return found
-	}
-	for key, value := range set {
-		if k.has[key] {
-			found = append(found, match.Label{Key: key, Value: value})
-		}
-	}
-	return found
 }
 
 func (x *boundIndex) fileShape(pod *Pod, sign int) {
@@ -140,15 +102,7 @@ func (x *boundIndex) fileTerm(t *Term, pod *Pod, sign int) {
 // Index prepares [State.Matching] for the selectors, in one pass over the bound pods
 // if any reads a label key that is not indexed yet.
 func (s *State) Index(ctx context.Context, selectors []*affinity.PodSelector) error {
-	return s.bound.index(ctx, selectors, func() (pods []*Pod) {
-		for h := range s.hosts {
-			pods = append(pods, s.hosts[h].pods...)
-		}
-		return pods
-	})
-}
-
-func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelector, all func() []*Pod) error {
+	x := &s.bound
 	missing := x.unindexed(selectors)
 	if missing.Len() == 0 {
 		return nil
@@ -157,26 +111,19 @@ func (x *boundIndex) index(ctx context.Context, selectors []*affinity.PodSelecto
 		x.forgetLabels()
 		missing = x.unindexed(selectors)
 	}
-	pods := all()
-	found := make([][]match.Label, len(pods)) // nil unless the pod is bound
-	err := produce(ctx, len(pods), func() func(from, to int) {
-		return func(from, to int) {
-			batch := make([]match.Label, 0, to-from)
-			for i := from; i < to; i++ {
-				if pods[i].Phase != Bound {
-					continue
+	const hostsPerBatch = 64
+	err := parallel.Produce(ctx, len(s.hosts), hostsPerBatch, func() func(from, to int) *labelled {
+		return func(from, to int) *labelled {
+			l := &labelled{}
+			for h := from; h < to; h++ {
+				for _, pod := range s.hosts[h].pods {
+					l.note(pod, missing)
 				}
-				start := len(batch)
-				batch = missing.Project(batch, pods[i].Object.Labels)
-				found[i] = batch[start:]
 			}
+			return l
 		}
-	}).consume(func(from, to int) error {
-		for i := from; i < to; i++ {
-			if found[i] != nil {
-				x.fileLabels(pods[i], missing, found[i], 1)
-			}
-		}
+	}).Consume(func(l *labelled) error {
+		x.fileRuns(l)
 		return nil
 	})
 	if err != nil {
@@ -211,8 +158,7 @@ func (x *boundIndex) unindexed(selectors []*affinity.PodSelector) *KeySet {
 }
 
 func (x *boundIndex) forgetLabels() {
-	x.indexed, x.byLabel, x.bySpace = KeySet{}, cow.Multimap[match.Anchor, *Pod]{}, cow.Multimap[string, *Pod]{}
-	x.spaces = cow.Multimap[match.Label, string]{}
+	x.indexed, x.byLabel, x.spaces = KeySet{}, cow.Multimap[match.Anchor, *Pod]{}, cow.Multimap[match.Label, string]{}
 }
 
 // Matching yields the bound pods that an indexed selector picks.
@@ -224,7 +170,7 @@ func (s *State) Matching(selector *affinity.PodSelector) iter.Seq[*Pod] {
 		exact := len(selector.Labels) == 1 && match.IsIn(selector.Labels[0])
 		for _, namespace := range s.namespacesOf(selector) {
 			for _, set := range s.bound.candidates(namespace, selector.Labels) {
-				for pod := range set {
+				for _, pod := range set {
 					if (exact || selector.Labels.Matches(pod.Object.Labels)) && !yield(pod) {
 						return
 					}
@@ -247,10 +193,10 @@ func (s *State) namespacesOf(selector *affinity.PodSelector) []string {
 		}
 		names = slices.Clone(selector.Namespaces)
 		for _, set := range byPods {
-			names = slices.AppendSeq(names, maps.Keys(set))
+			names = append(names, set...)
 		}
 		if !found {
-			names = slices.AppendSeq(names, s.bound.bySpace.Keys())
+			names = append(names, s.bound.spaces.Members(match.Label{})...)
 		}
 		slices.Sort(names)
 	}
@@ -259,23 +205,23 @@ func (s *State) namespacesOf(selector *affinity.PodSelector) []string {
 }
 
 // candidates returns disjoint sets that hold every match.
-func (x *boundIndex) candidates(namespace string, selector labels.Selector) []map[*Pod]struct{} {
-	sets, found := fewest(selector, func(label match.Label) map[*Pod]struct{} {
+func (x *boundIndex) candidates(namespace string, selector labels.Selector) [][]*Pod {
+	sets, found := fewest(selector, func(label match.Label) []*Pod {
 		return x.byLabel.Members(match.Anchor{Namespace: namespace, Label: label})
 	})
 	if !found {
-		sets = append(sets, x.bySpace.Members(namespace))
+		sets = append(sets, x.byLabel.Members(match.Anchor{Namespace: namespace}))
 	}
 	return sets
 }
 
 // fewest returns what has the labels of the requirement that the least meets, if any lists its labels.
-func fewest[T comparable](selector labels.Selector, having func(match.Label) map[T]struct{}) (best []map[T]struct{}, found bool) {
+func fewest[T comparable](selector labels.Selector, having func(match.Label) []T) (best [][]T, found bool) {
 	for i := range selector {
 		if !match.IsIn(selector[i]) {
 			continue
 		}
-		var sets []map[T]struct{}
+		var sets [][]T
 		for _, label := range match.LabelsOf(&selector[i]) {
 			sets = append(sets, having(label))
 		}
@@ -286,7 +232,7 @@ func fewest[T comparable](selector labels.Selector, having func(match.Label) map
 	return best, found
 }
 
-func size[T comparable](sets []map[T]struct{}) (sum int) {
+func size[T comparable](sets [][]T) (sum int) {
 	for _, set := range sets {
 		sum += len(set)
 	}
@@ -303,25 +249,25 @@ func (s *State) HasTerms() bool { return s.bound.terms.Len() > 0 }
 func (s *State) Term(key string) *Term { return s.bound.terms.Get(key) }
 
 // TermsAt returns the terms of bound pods that have the anchor, with families in place of their members.
-func (s *State) TermsAt(anchor match.Anchor) map[*Term]struct{} {
+func (s *State) TermsAt(anchor match.Anchor) []*Term {
 	return s.bound.anchored.Members(anchor)
 }
 
 // Owners returns the bound pods that have the term.
-func (s *State) Owners(t *Term) map[*Pod]struct{} { return s.bound.byTerm.Members(t.Key) }
+func (s *State) Owners(t *Term) []*Pod { return s.bound.byTerm.Members(t.Key) }
 
 // OnPort returns the bound pods that use the port's number and protocol, on any address.
-func (s *State) OnPort(port affinity.Port) map[*Pod]struct{} {
+func (s *State) OnPort(port affinity.Port) []*Pod {
 	return s.bound.byPort.Members(portKey{port.Protocol, port.Number})
 }
 
 // OfClass returns the bound pods of a task class other than Sheep.
-func (s *State) OfClass(class affinity.TaskClass) map[*Pod]struct{} {
+func (s *State) OfClass(class affinity.TaskClass) []*Pod {
 	return s.bound.byClass.Members(class)
 }
 
 // MissingNamespaces returns, in order, the namespaces that have bound pods and no object, once a
 // selector of namespaces is indexed.
 func (s *State) MissingNamespaces() []string {
-	return slices.DeleteFunc(slices.Sorted(s.bound.bySpace.Keys()), func(name string) bool { return s.Namespace(name) != nil })
+	return slices.DeleteFunc(slices.Sorted(slices.Values(s.bound.spaces.Members(match.Label{}))), func(name string) bool { return s.Namespace(name) != nil })
 }

@@ -5,39 +5,42 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/cow"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/parallel"
 )
 
 // loadBatch is how many objects are loaded between looks at the context.
-const loadBatch = 1024
+const loadBatch = 512
 
 // Load gives an empty state what upserting every object of the snapshot would. It refuses
 // objects that cannot be told apart, as the result would depend on their order.
+//
+// Most of loading is waiting for pods to arrive from memory. So the unbound ones come first: they say which
+// labels to index while each of the others is at hand.
 func (s *State) Load(ctx context.Context, snapshot *model.Snapshot) error {
-	pods, ids := make([]*Pod, len(snapshot.Pods)), make([]Fingerprint, len(snapshot.Pods))
-	s.ticketed = len(snapshot.Queues) > 0
-	reading := s.readPods(ctx, snapshot.Pods, pods, ids)
-	s.hosts = make([]host, 0, len(snapshot.Nodes))
+	s.ticketed, s.hosts = len(snapshot.Queues) > 0, make([]host, 0, len(snapshot.Nodes))
+	l := &loader{State: s, ctx: ctx, objects: snapshot.Pods, pods: make([]*Pod, len(snapshot.Pods)), ids: make([]Fingerprint, len(snapshot.Pods))}
+	unbound := l.read(func(obj *v1.Pod) bool { return obj == nil || obj.Spec.NodeName == "" })
 	var err error
 	for _, list := range model.Lists() {
 		if list != model.ListOf(&v1.Pod{}) {
 			err = errors.Join(err, s.loadList(ctx, snapshot, list))
 		}
 	}
-	err = errors.Join(err, reading.consume(func(from, to int) error { return s.addPods(pods, from, to) }))
+	err = errors.Join(err, unbound.Consume(l.add))
 	if err == nil {
-		var filling sync.WaitGroup
-		filling.Go(func() { s.pods.Fill(ctx, ids, pods) })
-		err = s.indexFor(ctx, pods)
-		filling.Wait()
+		err = l.addBound()
 	}
-	if err == nil && ctx.Err() == nil && s.pods.Len() < len(pods) {
-		err = firstRepeated(pods)
+	if err == nil {
+		s.pods.Fill(ctx, l.ids, l.pods)
+	}
+	if err == nil && ctx.Err() == nil && s.pods.Len() < len(l.pods) {
+		err = firstRepeated(l.pods)
 	}
 	return cmp.Or(ctx.Err(), err)
 }
@@ -66,31 +69,87 @@ func errRepeated(field string, i int, name string) error {
 	return fmt.Errorf("%s[%d]: metadata.name: %q appears twice", field, i, name)
 }
 
-func (s *State) readPods(ctx context.Context, objects []*v1.Pod, pods []*Pod, ids []Fingerprint) *pipeline {
-	return produce(ctx, len(objects), func() func(from, to int) {
+// loader reads the pods of a snapshot on every core.
+type loader struct {
+	*State
+	ctx     context.Context
+	objects []*v1.Pod
+	pods    []*Pod        // by object
+	ids     []Fingerprint // likewise
+	added   int
+
+	// These are set for the bound pods.
+	keys  *KeySet
+	nodes cow.Map[string, int32] // as in State.hostOf
+}
+
+// reading is some pods that have been read, or else why one could not be.
+type reading struct {
+	pods []*Pod
+	labelled
+	err error
+}
+
+// read starts to read those of the pods not read yet that pass a test.
+func (l *loader) read(wanted func(*v1.Pod) bool) *parallel.Pipeline[reading] {
+	return parallel.Produce(l.ctx, len(l.objects), loadBatch, func() func(from, to int) reading {
 		var shapes shapeCache
-		return func(from, to int) {
-			for i, obj := range objects[from:to] {
-				if i%fetchBatch == 0 {
-					fetch(objects[from+i : min(from+i+fetchBatch, to)])
-				}
-				if obj != nil && obj.Name != "" {
-					pods[from+i] = s.read(obj, &shapes)
-					ids[from+i] = s.seeds.of(pods[from+i].Key)
+		var objects []*v1.Pod
+		var places []int
+		return func(from, to int) (r reading) {
+			objects, places = objects[:0], places[:0]
+			for i := from; i < to; i++ {
+				if l.pods[i] == nil && wanted(l.objects[i]) {
+					objects, places = append(objects, l.objects[i]), append(places, i)
 				}
 			}
+			r.pods = make([]*Pod, len(objects))
+			for i, obj := range objects {
+				if i%fetchBatch == 0 {
+					fetch(objects[i:min(i+fetchBatch, len(objects))])
+				}
+				if obj == nil || obj.Name == "" {
+					return reading{err: errUnnamed("Pods", places[i])}
+				}
+				pod := l.State.read(obj, &shapes)
+				r.pods[i], l.pods[places[i]], l.ids[places[i]] = pod, pod, l.seeds.of(pod.Key)
+				if pod.Phase == Bound {
+					r.note(pod, l.keys)
+				}
+			}
+			for _, pod := range r.pods { // apart, so that the look-ups overlap
+				if pod.Phase == Bound {
+					pod.host = l.nodes.Get(pod.Node) - 1
+				}
+			}
+			return r
 		}
 	})
 }
 
-func (s *State) addPods(pods []*Pod, from, to int) error {
-	for i := from; i < to; i++ {
-		if pods[i] == nil {
-			return errUnnamed("Pods", i)
+func (l *loader) add(r reading) error {
+	for _, pod := range r.pods {
+		if pod.Phase == Bound && pod.host < 0 {
+			pod.host = l.host(pod.Node)
 		}
-		s.add(pods[i])
+		l.enter(pod)
 	}
-	return nil
+	l.bound.fileRuns(&r.labelled)
+	l.added += len(r.pods)
+	return r.err
+}
+
+func (l *loader) addBound() error {
+	l.keys, l.nodes = l.bound.unindexed(l.pendingSelectors()), l.hostOf.Fork()
+	var err error
+	if left := len(l.objects) - l.added; left > 0 {
+		for h := range l.hosts {
+			l.hosts[h].pods = make([]*Pod, 0, left/len(l.hosts))
+		}
+		err = l.read(func(*v1.Pod) bool { return true }).Consume(l.add)
+	}
+	l.bound.indexed = *l.keys
+	return err
 }
 
 func firstRepeated(pods []*Pod) error {
@@ -104,23 +163,23 @@ func firstRepeated(pods []*Pod) error {
 	return nil
 }
 
-// indexFor indexes the labels that the pending pods select on. A plan would do that
-// anyway, but here the pods are still in the order in which they lie in memory.
-func (s *State) indexFor(ctx context.Context, pods []*Pod) error {
-	var selectors []*affinity.PodSelector
-	seen := map[*Shape]bool{nil: true}
+// pendingSelectors returns those that a plan would have indexed.
+func (s *State) pendingSelectors() (selectors []*affinity.PodSelector) {
+	seen, last := map[*Shape]bool{}, (*Shape)(nil)
 	for _, pod := range s.pending.pods {
-		if !seen[pod.Shape] {
-			seen[pod.Shape] = true
-			for _, t := range pod.Shape.Terms {
-				selectors = append(selectors, cmp.Or(t.Kin, &t.Pods))
-			}
-			for i := range pod.Shape.Spread {
-				selectors = append(selectors, &pod.Shape.Spread[i].Pods)
-			}
+		shape := pod.Shape
+		if shape == nil || shape == last || len(shape.Terms)+len(shape.Spread) == 0 || seen[shape] {
+			continue
+		}
+		seen[shape], last = true, shape
+		for _, t := range shape.Terms {
+			selectors = append(selectors, cmp.Or(t.Kin, &t.Pods))
+		}
+		for i := range shape.Spread {
+			selectors = append(selectors, &shape.Spread[i].Pods)
 		}
 	}
-	return s.bound.index(ctx, selectors, func() []*Pod { return pods })
+	return selectors
 }
 
 // PendingIn identifies the pending pods among objects that could not be

@@ -182,12 +182,15 @@ func (s *State) replace(old, pod *Pod) {
 		s.remove(old)
 	}
 	s.pods.Set(s.seeds.of(pod.Key), pod)
-	s.add(pod)
+	if pod.Phase == Bound {
+		pod.host = s.host(pod.Node)
+	}
+	s.enter(pod)
 	s.shapes.trim(s.pods.Len())
 }
 
-// add enters a pod in everything but s.pods, and remove undoes that.
-func (s *State) add(pod *Pod) {
+// enter puts a pod, which has its host if it is bound, in everything but s.pods. Remove undoes that.
+func (s *State) enter(pod *Pod) {
 	pod.Rules |= s.suppliersOf(pod)
 	if pod.Gang != nil {
 		s.enterGang(pod)
@@ -199,7 +202,6 @@ func (s *State) add(pod *Pod) {
 	case Pending:
 		s.pending.pods = append(s.pending.pods, pod)
 	case Bound:
-		pod.host = s.host(pod.Node)
 		s.occupy(pod)
 		s.bound.file(pod, 1)
 		s.countBound(pod, 1)

@@ -87,7 +87,9 @@ func TestMultimapForksBehaveLikeClones(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"add": func(t *rapid.T) {
 				p, e := pick(t), drawEntry(t)
-				p.got.Add(e.key, e.member)
+				if !p.want[e] {
+					p.got.Add(e.key, e.member, e.member)
+				}
 				p.want[e] = true
 			},
 			"remove": func(t *rapid.T) {
@@ -106,7 +108,7 @@ func TestMultimapForksBehaveLikeClones(t *testing.T) {
 						keys[e.key] = true
 					}
 					for key := range 2 {
-						for member := range p.got.Members(key) {
+						for _, member := range p.got.Members(key) {
 							got[entry{key, member}] = true
 						}
 					}
@@ -120,6 +122,33 @@ func TestMultimapForksBehaveLikeClones(t *testing.T) {
 			},
 		})
 	})
+}
+
+// So many removals from the front give a set its index, and then shrink it.
+func TestALongSetLosesOnlyWhatIsRemoved(t *testing.T) {
+	const members = 2000
+	var m cow.Multimap[int, int]
+	want := map[int]bool{}
+	for member := range members {
+		m.Add(0, member)
+		want[member] = true
+	}
+	for member := range 2 * members {
+		if member < members && member%3 == 0 {
+			m.Add(0, members+member)
+			want[members+member] = true
+		}
+		if last := m.Remove(0, member); last != (want[member] && len(want) == 1) {
+			t.Fatalf("removing %d of %d members: last is %t", member, len(want), last)
+		}
+		delete(want, member)
+		if member%100 == 0 && !slices.Equal(slices.Sorted(slices.Values(m.Members(0))), slices.Sorted(maps.Keys(want))) {
+			t.Fatalf("wrong members after removing %d", member)
+		}
+	}
+	if m.Len() != 0 {
+		t.Errorf("%d keys are left", m.Len())
+	}
 }
 
 // Under the race detector this fails if a write reaches memory that forks share.
@@ -138,7 +167,7 @@ func TestForksMayBeUsedConcurrently(t *testing.T) {
 				m.Add(key, id)
 			}
 			for key := range m.Keys() {
-				if got := slices.Sorted(maps.Keys(m.Members(key))); !slices.Equal(got, []int{-2, id}) {
+				if got := slices.Sorted(slices.Values(m.Members(key))); !slices.Equal(got, []int{-2, id}) {
 					t.Errorf("fork %d, key %d: got %v", id, key, got)
 					break
 				}

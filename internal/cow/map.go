@@ -11,6 +11,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+
+	"github.com/flowsched/flowsched/internal/parallel"
 )
 
 // A map has fewShards until those average maxShard entries, and then manyShards. A shard is what the
@@ -24,6 +26,18 @@ type owner struct{ _ byte }
 type part[K comparable, V any] struct {
 	owner   *owner
 	entries map[K]V
+}
+
+// newPart returns nil if there are no keys.
+func newPart[K comparable, V any](o *owner, keys []K, values []V) *part[K, V] {
+	if len(keys) == 0 {
+		return nil
+	}
+	entries := make(map[K]V, len(keys))
+	for i, key := range keys {
+		entries[key] = values[i]
+	}
+	return &part[K, V]{o, entries}
 }
 
 // writable returns p, or a copy of it that belongs to o.
@@ -84,33 +98,43 @@ func (m *Map[K, V]) init(entries int) {
 	m.owner, m.seed, m.shards, m.len = cmp.Or(m.owner, new(owner)), maphash.MakeSeed(), make([]*part[K, V], shards), 0
 }
 
-// Fill replaces the entries. Of those with one key, the last counts. It takes one shard after
-// another, so that a large map is written in the cache. It stops if the context ends.
+// Fill replaces the entries. Of those with one key, the last counts. Each core takes one shard after
+// another, so that a large map is written in the cache. If the context ends, some are left out.
 func (m *Map[K, V]) Fill(ctx context.Context, keys []K, values []V) {
 	m.init(len(keys))
-	byShard := make([][]int32, len(m.shards))
-	for i := range byShard {
-		byShard[i] = make([]int32, 0, len(keys)/len(byShard)*9/8)
+	shardOf := make([]uint16, len(keys))
+	parallel.Ranges(ctx, len(keys), parallel.Light, func(from, to int) {
+		for i := from; i < to; i++ {
+			shardOf[i] = uint16(m.shardOf(keys[i]))
+		}
+	})
+	ends, sorted := make([]int32, len(m.shards)+1), make([]int32, len(keys))
+	for _, at := range shardOf {
+		ends[at+1]++
 	}
-	for i, key := range keys {
-		at := m.shardOf(key)
-		byShard[at] = append(byShard[at], int32(i))
+	for at := range m.shards {
+		ends[at+1] += ends[at]
 	}
-	var ownKeys []K
-	var ownValues []V
-	for at, indexes := range byShard {
-		if len(indexes) == 0 || ctx.Err() != nil {
-			continue
+	starts := slices.Clone(ends)
+	for i, at := range shardOf {
+		sorted[ends[at]] = int32(i)
+		ends[at]++
+	}
+	parallel.Ranges(ctx, len(m.shards), parallel.Light*len(m.shards)/(len(keys)+1)+1, func(from, to int) {
+		var ownKeys []K
+		var ownValues []V
+		for at := from; at < to; at++ {
+			ownKeys, ownValues = ownKeys[:0], ownValues[:0]
+			for _, i := range sorted[starts[at]:ends[at]] { // apart from the writes, so that the reads overlap
+				ownKeys, ownValues = append(ownKeys, keys[i]), append(ownValues, values[i])
+			}
+			m.shards[at] = newPart(m.owner, ownKeys, ownValues)
 		}
-		ownKeys, ownValues = ownKeys[:0], ownValues[:0]
-		for _, i := range indexes { // apart from the writes, so that the reads overlap
-			ownKeys, ownValues = append(ownKeys, keys[i]), append(ownValues, values[i])
+	})
+	for _, p := range m.shards {
+		if p != nil {
+			m.len += len(p.entries)
 		}
-		entries := make(map[K]V, len(indexes))
-		for i, key := range ownKeys {
-			entries[key] = ownValues[i]
-		}
-		m.shards[at], m.len = &part[K, V]{m.owner, entries}, m.len+len(entries)
 	}
 }
 

@@ -38,7 +38,7 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 	if o.Account != nil {
 		plan.Queues, plan.Reservations = o.Account.Results(), o.Account.Reservations()
 	}
-	parallel.Ranges(len(order), func(from, to int) {
+	parallel.Ranges(context.Background(), len(order), parallel.Light, func(from, to int) {
 		for i := from; i < to; i++ {
 			plan.Placements[i] = placementOf(o, order[i])
 		}

@@ -132,7 +132,7 @@ func (w *world) sketchMoves(movers *movers, waiting []*cluster.Pod, fitting wish
 
 // awaitsMembers reports whether a running pod's gang has pending ones, which count on it where it is.
 func (w *world) awaitsMembers(pod *cluster.Pod) bool {
-	for member := range w.State().Members(*pod.Gang) {
+	for _, member := range w.State().Members(*pod.Gang) {
 		if member.Phase == cluster.Pending {
 			return true
 		}

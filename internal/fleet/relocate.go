@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -94,7 +93,7 @@ func (w *world) units(pods []*cluster.Pod) (units []unit, stuck []engine.Pending
 }
 
 func (w *world) running(key gang.Key) unit {
-	members := slices.DeleteFunc(slices.Collect(maps.Keys(w.State().Members(key))), func(pod *cluster.Pod) bool {
+	members := slices.DeleteFunc(slices.Clone(w.State().Members(key)), func(pod *cluster.Pod) bool {
 		return pod.Phase != cluster.Bound || pod.Terminating
 	})
 	queue.Sort(members)

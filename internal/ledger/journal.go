@@ -182,9 +182,6 @@ func (c *changes) note(node int32, nodes int) {
 // Cursor is how far one reader has followed the changes. The zero value is at their start.
 type Cursor int
 
-// Unread is the cursor of a reader that has yet to read every node.
-const Unread Cursor = -1
-
 // Changed calls refresh for each node whose room may have changed since the cursor, and advances it.
 func (l *Ledger) Changed(cursor *Cursor, refresh func(node int32)) {
 	c, previous := &l.changes, int32(-1)

@@ -22,12 +22,7 @@ func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 		case r.Kind == problem.Apart && pods > 0 && 2*pods >= c.Nodes.Size:
 			l.listed = append(l.listed[:0], c.Nodes.Allowed...)
 			nodes := l.listed
-			nodes.AndNot(l.occupiedBy(r.Counter))
-			if r.Less > 0 {
-				for _, domain := range l.tallies[r.Less-1].Occupied() {
-					nodes.Add(int(r.Members(domain)[0]))
-				}
-			}
+			l.Keep(r, nodes)
 			if nodes.Count() <= few {
 				return nodes.Clone()
 			}
@@ -72,6 +67,10 @@ func (l *Ledger) Keep(r *problem.Rule, nodes labels.Bitset) {
 		for _, node := range own {
 			nodes.Add(int(node))
 		}
+	case r.Kind == problem.Near && r.Fine() && !l.Founds(r):
+		nodes.And(r.NodesIn(l.tallies[r.Counter].Occupied()...))
+	case r.Kind == problem.Near && r.Fine():
+		nodes.And(r.Nodes)
 	case !r.Fine():
 		if r.Kind != problem.Apart {
 			nodes.And(r.Nodes)

@@ -77,7 +77,7 @@ func (x *Index[T]) Remove(namespace, name string) {
 func (x *Index[T]) Picking(namespace string, podLabels map[string]string) iter.Seq[*Entry[T]] {
 	return func(yield func(*Entry[T]) bool) {
 		at := func(label Label) bool {
-			for e := range x.byAnchor.Members(Anchor{namespace, label}) {
+			for _, e := range x.byAnchor.Members(Anchor{namespace, label}) {
 				if e.Selector.Matches(podLabels) && !yield(e) {
 					return false
 				}

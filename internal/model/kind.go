@@ -1,10 +1,12 @@
 package model
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -15,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flowsched/flowsched/gang"
+	"github.com/flowsched/flowsched/internal/parallel"
 )
 
 // Kind is one row of the table of kinds.
@@ -103,11 +106,46 @@ func (l *List) KeyOf(obj metav1.Object) Key {
 	}
 	switch o := obj.(type) {
 	case *gang.Group:
-		key.Name = fmt.Sprintf("%s (%v, from a Job: %t)", key.Name, o.Source, o.FromJob())
+		key.Name += " (" + o.Source.String() + ", from a Job: " + strconv.FormatBool(o.FromJob()) + ")"
 	case *gang.Queue:
 		key = Key{Name: o.Key().String() + " (" + o.Source.String() + ")"}
 	}
 	return key
+}
+
+// NewSnapshot reads objects into their lists. Those that must be converted are shared among the cores.
+func NewSnapshot(objects []metav1.Object) (*Snapshot, error) {
+	type conversion struct {
+		at  int
+		obj metav1.Object
+		err error
+	}
+	var conversions []conversion
+	pods := 0
+	for i, obj := range objects {
+		if pod, _ := obj.(*v1.Pod); pod != nil {
+			pods++
+		} else if ListOf(obj) == nil || reflect.ValueOf(obj).IsNil() {
+			conversions = append(conversions, conversion{at: i, obj: obj})
+		}
+	}
+	const conversionsPerCore = 32
+	parallel.Ranges(context.Background(), len(conversions), conversionsPerCore, func(from, to int) {
+		for i := from; i < to; i++ {
+			conversions[i].obj, conversions[i].err = Read(conversions[i].obj)
+		}
+	})
+	s := &Snapshot{Pods: slices.Grow([]*v1.Pod(nil), pods)}
+	for i, obj := range objects {
+		if len(conversions) > 0 && conversions[0].at == i {
+			if err := conversions[0].err; err != nil {
+				return nil, fmt.Errorf("object %d: %w", i, err)
+			}
+			obj, conversions = conversions[0].obj, conversions[1:]
+		}
+		s.Add(obj)
+	}
+	return s, nil
 }
 
 // Add appends an object to its list. Objects of other types are ignored.

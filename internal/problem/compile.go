@@ -5,12 +5,14 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/internal/queue"
 )
 
@@ -48,6 +50,10 @@ type compiler struct {
 	needLists int        // how many of the needs differ, at most
 	members   []member   // by rank; nil if no pod is in a gang
 	keys      []classKey // by class
+
+	// These are at work on other cores.
+	resolving *parallel.Pipeline[[]resolution] // nil if no pod is in a gang
+	preparing sync.WaitGroup
 }
 
 // source is what a class was made from.
@@ -74,8 +80,12 @@ func Compile(ctx context.Context, state *cluster.State, order *queue.Order, opti
 	if c.classes == nil {
 		c.emptyTables()
 	}
+	if len(order.Pods) > parallel.Light {
+		c.preparing.Go(c.prepareNodes)
+	}
+	defer c.wait()
 	for _, step := range []func(){
-		c.holdPods, c.askRules, c.findShapes, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources, c.addCounts,
+		c.holdPods, c.resolveGangs, c.askRules, c.findShapes, c.indexSelectors, c.holdUndecided, c.findGangs, c.classify, c.measureResources, c.addCounts,
 		c.restrictNodes, c.writeRules, c.tieGangs, c.settleMobility, c.listRunning,
 	} {
 		step()
@@ -84,6 +94,13 @@ func Compile(ctx context.Context, state *cluster.State, order *queue.Order, opti
 		}
 	}
 	return c.Problem, nil
+}
+
+func (c *compiler) wait() {
+	c.preparing.Wait()
+	if c.resolving != nil {
+		c.resolving.Wait()
+	}
 }
 
 // interrupted looks at the context on every 256th turn of a loop.

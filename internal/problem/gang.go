@@ -14,6 +14,7 @@ import (
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/internal/queue"
 )
 
@@ -44,50 +45,70 @@ type member struct {
 	part *Part
 }
 
-// findGangs resolves the gangs of the pending pods, and holds the members of those
-// that cannot start whatever room there is.
-func (c *compiler) findGangs() {
+// resolution is what a gang with pending pods needs, or why that cannot be said.
+type resolution struct {
+	ranks []int32 // of those pods
+	gang  *gang.Gang
+	err   error
+}
+
+// resolveGangs starts to resolve the gangs of the pending pods, on the other cores.
+func (c *compiler) resolveGangs() {
 	if c.NoGangs {
 		return
 	}
-	var gangs [][]int32 // the ranks of each one's pending pods
-	index, at := map[gang.Key]int{}, -1
-	for rank := range c.Pods {
-		key := c.Pods[rank].Gang
-		if key == nil {
+	var gangs []resolution
+	pods, index, at := c.Queue.Pods, map[gang.Key]int{}, -1
+	for rank, pod := range pods {
+		if pod.Gang == nil {
 			continue
 		}
-		if at < 0 || *key != *c.Pods[gangs[at][0]].Gang {
+		if at < 0 || *pod.Gang != *pods[gangs[at].ranks[0]].Gang {
 			var known bool
-			at, known = index[*key]
+			at, known = index[*pod.Gang]
 			if !known {
-				at, index[*key], gangs = len(gangs), len(gangs), append(gangs, nil)
+				at, index[*pod.Gang], gangs = len(gangs), len(gangs), append(gangs, resolution{})
 			}
 		}
-		gangs[at] = append(gangs[at], int32(rank))
+		gangs[at].ranks = append(gangs[at].ranks, int32(rank))
 	}
-	if len(gangs) > 0 {
-		c.members = make([]member, len(c.Pods))
+	if len(gangs) == 0 {
+		return
 	}
+	const gangsPerCore = 8
+	c.resolving = parallel.Produce(c.ctx, len(gangs), gangsPerCore, func() func(from, to int) []resolution {
+		return func(from, to int) []resolution {
+			for i := from; i < to; i++ {
+				gangs[i].gang, gangs[i].err = c.state.Gang(*pods[gangs[i].ranks[0]].Gang)
+			}
+			return gangs[from:to]
+		}
+	})
+}
+
+// findGangs takes those in, and holds the members of the ones that cannot start whatever room there is.
+func (c *compiler) findGangs() {
+	if c.resolving == nil {
+		return
+	}
+	c.members = make([]member, len(c.Pods))
 	lookup := c.state.GangLookup()
-	for _, ranks := range gangs {
-		if c.ctx.Err() != nil {
-			return
+	_ = c.resolving.Consume(func(gangs []resolution) error { // only the context can make it fail
+		for _, r := range gangs {
+			c.warnOfUnknownClass(*c.Pods[r.ranks[0]].Gang, lookup)
+			switch err := r.err; {
+			case errors.Is(err, gang.ErrWaiting):
+				c.holdAll(r.ranks, &model.Hold{Reason: model.WaitingForGang, Message: err.Error()})
+			case errors.Is(err, errors.ErrUnsupported):
+				c.holdAll(r.ranks, &model.Hold{Reason: model.Unsupported, Message: err.Error()})
+			case err != nil:
+				c.holdAll(r.ranks, &model.Hold{Reason: model.Invalid, Message: err.Error()})
+			case r.gang != nil:
+				c.addGang(r.gang, r.ranks)
+			}
 		}
-		key := *c.Pods[ranks[0]].Gang
-		c.warnOfUnknownClass(key, lookup)
-		resolved, err := c.state.Gang(key)
-		switch {
-		case errors.Is(err, gang.ErrWaiting):
-			c.holdAll(ranks, &model.Hold{Reason: model.WaitingForGang, Message: err.Error()})
-		case errors.Is(err, errors.ErrUnsupported):
-			c.holdAll(ranks, &model.Hold{Reason: model.Unsupported, Message: err.Error()})
-		case err != nil:
-			c.holdAll(ranks, &model.Hold{Reason: model.Invalid, Message: err.Error()})
-		case resolved != nil:
-			c.addGang(resolved, ranks)
-		}
-	}
+		return nil
+	})
 	slices.SortFunc(c.Gangs, func(a, b *Gang) int { return cmp.Or(cmp.Compare(a.Turn, b.Turn), queue.CompareGangs(a.Gang, b.Gang)) })
 }
 
@@ -150,7 +171,7 @@ func (c *compiler) addGang(resolved *gang.Gang, ranks []int32) {
 
 // runningMembers returns the bound members of a gang that are not on their way out.
 func (c *compiler) runningMembers(key gang.Key) (running []*cluster.Pod) {
-	for pod := range c.state.Members(key) {
+	for _, pod := range c.state.Members(key) {
 		if pod.Phase == cluster.Bound && !pod.Terminating {
 			running = append(running, pod)
 		}
@@ -166,7 +187,7 @@ func (c *compiler) reserve(g *Gang) {
 		return
 	}
 	for _, want := range affinity.Allocatable(&v1.Node{Status: v1.NodeStatus{Allocatable: g.MinResources}}) {
-		for pod := range c.state.Members(g.Key) {
+		for _, pod := range c.state.Members(g.Key) {
 			if pod.Phase == cluster.Bound {
 				want.Amount = max(0, want.Amount-pod.Shape.Amount(want.Name))
 			}

@@ -1,6 +1,8 @@
 package problem
 
 import (
+	"sync/atomic"
+
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/labels"
 )
@@ -12,6 +14,21 @@ type Groups struct {
 	Nodes [][]int32 // by group, ascending
 	// Offers lists, for each node set of those classes, the groups that it allows.
 	Offers map[*NodeSet][]Offer
+
+	sets []atomic.Pointer[labels.Bitset] // by group, made on first use
+}
+
+// Set returns the nodes of a group as a read-only set.
+func (g *Groups) Set(group int32) labels.Bitset {
+	if set := g.sets[group].Load(); set != nil {
+		return *set
+	}
+	set := labels.NewBitset(len(g.Of))
+	for _, node := range g.Nodes[group] {
+		set.Add(int(node))
+	}
+	g.sets[group].Store(&set)
+	return set
 }
 
 // Offer is a group, and the cost of its nodes to a node set.
@@ -124,6 +141,7 @@ func (p *Problem) Group(classes []*Class) *Groups {
 		group := number[part] - 1
 		g.Of[node], g.Nodes[group] = group, append(g.Nodes[group], int32(node))
 	}
+	g.sets = make([]atomic.Pointer[labels.Bitset], len(g.Nodes))
 	allowed := labels.NewBitset(len(p.Nodes))
 	for set := range g.Offers {
 		copy(allowed, firsts)

@@ -168,7 +168,7 @@ func (m *matcher) search(pod *cluster.Pod, own []match.Label) *picked {
 				found = append(found, s)
 			}
 		}
-		for t := range m.state.TermsAt(anchor) {
+		for _, t := range m.state.TermsAt(anchor) {
 			if t.Kind == cluster.RequiredAntiAffinity && mayPick(&t.Pods) {
 				ids[0] = 1
 			}

@@ -1,7 +1,6 @@
 package problem
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 
@@ -21,7 +20,7 @@ func (c *compiler) portRules() {
 		for _, port := range class.Shape.Ports {
 			key := "port" + strconv.Itoa(int(port.Number)) + strconv.Quote(string(port.Protocol)) + port.IP
 			id, isNew := c.counter(key, c.PerNode(), scope{}, func(yield func(*cluster.Pod) bool) {
-				for pod := range c.state.OnPort(port) {
+				for _, pod := range c.state.OnPort(port) {
 					if slices.ContainsFunc(pod.Shape.Ports, port.Conflicts) && !yield(pod) {
 						return
 					}
@@ -53,7 +52,7 @@ func (c *compiler) interferenceCosts() {
 		pending[class.Shape.Class] = append(pending[class.Shape.Class], class)
 	}
 	for _, resident := range []affinity.TaskClass{affinity.Sheep, affinity.Rabbit, affinity.Devil, affinity.Turtle} {
-		bound := maps.Keys(c.state.OfClass(resident))
+		bound := slices.Values(c.state.OfClass(resident))
 		if resident == affinity.Sheep {
 			bound = c.boundSheep
 		} else if len(c.state.OfClass(resident))+len(pending[resident]) == 0 {

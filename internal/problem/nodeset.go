@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/rule"
@@ -43,6 +45,41 @@ type verdict struct {
 
 // Verdicts holds the verdicts by the key of the pods that they are about.
 type Verdicts map[string]*verdict
+
+// prepareNodes has the table work out, for the first of the pods that differ, what it will be asked.
+func (c *compiler) prepareNodes() {
+	const most = 256 // well below what it remembers
+	for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourcePods} {
+		c.Supply(name)
+	}
+	rules, topologies, last := map[string]bool{}, map[string]bool{}, (*cluster.Shape)(nil)
+	prepare := func(key string) {
+		if !topologies[key] && len(topologies) < most {
+			topologies[key] = true
+			c.Topology(key)
+		}
+	}
+	for _, pod := range c.Queue.Pods {
+		s := pod.Shape
+		if s == nil || s == last {
+			continue
+		}
+		if len(rules) == most || c.ctx.Err() != nil {
+			return
+		}
+		if !rules[s.NodeKey] {
+			rules[s.NodeKey] = true
+			c.NodeRules(s)
+		}
+		for _, t := range s.Terms {
+			prepare(t.TopologyKey)
+		}
+		for i := range s.Spread {
+			prepare(s.Spread[i].TopologyKey)
+		}
+		last = s
+	}
+}
 
 // restrictNodes gives each class its nodes, sharing a set wherever the rules are the same.
 func (c *compiler) restrictNodes() {

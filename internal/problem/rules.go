@@ -3,7 +3,6 @@ package problem
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -151,7 +150,7 @@ func (c *compiler) othersRules(class *Class) {
 // owning returns the counter of the pods that have a term.
 func (c *compiler) owning(t *term) int32 {
 	if t.owners == 0 {
-		id, _ := c.counter("owning"+t.Key, c.topology(t.TopologyKey), scope{}, maps.Keys(c.state.Owners(t.Term)))
+		id, _ := c.counter("owning"+t.Key, c.topology(t.TopologyKey), scope{}, slices.Values(c.state.Owners(t.Term)))
 		t.owners = id + 1
 	}
 	return t.owners - 1

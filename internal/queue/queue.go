@@ -7,6 +7,7 @@ package queue
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"sort"
@@ -126,7 +127,7 @@ func Sort(pods []*cluster.Pod) {
 			ties = append(ties, i+1)
 		}
 	}
-	parallel.Ranges(len(pods), func(from, to int) {
+	parallel.Ranges(context.Background(), len(pods), parallel.Light, func(from, to int) {
 		for run, _ := slices.BinarySearch(ties, from); ties[run] < to; run++ {
 			slices.SortFunc(pods[ties[run]:ties[run+1]], Compare)
 		}

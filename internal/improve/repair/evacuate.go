@@ -11,20 +11,19 @@ import (
 )
 
 // A step is a look at a node. A test of the rules costs several, and to skip nodes costs next to none.
-const ruleSteps, nodesPerStep = 4, 1024
+const ruleSteps, roomsPerStep, nodesPerStep = 4, 1, 1024
 
 // Evacuate makes room for waiting pods by moving others off a node, to wherever they fit
 // as things are; one of a later tier that fits nowhere else may be dropped. It looks at
 // about so many nodes, shared among the waiting classes, which are in the order of their tiers.
 func (d *Draft) Evacuate(classes []*problem.Class, steps int) {
-	e := evacuation{Draft: d, all: slices.Concat(d.Groups.Nodes...), home: make([]int32, len(d.Classes)), staying: map[int32]bool{}}
+	e := evacuation{Draft: d, home: make([]int32, len(d.Classes)), staying: map[int32]bool{}}
 	waiting := d.Waiting(classes)
 	for i, c := range waiting {
 		share := steps / (len(waiting) - i)
 		e.steps += share
-		for node := range e.hopeful(c) {
+		for node := range e.targets(c) {
 			e.steps--
-			e.looks++
 			if e.steps < 0 || d.Short(c) == 0 || d.Ctx.Err() != nil {
 				break
 			}
@@ -39,39 +38,32 @@ func (d *Draft) Evacuate(classes []*problem.Class, steps int) {
 type evacuation struct {
 	*Draft
 	steps   int
-	all     []int32 // the nodes
+	query   room.Query
 	leaving []ledger.Occupant
 	home    []int32 // by class: where to look first for a new node; -1 once there is none
 
-	// bounds has, for each node, at least what would be free without the pods that could leave it. That only
-	// falls, as the classes come tier by tier. It is made once the looks at nodes have cost as much.
-	bounds *room.Sieve
+	bounds bounds // which only fall, as the classes come tier by tier
 	bound  []int64
-	query  room.Query
-	looks  int
 
 	nodes   labels.Bitset  // that the class at hand may be given
 	staying map[int32]bool // by counter
 }
 
-// hopeful yields the nodes that might be cleared for the class.
-func (e *evacuation) hopeful(c *problem.Class) iter.Seq[int32] {
-	if e.bounds == nil && e.looks > len(e.Nodes) {
-		e.bounds = e.NewBounds()
-	}
-	if e.bounds == nil {
-		e.query.Ask(e.Sieve(), nil)
-	} else {
-		e.query.Ask(e.bounds, c.Asks)
-	}
+// targets yields the nodes that might be cleared for the class.
+func (e *evacuation) targets(c *problem.Class) iter.Seq[int32] {
 	e.steps -= len(e.Nodes) / nodesPerStep
 	e.nodes = append(e.nodes[:0], e.open(c)...)
 	for i := range c.Local {
 		if r := &c.Local[i]; r.Kind != problem.Even && e.stays(r.Counter) {
-			e.keep(r)
+			e.Keep(r, e.nodes)
 		}
 	}
-	return e.query.Among(e.nodes, 0)
+	return e.hopeful(&e.bounds, c, e.nodes, 0, func(other *problem.Class) []int32 {
+		if other.Mobility == problem.Fixed || e.home[other.ID] < 0 && other.Tier <= c.Tier {
+			return nil
+		}
+		return other.Pods[:e.Placed(other)]
+	})
 }
 
 // stays reports whether none of the pods that a counter counts can leave its node.
@@ -82,15 +74,6 @@ func (e *evacuation) stays(counter int32) bool {
 		e.staying[counter] = stays
 	}
 	return stays
-}
-
-// keep narrows the nodes to those where a rule about single nodes holds.
-func (e *evacuation) keep(r *problem.Rule) {
-	if r.Kind == problem.Apart {
-		e.Keep(r, e.nodes)
-	} else if !e.Founds(r) {
-		e.nodes.And(r.NodesIn(e.Tally(r.Counter).Occupied()...))
-	}
 }
 
 // clear moves pods off the node until a pod of the class fits, and places it. If that
@@ -110,9 +93,7 @@ func (e *evacuation) clear(c *problem.Class, node int32) bool {
 			e.leaving = append(e.leaving, e.Occupant(rank))
 		}
 	}
-	if e.bounds != nil {
-		e.bounds.Set(node, e.bound)
-	}
+	e.bounds.renew(c, node, e.bound)
 	if !e.RoomWithout(c, node, e.leaving) || e.repelled(c, node) {
 		return false
 	}
@@ -165,22 +146,24 @@ func (e *evacuation) repelled(c *problem.Class, node int32) bool {
 
 // rehouse moves a pod to the next node that takes it, and reports whether there was one.
 func (e *evacuation) rehouse(rank, from int32) bool {
-	l, c := e.Ledger, e.Pods[rank].Class
+	c := e.Pods[rank].Class
 	if e.home[c.ID] < 0 {
 		return false
 	}
-	nodes := e.Groups.Nodes[e.Groups.Of[from]]
-	if c.Mobility == problem.Anywhere {
-		nodes = e.all
+	e.query.Ask(e.Sieve(), c.Asks)
+	nodes, span := c.Nodes.Allowed, c.Nodes.Size
+	if group := e.Groups.Of[from]; c.Mobility != problem.Anywhere {
+		nodes, span = e.Groups.Set(group), len(e.Groups.Nodes[group])
 	}
-	for i := range nodes {
-		at := (int(e.home[c.ID]) + i) % len(nodes)
-		e.steps--
-		if nodes[at] != from && l.HasRoom(c, nodes[at]) && e.mayMove(c.Mobility, c.Nodes.Allowed, from, nodes[at]) && l.Move(rank, nodes[at]) {
-			e.home[c.ID] = int32(at)
+	for node := range e.query.Among(nodes, e.home[c.ID]) {
+		e.steps -= ruleSteps
+		if node != from && e.Move(rank, node) {
+			e.home[c.ID] = node
 			return true
 		}
 	}
+	e.steps -= span / roomsPerStep
+	e.Scanned()
 	if c.Mobility == problem.Anywhere {
 		e.home[c.ID] = -1
 	}

@@ -3,9 +3,9 @@ package repair
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/flowsched/flowsched/internal/ledger"
-	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/labels"
 )
@@ -19,12 +19,9 @@ const trialNodes, arithmeticNodes, arithmeticBudget = 8, 256, 256 * 64
 // settling is one pass down the queue.
 type settling struct {
 	*Draft
-	// Bounds have, for each node, at least what would be free without the pods that
-	// the one being served has a claim on: all later ones, or only those of later tiers.
-	// That only falls during a pass, so a bound is renewed only when it seems to suffice. A
-	// node found to have no such pods is of no more use, and its bound is zero.
-	withoutLater, withoutLower *room.Sieve
-	query                      room.Query
+	// These are without the pods that the one being served has a claim on: all later ones, or
+	// only those of later tiers.
+	withoutLater, withoutLower bounds
 	bound                      []int64
 	later                      []ledger.Occupant
 	wanted                     int   // how many pods would be placed if none of these classes waited
@@ -103,12 +100,12 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []ledg
 	if c.Mobility == problem.Anywhere {
 		bounds = &s.withoutLater
 	}
-	if *bounds == nil {
-		*bounds = s.NewBounds()
+	later := func(other *problem.Class) []int32 {
+		placed := other.Pods[:l.Placed(other)]
+		return placed[sort.Search(len(placed), func(i int) bool { return s.yields(placed[i], c, due) }):]
 	}
-	s.query.Ask(*bounds, c.Asks)
-	for node := range s.query.Among(s.claimable(c), s.start) {
-		if !s.survey(c, node, due, *bounds) {
+	for node := range s.hopeful(bounds, c, s.claimable(c), s.start, later) {
+		if !s.survey(c, node, due, bounds) {
 			continue
 		}
 		victims := s.needed(c, node)
@@ -152,16 +149,22 @@ func (s *settling) claimable(c *problem.Class) labels.Bitset {
 	return nodes
 }
 
+// yields reports whether a pod of a class that is due at some rank has a claim on a placed pod's room.
+// If so, it has one on that of the pods after it in its class.
+func (s *settling) yields(rank int32, c *problem.Class, due int32) bool {
+	pod := &s.Pods[rank]
+	return pod.Due > due && (c.Mobility == problem.Anywhere || pod.Class.Tier > c.Tier) && s.Droppable(rank)
+}
+
 // survey renews a node's bound, lists in queue order the pods there that the class has a
 // claim on, and reports whether it fits without them.
-func (s *settling) survey(c *problem.Class, node, due int32, bounds *room.Sieve) bool {
+func (s *settling) survey(c *problem.Class, node, due int32, bounds *bounds) bool {
 	s.bound, s.later = append(s.bound[:0], s.Room(node)...), s.later[:0]
 	for _, rank := range s.On(node) {
-		pod := &s.Pods[rank]
-		if pod.Due <= due || c.Mobility != problem.Anywhere && pod.Class.Tier <= c.Tier || !s.Droppable(rank) {
+		if !s.yields(rank, c, due) {
 			continue
 		}
-		for _, ask := range pod.Class.Asks {
+		for _, ask := range s.Pods[rank].Class.Asks {
 			s.bound[ask.Resource] += ask.Amount
 		}
 		s.later = append(s.later, s.Occupant(rank))
@@ -169,7 +172,7 @@ func (s *settling) survey(c *problem.Class, node, due int32, bounds *room.Sieve)
 	if len(s.later) == 0 {
 		clear(s.bound)
 	}
-	bounds.Set(node, s.bound)
+	bounds.renew(c, node, s.bound)
 	slices.SortFunc(s.later, func(a, b ledger.Occupant) int { return cmp.Compare(a.Rank, b.Rank) })
 	return len(s.later) > 0 && s.FitsWithout(c, node, s.later)
 }

@@ -29,21 +29,13 @@ const (
 
 // vec is an amount of the three resources that a cohort is shortest of, each in units
 // of the cohort's mean request. Its least entry is a number of pods.
-type vec [3]float32
+//
+// It is no array, since the compiler would keep that in memory.
+type vec struct{ a, b, c float32 }
 
-func (v vec) plus(w vec) vec  { return vec{v[0] + w[0], v[1] + w[1], v[2] + w[2]} }
-func (v vec) minus(w vec) vec { return vec{v[0] - w[0], v[1] - w[1], v[2] - w[2]} }
-
-func (v vec) least() float32 {
-	least := v[0]
-	if v[1] < least {
-		least = v[1]
-	}
-	if v[2] < least {
-		least = v[2]
-	}
-	return least
-}
+func (v vec) plus(w vec) vec  { return vec{v.a + w.a, v.b + w.b, v.c + w.c} }
+func (v vec) minus(w vec) vec { return vec{v.a - w.a, v.b - w.b, v.c - w.c} }
+func (v vec) least() float32  { return min(v.a, v.b, v.c) }
 
 // gatherer collects scattered room into holes that waiting pods fit. For a pair of
 // nodes it applies the move or swap that most raises the sum of the squares of their
@@ -62,9 +54,10 @@ type gatherer struct {
 	scraps    labels.Bitset
 	lead      int // its scarce resource
 	resources [3]int
-	scale     vec
+	scale     [3]float32
 
 	left, right []mover
+	scrap       []int64
 }
 
 // movable is what gathering reads of a class. The classes themselves lie too far apart in memory.
@@ -203,15 +196,12 @@ func (g *gatherer) findScraps(cohort []*problem.Class) {
 
 // room returns what the cohort could use of a node's.
 func (g *gatherer) room(node int32) vec {
-	room := g.measure(g.Room(node))
 	if g.scraps != nil && g.scraps.Has(int(node)) {
-		for i, r := range g.resources {
-			if r == g.lead {
-				room[i] = 0
-			}
-		}
+		g.scrap = append(g.scrap[:0], g.Room(node)...)
+		g.scrap[g.lead] = 0
+		return g.measure(g.scrap)
 	}
-	return room
+	return g.measure(g.Room(node))
 }
 
 func (g *gatherer) measure(amounts []int64) vec {
@@ -259,10 +249,10 @@ func (g *gatherer) improve(x, y int32) bool {
 	for _, a := range g.left {
 		freedX, takenY := roomX.plus(a.size), roomY.minus(a.size)
 		for _, b := range g.right {
-			if afterX := freedX.minus(b.size).least(); afterX > -slack {
-				if afterY := takenY.plus(b.size).least(); afterY > -slack && worth(afterX, afterY) > best {
-					best, out, in = worth(afterX, afterY), a.rank, b.rank
-				}
+			// One branch, which is seldom taken, is quicker than one for each condition.
+			afterX, afterY := freedX.minus(b.size).least(), takenY.plus(b.size).least()
+			if min(afterX+slack, afterY+slack, worth(afterX, afterY)-best) > 0 {
+				best, out, in = worth(afterX, afterY), a.rank, b.rank
 			}
 		}
 	}

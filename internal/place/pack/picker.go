@@ -3,6 +3,7 @@
 package pack
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -57,15 +58,16 @@ type Picker struct {
 	scanAt  []int32       // by group: the node at which the next scan starts
 	scanned int           // nodes, by Spread or Pack
 	window  int
-	members []labels.Bitset // by group, made on first use
 	query   room.Query
 	scratch labels.Bitset
 
 	class   *problem.Class
 	wanted  int32
+	sharers int32    // how many areas those are expected to spread over
 	found   int      // nodes that it fits, since the last start
 	cursors []cursor // by area
 	open    heap     // of areas
+	listed  heap     // the candidates of all the areas, where the style only scans
 	areas   []Area
 	scope   struct { // the last, which the members of a gang mostly share
 		set    *problem.NodeSet
@@ -84,8 +86,8 @@ type cursor struct {
 // NewPicker returns a picker for the classes that the groups and the mix were made for.
 func NewPicker(ctx context.Context, l *room.Index, groups *problem.Groups, mix *Mix, style Style) *Picker {
 	p := &Picker{
-		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources),
-		trees: make([]*tree, len(groups.Nodes)), scanAt: make([]int32, len(groups.Nodes)), members: make([]labels.Bitset, len(groups.Nodes)),
+		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources), sharers: 1,
+		trees: make([]*tree, len(groups.Nodes)), scanAt: make([]int32, len(groups.Nodes)),
 		window: min(max(windowBudget/max(mix.classes, 1), narrowestWindow), widestWindow),
 	}
 	if style == Ahead {
@@ -118,17 +120,38 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 		within = p.lastRoom(c)
 	}
 	if within == nil {
-		p.areas = p.areas[:0]
-		for _, offer := range p.groups.Offers[c.Nodes] {
-			p.areas = append(p.areas, Area{Offer: offer, Quota: math.MaxInt32})
-		}
-		return p.FillAreas(c, n, p.areas)
+		return p.fillGroups(c, n)
 	}
 	if p.scope.set != c.Nodes || !slices.Equal(p.scope.within, within) {
 		p.scope.set, p.scope.within, p.scope.areas = c.Nodes, within, p.areasWithin(c.Nodes, within)
 	}
 	p.areas = append(p.areas[:0], p.scope.areas...)
 	return p.FillAreas(c, n, p.areas)
+}
+
+// fillGroups is Fill over all the nodes. If only the look-ahead's score tells the cheapest groups apart, they
+// go first, and each needs candidates only for its share of the pods.
+func (p *Picker) fillGroups(c *problem.Class, n int32) (placed int32) {
+	offers := p.groups.Offers[c.Nodes]
+	list := func(highest int64) []Area {
+		p.areas = p.areas[:0]
+		for _, offer := range offers {
+			if offer.Cost <= highest {
+				p.areas = append(p.areas, Area{Offer: offer, Quota: math.MaxInt32})
+			}
+		}
+		return p.areas
+	}
+	if p.style == Ahead && n > 1 && len(offers) > 1 && len(c.WideSoft)+len(c.LocalSoft) == 0 {
+		cheapest := list(slices.MinFunc(offers, func(a, b problem.Offer) int { return cmp.Compare(a.Cost, b.Cost) }).Cost)
+		p.sharers = int32(len(cheapest))
+		placed = p.FillAreas(c, n, cheapest)
+		p.sharers = 1
+		if placed == n || len(cheapest) == len(offers) {
+			return placed
+		}
+	}
+	return placed + p.FillAreas(c, n-placed, list(math.MaxInt64))
 }
 
 // Roomy yields the nodes of a set that have the resources for a pod of the class.
@@ -185,10 +208,13 @@ func (p *Picker) start(areas []Area) {
 		p.cursors = append(p.cursors, cursor{})
 	}
 	p.cursors, p.found = p.cursors[:len(areas)], 0
-	enough := p.enough()
+	enough, used := p.enough(), 0
 	for i := range areas {
 		cur := &p.cursors[i]
 		cur.Area, cur.candidates = &areas[i], cur.candidates[:0]
+		if p.style.scans() {
+			cur.candidates = p.listed[used:used]
+		}
 		switch {
 		case cur.Quota == 0 || p.found >= enough:
 		case len(p.class.Wide) > 0 && p.isClosed(cur.Group):
@@ -206,6 +232,9 @@ func (p *Picker) start(areas []Area) {
 			p.offer(cur, p.tree(cur.Group), 1)
 		}
 		cur.candidates.init()
+		if used += len(cur.candidates); p.style.scans() && used > len(p.listed) { // they have outgrown it
+			p.listed, used = make(heap, 2*used), 0
+		}
 	}
 	p.rankAreas()
 }

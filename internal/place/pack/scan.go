@@ -38,10 +38,7 @@ func (p *Picker) roomy(group, start int32) iter.Seq[int32] {
 	return func(yield func(int32) bool) {
 		nodes := p.groups.Nodes[group]
 		if p.ledger.Graded() && len(nodes) > max(fewNodes, len(p.ledger.Nodes)/64) {
-			if p.members[group] == nil {
-				p.members[group] = p.ledger.PerNode().NodesIn(nodes...)
-			}
-			p.query.Among(p.members[group], start)(yield)
+			p.query.Among(p.groups.Set(group), start)(yield)
 			return
 		}
 		at, _ := slices.BinarySearch(nodes, start)
@@ -117,7 +114,7 @@ func (p *Picker) scan(cur *cursor) {
 	case Tight:
 		limit = p.window + int(min(p.wanted, cur.Quota))
 	case Ahead:
-		limit = max(p.sight.window(p.window)/len(p.cursors), narrowestShare) + int(min(p.wanted, cur.Quota))
+		limit = max(p.sight.window(p.window)/len(p.cursors), narrowestShare) + int(min(p.wanted, cur.Quota, 2*(p.wanted/p.sharers+1)))
 	}
 	for node := range p.roomy(cur.Group, p.scanAt[cur.Group]) {
 		limit -= p.consider(cur, node)

@@ -1,9 +1,7 @@
 package room
 
 import (
-	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
@@ -45,7 +43,7 @@ func (x *Index) Graded() bool { return x.passes >= gradeAfter }
 func (x *Index) Sieve() *Sieve {
 	if x.Graded() && x.sieve.grades == nil {
 		x.sieve.grade(x.sharedGrades())
-		x.cursor = ledger.Unread
+		x.Changed(&x.cursor, func(int32) {})
 	}
 	if x.sieve.grades != nil {
 		x.Changed(&x.cursor, x.sieve.refresh)
@@ -53,11 +51,15 @@ func (x *Index) Sieve() *Sieve {
 	return &x.sieve
 }
 
-// NewBounds returns a sieve of the caller's own, in which all the nodes have unlimited room.
-func (x *Index) NewBounds() *Sieve {
-	s := &Sieve{rooms: slices.Repeat([]int64{math.MaxInt64}, len(x.Rooms())), width: len(x.Resources)}
+// Measure gives a sieve of the caller's own, which may be the zero value, the amounts that some work
+// writes by node and resource over zeros.
+func (x *Index) Measure(s *Sieve, write func(amounts []int64)) {
+	if s.rooms == nil {
+		s.rooms, s.width = make([]int64, len(x.Rooms())), len(x.Resources)
+	}
+	clear(s.rooms)
+	write(s.rooms)
 	s.grade(x.sharedGrades())
-	return s
 }
 
 // Lacking sets into to those of the nodes that do not have an ask free.

@@ -46,13 +46,16 @@ func gradesFor(classes []*problem.Class, resources int) grades {
 	return g
 }
 
-// reached returns how many grades of a resource an amount reaches.
-func (g grades) reached(resource int, amount int64) int {
-	i, equal := slices.BinarySearch(g[resource], amount)
-	if equal {
-		i++
+// reached returns how many grades of a resource an amount reaches. It searches without a branch, which
+// would be hard to predict.
+func (g grades) reached(resource int, amount int64) (reached int) {
+	amounts := g[resource]
+	for left := len(amounts); left > 0; {
+		half := (left + 1) / 2
+		reached += half &^ int((amount-amounts[reached+half-1])>>63)
+		left -= half
 	}
-	return i
+	return reached
 }
 
 // Sieve indexes an array of amounts by node and resource. Until it is graded, a query looks at every node.
@@ -64,17 +67,32 @@ type Sieve struct {
 	having  [][]labels.Bitset // by resource and grade
 }
 
-// grade starts keeping the sets, with every node in all of them.
+// grade starts keeping the sets, or makes them afresh.
 func (s *Sieve) grade(g grades) {
 	nodes := len(s.rooms) / s.width
-	s.grades, s.reached, s.having = g, make([]uint8, s.width), make([][]labels.Bitset, s.width)
-	for r := range g {
-		s.reached[r] = uint8(len(g[r]))
-		for range g[r] {
-			s.having[r] = append(s.having[r], labels.FullBitset(nodes))
+	if s.grades == nil {
+		s.grades, s.reached, s.having = g, make([]uint8, len(s.rooms)), make([][]labels.Bitset, s.width)
+		for r := range g {
+			for range g[r] {
+				s.having[r] = append(s.having[r], labels.NewBitset(nodes))
+			}
 		}
 	}
-	s.reached = slices.Repeat(s.reached, nodes)
+	for first := 0; first < nodes; first += 64 {
+		for r, sets := range s.having {
+			var exactly [maxGrades + 1]uint64
+			for node := first; node < min(first+64, nodes); node++ {
+				reached := g.reached(r, s.rooms[node*s.width+r])
+				s.reached[node*s.width+r] = uint8(reached)
+				exactly[reached] |= 1 << (node % 64)
+			}
+			var having uint64
+			for i, set := range slices.Backward(sets) {
+				having |= exactly[i+1]
+				set[first/64] = having
+			}
+		}
+	}
 }
 
 func (s *Sieve) room(node int) []int64 { return s.rooms[node*s.width:][:s.width] }

@@ -91,7 +91,7 @@ func (n *network) curve(group int32) []step {
 		return n.curves[group]
 	}
 	grain := int64(roughLoadStep)
-	if n.exact {
+	if n.exact && n.Style != pack.Ahead { // which does not go by load
 		grain = 1
 	}
 	var slotsAt [ledger.MaxLoad + 1]int64
@@ -112,8 +112,16 @@ func (n *network) curve(group int32) []step {
 			continue
 		}
 		stride := 1 + slots/ledger.MaxLoad // past one slot a level, most levels repeat
+		var base, slope float64            // of a rough level
+		if grain > 1 && slots > 0 {
+			base = float64(n.Ledger.Load(node, n.mean, 0)) / roughLoadStep
+			slope = (float64(n.Ledger.Load(node, n.mean, slots))/roughLoadStep - base) / float64(slots)
+		}
 		for pods := int64(1); pods <= slots; pods += stride {
-			level, more := n.Ledger.Load(node, n.mean, pods)/grain, min(stride, slots-pods+1)
+			level, more := int64(base+float64(slope*float64(pods))), min(stride, slots-pods+1)
+			if grain == 1 {
+				level = n.Ledger.Load(node, n.mean, pods)
+			}
 			if level > ceiling {
 				break
 			}

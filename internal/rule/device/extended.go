@@ -183,7 +183,7 @@ func (r *Rules) extendedSpec(pod *v1.Pod) (*spec, error) {
 		}
 	}
 	if left := r.store.made.Members(model.Ref{Namespace: model.KeyOf(pod).Namespace, Name: pod.Name, UID: pod.UID}); len(left) > 0 && len(requests) > 0 {
-		return nil, missing{fmt.Errorf("resourceclaim %q is left from an earlier attempt to bind the pod, and must be deleted", slices.Min(slices.Collect(maps.Keys(left))))}
+		return nil, missing{fmt.Errorf("resourceclaim %q is left from an earlier attempt to bind the pod, and must be deleted", slices.Min(left))}
 	}
 	if len(waived) == 0 {
 		return nil, nil

@@ -82,7 +82,7 @@ func (s *Store) devicesOf(scene rule.Scene, class *resourcev1.DeviceClass) *matc
 // reports false if any is shared or partitioned, as there is then no telling how many claims they serve.
 func (s *Store) Stock(scene rule.Scene, name v1.ResourceName, open labels.Bitset) (total, free int64, known bool) {
 	var devices labels.Bitset
-	for class := range s.suppliers.Members(name) {
+	for _, class := range s.suppliers.Members(name) {
 		m := s.devicesOf(scene, class)
 		if m.err != nil || !m.exclusive || m.counted {
 			return 0, 0, false

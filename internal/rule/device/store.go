@@ -9,7 +9,6 @@ package device
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -101,7 +100,7 @@ func (s *Store) supplier(name v1.ResourceName) *resourcev1.DeviceClass {
 	if len(classes) == 0 {
 		return nil
 	}
-	return slices.MinFunc(slices.Collect(maps.Keys(classes)), func(a, b *resourcev1.DeviceClass) int {
+	return slices.MinFunc(classes, func(a, b *resourcev1.DeviceClass) int {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 }

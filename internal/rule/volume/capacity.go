@@ -2,7 +2,6 @@ package volume
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 
@@ -50,8 +49,8 @@ func byName[T interface {
 	comparable
 	GetNamespace() string
 	GetName() string
-}](set map[T]struct{}) []T {
-	return slices.SortedFunc(maps.Keys(set), func(a, b T) int {
+}](set []T) []T {
+	return slices.SortedFunc(slices.Values(set), func(a, b T) int {
 		return model.NewKey(a.GetNamespace(), a.GetName()).Compare(model.NewKey(b.GetNamespace(), b.GetName()))
 	})
 }

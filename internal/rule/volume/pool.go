@@ -46,7 +46,7 @@ func (r *Rules) pool(class string) *pool {
 	}
 	p := &pool{id: len(r.pools), choices: map[string]*choice{}}
 	r.pools[class] = p
-	for pv := range r.store.available.Members(class) {
+	for _, pv := range r.store.available.Members(class) {
 		p.offers = append(p.offers, r.offer(pv))
 	}
 	if len(p.offers) == 0 {

@@ -235,7 +235,7 @@ func (d *draft) mount(m claim.Mount) error {
 func (r *Rules) soloClaim(name model.Key) *soloClaim {
 	if r.solo[name] == nil {
 		c := &soloClaim{name: name}
-		for pod := range r.store.users.Members(name) {
+		for _, pod := range r.store.users.Members(name) {
 			if _, known := r.Index.Position(pod.Spec.NodeName); known && mountsByName(pod, name.Name) {
 				c.holders++
 			}
@@ -269,7 +269,7 @@ func (d *draft) attach(v source, private bool) {
 	// that comes for it, and once for those that follow.
 	volumes := d.store.handles.Members(v.volumeID)
 	lingers := false
-	for name := range volumes {
+	for _, name := range volumes {
 		lingers = lingers || d.store.refs.Get(ref{kind: attached, name: name}) > 0
 	}
 	d.need.traits.Sequential = d.need.traits.Sequential || lingers

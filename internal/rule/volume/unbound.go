@@ -111,7 +111,7 @@ func (s *Store) decided(name model.Key, c *v1.PersistentVolumeClaim) (volume *v1
 	if selected {
 		return nil, node, true
 	}
-	for pv := range s.reserved.Members(name) {
+	for _, pv := range s.reserved.Members(name) {
 		if uid := pv.Spec.ClaimRef.UID; (uid == "" || uid == c.UID) && suits(pv, c) && (volume == nil || pv.Name < volume.Name) {
 			volume = pv
 		}
