@@ -110,8 +110,14 @@ func benchmarkCancel(b *testing.B, snapshot *flowsched.Snapshot, config flowsche
 	for b.Loop() {
 		for step := range deadlines {
 			runtime.GC()
-			deadline := time.Now().Add(whole * step / deadlines)
+			// More of them come early, and every other one is a cancellation, which cannot be foreseen.
+			deadline := time.Now().Add(whole * step * step / deadlines / deadlines)
 			ctx, cancel := context.WithDeadline(b.Context(), deadline)
+			if step%2 == 0 {
+				cancel()
+				ctx, cancel = context.WithCancel(b.Context())
+				time.AfterFunc(time.Until(deadline), cancel)
+			}
 			if _, err := flowsched.Schedule(ctx, snapshot, config); err != nil {
 				worst = max(worst, time.Since(deadline))
 			}

@@ -1,12 +1,10 @@
 package flowsched
 
 import (
-	"context"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/internal/queue"
 )
 
@@ -29,16 +27,14 @@ func some[From, To any](list []From, convert func(From) To) []To {
 	return each(list, convert)
 }
 
-func publicPlan(p *engine.Plan, pending *pendingList) *Plan {
+// publicPlan converts a plan, given its placements.
+func publicPlan(p *engine.Plan, placements []Placement, pending *pendingList) *Plan {
 	if p == nil {
 		return nil
 	}
-	placements := make([]Placement, len(p.Placements))
-	parallel.Ranges(context.Background(), len(placements), parallel.Light, func(from, to int) {
-		for i := from; i < to; i++ {
-			placements[i] = publicPlacement(p.Placements[i])
-		}
-	})
+	if placements == nil || p.Abandoned {
+		placements = []Placement{}
+	}
 	return &Plan{
 		Placements: placements,
 		Pending:    pending.convert(p.Pending),

@@ -163,15 +163,23 @@ func BenchmarkHuge(b *testing.B) {
 		b.Run(fmt.Sprint("scale=", scale), func(b *testing.B) {
 			snapshot := (*flowsched.Snapshot)(must(synth.BuildLean("mixed", 1, scale)))
 			b.Run("schedule", func(b *testing.B) { benchmarkSchedule(b, snapshot, flowsched.Config{}) })
-			b.Run("cancel", func(b *testing.B) { benchmarkCancel(b, snapshot, flowsched.Config{}, 8) })
+			b.Run("cancel", func(b *testing.B) { benchmarkCancel(b, snapshot, flowsched.Config{}, 20) })
+			before := heapInUse()
+			s := loaded(snapshot, flowsched.Config{})
+			plan := must(s.Plan(b.Context()))
+			state := heapInUse() - before
+			l := newLive(b, s, snapshot, plan)
 			b.Run("pods=1", func(b *testing.B) {
-				before := heapInUse()
-				s := loaded(snapshot, flowsched.Config{})
-				plan := must(s.Plan(b.Context()))
-				state := heapInUse() - before
-				newLive(b, s, snapshot, plan).rounds(b, 1)
+				l.rounds(b, 1)
 				b.ReportMetric(float64(state)/1e6, "state-MB")
 			})
+			// That was with twenty times the waiting pods, too. This is with as many at either scale.
+			for i, p := range l.stuck {
+				if i%(len(l.stuck)/150) != 0 {
+					ok(b, s.Delete(p))
+				}
+			}
+			b.Run("few waiting/pods=1", func(b *testing.B) { l.rounds(b, 1) })
 		})
 	}
 }

@@ -72,7 +72,10 @@ func TestRoundsMatchFreshLoads(t *testing.T) {
 	for name, sets := range map[string][]testkit.Features{
 		"ordinary": {testkit.All, ordinary, testkit.Devices | testkit.Resources | testkit.Priorities, testkit.Volumes},
 		"together": {testkit.InterPod, testkit.PodAntiAffinity | testkit.Spread | testkit.Ports | testkit.Soft | testkit.Namespaces | testkit.Nominated},
-		"in turn":  {testkit.Turns | testkit.Priorities, testkit.Ending | testkit.Priorities | testkit.Selectors | testkit.PodAntiAffinity | testkit.Spread},
+		"in turn": {
+			testkit.Turns | testkit.Priorities, testkit.Ending | testkit.Priorities | testkit.Selectors | testkit.PodAntiAffinity | testkit.Spread,
+			testkit.Ending | testkit.Volumes | testkit.Ports,
+		},
 	} {
 		t.Run(name, inParallel(func(t *rapid.T) {
 			snapshot, config := drawCluster(t, rapid.SampledFrom(sets).Draw(t, "features")), drawConfig(t)
@@ -135,10 +138,13 @@ func TestKeptReservationsMatchFreshLoads(t *testing.T) {
 			made++
 			p := pod(fmt.Sprint("p-", made), rapid.Int64Range(1, most).Draw(t, "cpu")).created(rapid.IntRange(0, 40).Draw(t, "created"))
 			p.Spec.RestartPolicy = rapid.SampledFrom([]v1.RestartPolicy{v1.RestartPolicyNever, v1.RestartPolicyNever, v1.RestartPolicyAlways}).Draw(t, "ends")
+			if rapid.IntRange(0, 3).Draw(t, "port") == 0 {
+				p.port(80)
+			}
 			return p
 		}
 		running := func() podBuilder { return draw(3).on(fmt.Sprint("n-", rapid.IntRange(0, nodes-1).Draw(t, "node"))) }
-		cluster := fixtures{pod("large", 8).created(5), pod("medium", 6).created(20), pod("shy", 5).apart("p", zone).created(10)}
+		cluster := fixtures{pod("large", 8).created(5), pod("medium", 6).port(80).created(20), pod("shy", 5).apart("p", zone).created(10)}
 		for i := range nodes {
 			name := fmt.Sprint("n-", i)
 			cluster = append(cluster, node(name, 8).label(zone, fmt.Sprint("z", i/2)), draw(3).on(name), draw(3).on(name), draw(2).on(name))
@@ -180,6 +186,28 @@ func TestAWaitingPodIsTriedOnlyWhenSomethingCouldHelpIt(t *testing.T) {
 	want(t, "after one more of a waiting kind", map[string]bool{}, round(s.Upsert(pod("large", 7).edit(func(p *v1.Pod) { p.Name = "second" }).Pod)))
 	want(t, "after its rival left", map[string]bool{"shy": true}, round(s.Delete(rival.Pod)))
 	want(t, "after room was freed", map[string]bool{"large": true}, round(s.Delete(hog.Pod)))
+}
+
+func TestAPodWithoutRoomIsTriedOnlyBesideThoseThatShareItsClaim(t *testing.T) {
+	tried := map[string]bool{}
+	note := func(pod *v1.Pod, _ *v1.Node) int32 {
+		tried[pod.Labels["app"]] = true
+		return 0
+	}
+	large, stranger, sharer := pod("large", 20), pod("stranger", 1), pod("sharer", 1)
+	strangersClaim := claiming(stranger, 1).objects()[1]
+	cluster := snapshotOf(node("a", 10), localClass(), localVolume("x", "a", 1), localVolume("y", "a", 1), claiming(large, 1), raw{strangersClaim})
+	sharer.Spec.Volumes = large.Spec.Volumes
+	s := loaded(cluster, flowsched.Config{Hooks: flowsched.Hooks{Cost: note}})
+	after := func(event error) map[string]bool {
+		ok(t, event)
+		clear(tried)
+		must(s.Plan(t.Context()))
+		return tried
+	}
+	want(t, "at first", map[string]bool{"large": true}, after(nil))
+	want(t, "beside another claim", map[string]bool{"stranger": true}, after(s.Upsert(stranger.Pod)))
+	want(t, "beside its own", map[string]bool{"large": true, "stranger": true, "sharer": true}, after(s.Upsert(sharer.Pod)))
 }
 
 func TestChangingAPlanLeavesTheNextAlone(t *testing.T) {

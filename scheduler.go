@@ -9,6 +9,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/parallel"
 )
 
 // Schedule plans the pending pods of a snapshot, which it does not modify.
@@ -17,13 +18,22 @@ import (
 // ends, Schedule returns its error together with a valid plan for the pods placed so
 // far. Any other error comes with no plan, and means that the config is wrong or that
 // an object is nil, has no name or appears twice.
+//
+// To list 60,000 pending pods or more takes longer than a caller should wait. So work on
+// those stops a little before the context's deadline, with the error that it is about to have. If the
+// context ends before that, the plan is empty but for a warning. The same goes for a snapshot of
+// 480,000 pods while it is being read.
 func Schedule(ctx context.Context, snapshot *Snapshot, config Config) (*Plan, error) {
 	settings, err := config.settings()
 	if err != nil {
 		return nil, err
 	}
-	plan, err := engine.Schedule(ctx, (*model.Snapshot)(snapshot), settings)
-	return publicPlan(plan, &pendingList{}), err
+	var placements []Placement
+	made, err := engine.Schedule(ctx, (*model.Snapshot)(snapshot), settings, func(n int) func(int, model.Placement) {
+		placements = make([]Placement, n)
+		return func(i int, p model.Placement) { placements[i] = publicPlacement(p) }
+	})
+	return publicPlan(made, placements, &pendingList{}), err
 }
 
 // Scheduler keeps a cluster up to date from events, and plans against it.
@@ -72,8 +82,22 @@ func (s *Scheduler) Snapshot() *Snapshot { return (*Snapshot)(s.engine.Snapshot(
 
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Scheduler.Assume].
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
-	plan, err := s.engine.Plan(ctx)
-	return publicPlan(plan, &s.pending), err
+	made, err := s.engine.Plan(ctx)
+	if made == nil {
+		return nil, err
+	}
+	patience, release := engine.Patience(ctx, len(made.Placements))
+	defer release()
+	placements := make([]Placement, len(made.Placements))
+	parallel.Ranges(patience, len(placements), parallel.Light, func(from, to int) {
+		for i := from; i < to; i++ {
+			placements[i] = publicPlacement(made.Placements[i])
+		}
+	})
+	if patience.Err() != nil {
+		return publicPlan(engine.Abandoned(), nil, &s.pending), ctx.Err()
+	}
+	return publicPlan(made, placements, &s.pending), err
 }
 
 // Fits returns, in order, the names of the nodes that would take a pod now, on its own

@@ -181,14 +181,3 @@ func (s *State) pendingSelectors() (selectors []*affinity.PodSelector) {
 	}
 	return selectors
 }
-
-// PendingIn identifies the pending pods among objects that could not be
-// loaded in time.
-func PendingIn(objects []*v1.Pod, schedulerName string) (pods []*Pod) {
-	for _, obj := range objects {
-		if obj != nil && PhaseOf(obj, schedulerName) == Pending {
-			pods = append(pods, Identify(obj))
-		}
-	}
-	return pods
-}

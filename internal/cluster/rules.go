@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
@@ -26,6 +27,19 @@ func (s *State) reside(rule int, pod *Pod, sign int) {
 
 // Concerned returns, by rule, the size of the bound pods that it concerns.
 func (s *State) Concerned() []Demand { return slices.Clone(s.concerned) }
+
+// Shared returns the objects through which a pod bears on other nodes than its own, and the rules
+// under which it may do so otherwise.
+func (s *State) Shared(pod *Pod) (names []model.Key, others rule.Set) {
+	for i := range pod.Rules.All() {
+		if store, ok := s.Rules[i].(rule.Sharing); ok {
+			names = append(names, store.Names(pod.Object)...)
+		} else {
+			others |= 1 << i
+		}
+	}
+	return names, others
+}
 
 // supply is a resource that a rule with state can provide.
 type supply struct {

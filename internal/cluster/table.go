@@ -32,6 +32,7 @@ type Table struct {
 	topologies memo[string, *Topology]
 	rules      memo[string, *NodeRules]
 	selections memo[string, labels.Bitset]
+	scopes     memo[string, Scope]
 	perNode    func() *Topology
 }
 
@@ -215,6 +216,15 @@ func (t *Table) Without(nodes labels.Bitset) labels.Bitset {
 func (t *Table) Remember(key string, evaluate func() labels.Bitset) labels.Bitset {
 	return t.selections.get(key, evaluate)
 }
+
+// Scope is the nodes over which a spread constraint counts. The set is read-only, and nil for all that have the key.
+type Scope struct {
+	Nodes   labels.Bitset
+	Domains int32
+}
+
+// Scope returns one, evaluating it only if its key is new. That may ask the table anything else.
+func (t *Table) Scope(key string, evaluate func() Scope) Scope { return t.scopes.get(key, evaluate) }
 
 // memoLimit bounds what a table remembers about rules whose pods are long gone.
 const memoLimit = 1024

@@ -20,7 +20,7 @@ const admissionRounds = 4
 // solveAdmitted plans the pods that the caller's check admits. So that a pod without room does
 // not use up a quota, those go to the back of the line and the batch is planned again.
 func (r *round) solveAdmitted() (*solve.Outcome, error) {
-	ctx, options := r.ctx, &r.options
+	options := &r.options
 	options.Evictions = r.config.Preempt
 	r.mu.Lock()
 	state := r.state.Fork() // which is read again as the verdicts change
@@ -28,6 +28,10 @@ func (r *round) solveAdmitted() (*solve.Outcome, error) {
 	r.outlooks.Follow(r.state, r.now)
 	r.watchForOvertaken()
 	r.mu.Unlock()
+	if err := r.allowFor(len(r.order.Pods)); err != nil {
+		return nil, err
+	}
+	ctx := r.ctx
 	p, err := problem.Compile(ctx, state, r.order, *options)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ import (
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
@@ -51,22 +52,41 @@ type Hooks struct {
 	Admit  func() func(pods []*v1.Pod) error
 }
 
-// Schedule loads a snapshot and plans it once.
-func Schedule(ctx context.Context, snapshot *model.Snapshot, config Config) (*Plan, error) {
+// Schedule loads a snapshot and plans it once. The placements go to the sink, and not in the plan.
+func Schedule(ctx context.Context, snapshot *model.Snapshot, config Config, sink Sink) (*Plan, error) {
+	if snapshot == nil {
+		return nil, errNoSnapshot
+	}
 	e := New(config)
-	if err := e.Load(ctx, snapshot); err != nil {
-		if errors.Is(err, ctx.Err()) {
-			return unstarted(queue.New(cluster.PendingIn(snapshot.Pods, config.SchedulerName)), err), err
-		}
+	e.sink = sink
+	loading, release := ahead(ctx, len(snapshot.Pods)/4) // of which most are mostly bound
+	defer release()
+	switch err := e.Load(loading, snapshot); {
+	case err == nil:
+		return e.Plan(ctx)
+	case !errors.Is(err, loading.Err()):
 		return nil, err
 	}
-	return e.Plan(ctx)
+	var pods []*cluster.Pod
+	for i, obj := range snapshot.Pods {
+		if obj != nil && cluster.PhaseOf(obj, config.SchedulerName) == cluster.Pending {
+			pods = append(pods, cluster.Identify(obj))
+		}
+		looks := i%parallel.Light == 0 || len(pods) == vast
+		if looks && (len(pods) >= vast || len(snapshot.Pods) >= vastSnapshot) && ctx.Err() != nil {
+			return Abandoned(), ctx.Err()
+		}
+	}
+	return unstarted(queue.New(pods), loading.Err()), loading.Err()
 }
+
+var errNoSnapshot = errors.New("the snapshot is nil")
 
 // Engine keeps a cluster up to date from events, and plans against it. It is safe for
 // concurrent use.
 type Engine struct {
 	config Config
+	sink   Sink // nil unless it makes only one plan
 
 	mu    sync.Mutex
 	state *cluster.State
@@ -89,7 +109,7 @@ func (c *Config) newState() *cluster.State {
 // snapshot. On an error nothing changes.
 func (e *Engine) Load(ctx context.Context, snapshot *model.Snapshot) error {
 	if snapshot == nil {
-		return errors.New("the snapshot is nil")
+		return errNoSnapshot
 	}
 	state := e.config.newState()
 	if err := state.Load(ctx, snapshot); err != nil {

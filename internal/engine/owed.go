@@ -107,10 +107,11 @@ func (o *owed) withstands(state *cluster.State, change cluster.Change) bool {
 }
 
 // honourOwed returns an outcome that leaves the parked pods their room, or nil if every pod must be
-// planned together: one that is not parked is owed room too, or a gang is in the way.
+// planned together: one that is not hopeless is owed room too, or a gang is in the way.
 func (r *round) honourOwed(first *solve.Outcome) *solve.Outcome {
 	found := r.owed.found.Against(first)
-	waiting := firstWaiting(first)
+	kept := r.sifting.Kept()
+	waiting := slices.DeleteFunc(firstWaiting(first), func(pod *cluster.Pod) bool { return kept[pod] })
 	if !found.Broken && (len(waiting) == 0 || !r.ending) {
 		r.reservations = found.List
 		return first

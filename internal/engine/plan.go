@@ -16,6 +16,9 @@ type Plan struct {
 	Reservations []model.Reservation
 	Warnings     []string
 	Stats        Stats
+
+	// Abandoned is set if nothing is listed, and whatever a sink has taken is void.
+	Abandoned bool
 }
 
 type (

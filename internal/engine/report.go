@@ -16,19 +16,27 @@ import (
 	"github.com/flowsched/flowsched/internal/solve"
 )
 
-// report writes an outcome out as a plan. It replays the placements in order
-// first: a fault of ours must cost the caller a plan, and never give them a wrong one.
-func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
+// Sink makes room for the placements of a plan. What it returns takes each by its position, and may be called concurrently.
+type Sink func(placements int) func(i int, placement model.Placement)
+
+// report writes an outcome out as a plan, with the placements in it unless there is a sink. It replays those in
+// order first: a fault of ours must cost the caller a plan, and never give them a wrong one. The outcome
+// is of work that had the second context, which may end before the caller's.
+func report(caller, ctx context.Context, o *solve.Outcome, sink Sink) (*Plan, error) {
 	if o.Fault != nil {
 		return nil, fmt.Errorf("internal error: routing: %w", o.Fault)
 	}
+	patience, release := Patience(caller, len(o.Pods))
+	defer release()
 	order := o.Order()
-	rank := o.Replay(order)
+	rank := o.Replay(patience, order)
 	if rank >= 0 {
 		return nil, fmt.Errorf("internal error: pod %v does not fit node %q in binding order", o.Pods[rank].Key, o.Nodes[o.Node(rank)].Name)
+	} else if patience.Err() != nil {
+		return Abandoned(), caller.Err()
 	}
 	plan := &Plan{
-		Placements: make([]model.Placement, len(order)), Evictions: evictions(o.Ledger), Gangs: gangResults(o), Warnings: o.Warnings,
+		Evictions: evictions(o.Ledger), Gangs: gangResults(o), Warnings: o.Warnings,
 		Stats: Stats{
 			Nodes: len(o.Nodes), Classes: len(o.Classes), FlowSolves: o.Solves, FlowArcs: o.Arcs, Repacked: o.Repacked,
 			PlacedByFlow: o.Credit.Flow, PlacedByGreedy: o.Credit.Greedy, PlacedAsGang: o.Credit.Gangs,
@@ -38,14 +46,24 @@ func report(ctx context.Context, o *solve.Outcome) (*Plan, error) {
 	if o.Account != nil {
 		plan.Queues, plan.Reservations = o.Account.Results(), o.Account.Reservations()
 	}
-	parallel.Ranges(context.Background(), len(order), parallel.Light, func(from, to int) {
+	put := func(i int, placement model.Placement) { plan.Placements[i] = placement }
+	if sink != nil {
+		put = sink(len(order))
+	} else {
+		plan.Placements = make([]model.Placement, len(order))
+	}
+	parallel.Ranges(patience, len(order), parallel.Light, func(from, to int) {
 		for i := from; i < to; i++ {
-			plan.Placements[i] = placementOf(o, order[i])
+			put(i, placementOf(o, order[i]))
 		}
 	})
-	var err error
-	plan.Pending, err = pending(ctx, o, len(o.Pods)-len(order))
-	return plan, err
+	if patience.Err() == nil {
+		plan.Pending = pending(ctx, o, len(o.Pods)-len(order))
+	}
+	if patience.Err() != nil {
+		return Abandoned(), caller.Err()
+	}
+	return plan, ctx.Err()
 }
 
 func placementOf(o *solve.Outcome, rank int32) model.Placement {
@@ -73,7 +91,7 @@ func because(reason model.Reason, message string) *Why {
 }
 
 // pending explains the pods that are not placed, once for each class.
-func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error) {
+func pending(ctx context.Context, o *solve.Outcome, count int) []Pending {
 	all, byClass := make([]Pending, 0, count), make([]*Why, len(o.Classes))
 	type noted struct {
 		*Why
@@ -82,10 +100,11 @@ func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error
 	withNote := map[noted]*Why{}
 	for rank := range o.Pods {
 		switch pod := &o.Pods[rank]; {
+		case o.IsPlaced(int32(rank)):
 		case pod.Phase == cluster.Foreign:
 		case pod.Hold != nil:
 			all = append(all, Pending{Ref: new(pod.Ref()), Why: because(pod.Hold.Reason, pod.Hold.Message)})
-		case !o.IsPlaced(int32(rank)):
+		default:
 			if byClass[pod.Class.ID] == nil {
 				byClass[pod.Class.ID] = explainClass(ctx, o, pod.Class)
 			}
@@ -99,7 +118,7 @@ func pending(ctx context.Context, o *solve.Outcome, count int) ([]Pending, error
 			all = append(all, Pending{Ref: new(pod.Ref()), Why: why})
 		}
 	}
-	return all, ctx.Err()
+	return all
 }
 
 func annotate(why *Why, note string) *Why {

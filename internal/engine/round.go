@@ -39,7 +39,10 @@ type made struct {
 type round struct {
 	*Engine
 	*memory
-	ctx     context.Context
+	// The work has ctx, which for a vast plan may end before the caller's.
+	caller, ctx context.Context
+	release     context.CancelFunc // nil unless it is vast
+
 	options problem.Options
 	version cluster.Version
 	might   queue.Might
@@ -62,14 +65,13 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 	if plan := e.unchanged(); plan != nil && ctx.Err() == nil {
 		return plan, nil
 	}
-	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), ctx: ctx, options: e.options(), now: e.now()}
-	defer e.memory.Store(r.memory)
-	defer r.scratch.Release()
+	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), caller: ctx, ctx: ctx, options: e.options(), now: e.now()}
+	defer r.end()
 	r.options.Cost, r.options.Scratch = e.config.Hooks.Cost, &r.scratch
 	r.whole = e.config.Hooks.Filter != nil || e.config.Hooks.Admit != nil // which may say otherwise each time
 
 	outcome, err := r.solve()
-	if err == nil && !r.whole && ctx.Err() == nil {
+	if err == nil && !r.whole && r.ctx.Err() == nil {
 		outcome, err = r.widen(outcome)
 	}
 	if err == nil && (r.contested != nil || outcome.Account != nil) {
@@ -80,6 +82,25 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 		e.latest.Store(&made{plan, r.version})
 	}
 	return plan, err
+}
+
+func (r *round) end() {
+	r.scratch.Release()
+	r.Engine.memory.Store(r.memory)
+	if r.release != nil {
+		r.release()
+	}
+}
+
+// allowFor leaves time to write out a plan of so many pods. It returns an error if that will not be wanted.
+func (r *round) allowFor(pods int) error {
+	if r.release == nil && pods >= vast {
+		r.ctx, r.release = ahead(r.caller, pods)
+	}
+	if r.release != nil {
+		return r.caller.Err()
+	}
+	return nil
 }
 
 // widen returns the outcome of a round without the parked pods if that will do, and otherwise that of a whole one.
@@ -192,6 +213,9 @@ func large(pods, hopeless int) bool { return pods >= max(largeBatch, podsPerHope
 
 // begin compiles and screens some pending pods, with those of other schedulers for which room is kept.
 func (r *round) begin(pods []*cluster.Pod, everything bool) error {
+	if err := r.allowFor(len(pods)); err != nil {
+		return err
+	}
 	r.order, r.options.Evictions = r.enqueue(pods), everything && r.config.Preempt
 	p, err := problem.Compile(r.ctx, r.state, r.order, r.options)
 	if err == nil {
@@ -232,16 +256,22 @@ func (r *round) leavesPreemptor(o *solve.Outcome) bool {
 func (r *round) report(o *solve.Outcome, err error) (*Plan, error) {
 	var plan *Plan
 	var waiting []*cluster.Pod
-	if err != nil {
+	switch {
+	case r.release != nil && r.caller.Err() != nil:
+		return Abandoned(), r.caller.Err()
+	case err != nil:
 		plan = unstarted(r.order, err)
 		waiting = slices.DeleteFunc(r.order.Pods, func(pod *cluster.Pod) bool { return pod.Phase == cluster.Foreign })
-	} else {
-		plan, err = report(r.ctx, o)
+	default:
+		plan, err = report(r.caller, r.ctx, o, r.sink)
 	}
-	if plan != nil && len(r.reservations) > 0 {
+	if plan == nil || plan.Abandoned {
+		return plan, err
+	}
+	if len(r.reservations) > 0 {
 		plan.Reservations = slices.Concat(r.reservations, plan.Reservations)
 	}
-	if plan == nil || r.waiting.Parked() == 0 {
+	if r.waiting.Parked() == 0 {
 		return plan, err
 	}
 	for rank := int32(0); o != nil && int(rank) < len(o.Pods); rank++ {

@@ -6,7 +6,7 @@
 package ledger
 
 import (
-	"cmp"
+	"context"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
@@ -238,22 +238,35 @@ func (l *Ledger) reseat(rank int32, old seat, to int32) bool {
 
 // Order returns the placed pods in binding order.
 func (l *Ledger) Order() []int32 {
-	order := make([]int32, 0, l.total)
+	turns := make([]model.Keyed[int32], 0, l.total)
 	for _, c := range l.Classes {
-		order = append(order, c.Pods[:l.placed[c.ID]]...)
+		for _, rank := range c.Pods[:l.placed[c.ID]] {
+			turns = append(turns, model.Keyed[int32]{Key: uint64(l.seats[rank].turn), Item: rank})
+		}
 	}
-	slices.SortFunc(order, func(a, b int32) int { return cmp.Compare(l.seats[a].turn, l.seats[b].turn) })
+	order := make([]int32, len(turns))
+	for i, turn := range model.SortByKey(turns) {
+		order[i] = turn.Item
+	}
 	return order
 }
 
 // Replay lifts the pods, given in binding order, and binds them again one by one after
-// all the evictions. It returns the first that does not fit, or -1. All end up in their seats.
-func (l *Ledger) Replay(order []int32) (misfit int32) {
+// all the evictions. It returns the first that does not fit, or -1. All end up in their seats,
+// unless the context ends.
+func (l *Ledger) Replay(ctx context.Context, order []int32) (misfit int32) {
+	const podsPerLook = 1024
 	misfit = -1
-	for _, rank := range slices.Backward(order) {
+	for i, rank := range slices.Backward(order) {
+		if i%podsPerLook == 0 && ctx.Err() != nil {
+			return -1
+		}
 		l.lift(rank)
 	}
-	for _, rank := range order {
+	for i, rank := range order {
+		if i%podsPerLook == 0 && ctx.Err() != nil {
+			return -1
+		}
 		c, s := l.Pods[rank].Class, l.seats[rank]
 		fits := l.fitsButForNeeds(c, s.node)
 		for i, need := range c.Needs {

@@ -19,7 +19,7 @@ func (c *compiler) portRules() {
 	for _, class := range c.Classes {
 		for _, port := range class.Shape.Ports {
 			key := "port" + strconv.Itoa(int(port.Number)) + strconv.Quote(string(port.Protocol)) + port.IP
-			id, isNew := c.counter(key, c.PerNode(), scope{}, func(yield func(*cluster.Pod) bool) {
+			id, isNew := c.counter(key, c.PerNode(), cluster.Scope{}, func(yield func(*cluster.Pod) bool) {
 				for _, pod := range c.state.OnPort(port) {
 					if slices.ContainsFunc(pod.Shape.Ports, port.Conflicts) && !yield(pod) {
 						return
@@ -66,7 +66,7 @@ func (c *compiler) interferenceCosts() {
 			if cost <= 0 {
 				continue
 			}
-			id, isNew := c.counter("class"+strconv.Itoa(int(resident)), c.PerNode(), scope{}, bound)
+			id, isNew := c.counter("class"+strconv.Itoa(int(resident)), c.PerNode(), cluster.Scope{}, bound)
 			if isNew {
 				for _, adder := range pending[resident] {
 					c.join(adder, id)

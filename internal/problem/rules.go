@@ -33,14 +33,14 @@ func (c *compiler) writeRules() {
 
 // counter returns the counter of that key, making it over the bound pods if need be.
 // Domains is the number of domains whose lowest count is wanted, or zero.
-func (c *compiler) counter(key string, t *cluster.Topology, s scope, bound iter.Seq[*cluster.Pod]) (id int32, isNew bool) {
+func (c *compiler) counter(key string, t *cluster.Topology, s cluster.Scope, bound iter.Seq[*cluster.Pod]) (id int32, isNew bool) {
 	key = strconv.Quote(t.Key) + key
 	if id, ok := c.counters[key]; ok {
 		return id, false
 	}
-	counter := &Counter{Topology: t, Only: s.nodes, Start: Tally{domains: int32(t.Domains)}}
-	if s.domains > 0 {
-		counter.Start.levels = []int32{s.domains}
+	counter := &Counter{Topology: t, Only: s.Nodes, Start: Tally{domains: int32(t.Domains)}}
+	if s.Domains > 0 {
+		counter.Start.levels = []int32{s.Domains}
 	}
 	c.counted = c.counted[:0]
 	for pod := range bound {
@@ -65,7 +65,7 @@ func (c *compiler) matching(all []*selector, t *cluster.Topology) int32 {
 	for _, s := range all {
 		key = model.AppendText(key, s.text)
 	}
-	id, isNew := c.counter(string(key), t, scope{}, func(yield func(*cluster.Pod) bool) {
+	id, isNew := c.counter(string(key), t, cluster.Scope{}, func(yield func(*cluster.Pod) bool) {
 		for pod := range c.state.Matching(all[0].PodSelector) {
 			misses := func(s *selector) bool {
 				return !s.Matches(pod.Namespace, c.state.Namespace(pod.Namespace), pod.Object.Labels)
@@ -150,7 +150,7 @@ func (c *compiler) othersRules(class *Class) {
 // owning returns the counter of the pods that have a term.
 func (c *compiler) owning(t *term) int32 {
 	if t.owners == 0 {
-		id, _ := c.counter("owning"+t.Key, c.topology(t.TopologyKey), scope{}, slices.Values(c.state.Owners(t.Term)))
+		id, _ := c.counter("owning"+t.Key, c.topology(t.TopologyKey), cluster.Scope{}, slices.Values(c.state.Owners(t.Term)))
 		t.owners = id + 1
 	}
 	return t.owners - 1

@@ -9,12 +9,6 @@ import (
 	"github.com/flowsched/flowsched/labels"
 )
 
-// scope is the nodes over which a spread constraint counts.
-type scope struct {
-	nodes   labels.Bitset
-	domains int32
-}
-
 // spreading returns the counter of a spread constraint, and its number of domains.
 func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int32) {
 	t, picked := c.topology(s.TopologyKey), c.matcher.byText[s.Pods.String()]
@@ -34,11 +28,7 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 	if s.HonorTaints {
 		key = model.AppendText(append(key, 't'), class.Shape.NodeKey)
 	}
-	over, ok := c.scopes[string(key)]
-	if !ok {
-		over = c.newScope(class, s, t)
-		c.scopes[string(key)] = over
-	}
+	over := c.Scope(string(key), func() cluster.Scope { return c.newScope(class, s, t) })
 	// An empty selector counts no bound pod, but kube-scheduler lets it count the
 	// nominated pods of its namespace.
 	namespace, empty := class.First.Namespace, s.Self && s.Pods.None
@@ -62,30 +52,30 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 			}
 		}
 	}
-	return id, over.domains
+	return id, over.Domains
 }
 
-func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topology) scope {
-	over := scope{nodes: t.Nodes.Clone()}
+func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topology) cluster.Scope {
+	over := cluster.Scope{Nodes: t.Nodes.Clone()}
 	for _, other := range class.Shape.Spread {
 		if other.Required == s.Required && !class.Shape.DefaultSpread {
-			over.nodes.And(c.topology(other.TopologyKey).Nodes)
+			over.Nodes.And(c.topology(other.TopologyKey).Nodes)
 		}
 	}
 	if s.HonorNodeAffinity {
-		over.nodes.And(class.Nodes.Base.Selected)
+		over.Nodes.And(class.Nodes.Base.Selected)
 	}
 	if s.HonorTaints {
-		over.nodes.And(class.Nodes.Base.Tolerated)
+		over.Nodes.And(class.Nodes.Base.Tolerated)
 	}
-	if slices.Equal(over.nodes, t.Nodes) {
-		return scope{domains: int32(t.Domains)}
+	if slices.Equal(over.Nodes, t.Nodes) {
+		return cluster.Scope{Domains: int32(t.Domains)}
 	}
 	domains := labels.NewBitset(t.Domains)
-	for node := range over.nodes.All() {
+	for node := range over.Nodes.All() {
 		domains.Add(int(t.Domain[node]))
 	}
-	over.domains = int32(domains.Count())
+	over.Domains = int32(domains.Count())
 	return over
 }
 

@@ -18,7 +18,6 @@ type tables struct {
 	nodeSets      map[nodeSetKey]*NodeSet
 	counters      map[string]int32
 	topologies    map[string]*cluster.Topology
-	scopes        map[string]scope
 	matcher       matcher
 	counted       []*cluster.Pod // by the counter being made
 }
@@ -45,6 +44,5 @@ func (t *tables) emptyTables() {
 	renew(&t.nodeSets)
 	renew(&t.counters)
 	renew(&t.topologies)
-	renew(&t.scopes)
 	t.matcher.reset()
 }

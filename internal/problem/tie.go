@@ -50,7 +50,7 @@ func (c *compiler) tie(g *Gang, classes []*Class, running []*cluster.Pod, requir
 			settled, split = c.inFullestDomain(running, tie.Topology)
 			g.Split = g.Split || split
 		}
-		tie.Counter, _ = c.counter("gang"+strconv.Itoa(len(c.Counters)), tie.Topology, scope{}, slices.Values(settled))
+		tie.Counter, _ = c.counter("gang"+strconv.Itoa(len(c.Counters)), tie.Topology, cluster.Scope{}, slices.Values(settled))
 		for _, class := range classes {
 			c.join(class, tie.Counter)
 			if tie.Required {

@@ -111,19 +111,18 @@ func Sort(pods []*cluster.Pod) {
 	if slices.IsSortedFunc(pods, Compare) {
 		return
 	}
-	type entry struct {
-		key uint64
-		pod *cluster.Pod
-	}
-	entries := make([]entry, len(pods))
-	for i, pod := range pods {
-		entries[i] = entry{uint64(math.MaxInt32-int64(pod.Priority))<<32 | uint64(min(max(pod.Created, 0), math.MaxUint32)), pod}
-	}
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.key, b.key) })
+	entries, unsorted := make([]model.Keyed[int32], len(pods)), slices.Clone(pods)
+	parallel.Ranges(context.Background(), len(pods), parallel.Light, func(from, to int) {
+		for i, pod := range pods[from:to] {
+			key := uint64(math.MaxInt32-int64(pod.Priority))<<32 | uint64(min(max(pod.Created, 0), math.MaxUint32))
+			entries[from+i] = model.Keyed[int32]{Key: key, Item: int32(from + i)}
+		}
+	})
+	entries = model.SortByKey(entries)
 	ties := []int{0} // where each run of equal keys starts
 	for i, e := range entries {
-		pods[i] = e.pod
-		if i+1 == len(entries) || entries[i+1].key != e.key {
+		pods[i] = unsorted[e.Item]
+		if i+1 == len(entries) || entries[i+1].Key != e.Key {
 			ties = append(ties, i+1)
 		}
 	}

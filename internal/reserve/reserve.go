@@ -61,16 +61,23 @@ func (r *Reservations) Against(plan *solve.Outcome) *Reservations {
 	}
 	against := &Reservations{List: r.List, Closures: problem.Closures{Masks: r.Closures.Masks, Of: make([]problem.Closed, len(plan.Pods))}}
 	for rank := range int32(len(plan.Pods)) {
-		pod := &plan.Pods[rank]
 		for i, owner := range r.owners {
-			if pod.Hold != nil || mayBackfill(pod.Pod, r.List[i].BackfillSeconds) || pod.Gang == nil && queue.Compare(pod.Pod, owner) < 0 {
-				continue
+			if pod := &plan.Pods[rank]; pod.Gang != nil || queue.Compare(pod.Pod, owner) >= 0 {
+				against.bar(plan, rank, i)
 			}
-			against.Closures.Of[rank] |= 1 << i
-			against.Broken = against.Broken || plan.IsPlaced(rank) && !r.Closures.Masks[i].Nodes.Has(int(plan.Node(rank)))
 		}
 	}
 	return against
+}
+
+// bar keeps a pod of a plan off the nodes of a reservation, unless it may use them or could not.
+func (r *Reservations) bar(plan *solve.Outcome, rank int32, reservation int) {
+	pod := &plan.Pods[rank]
+	if pod.Hold != nil || mayBackfill(pod.Pod, r.List[reservation].BackfillSeconds) || plan.Infeasible[pod.Class.ID] && plan.Running == nil {
+		return
+	}
+	r.Closures.Of[rank] |= 1 << reservation
+	r.Broken = r.Broken || plan.IsPlaced(rank) && !r.Closures.Masks[reservation].Nodes.Has(int(plan.Node(rank)))
 }
 
 // finder plays out the future on a ledger of its own.
@@ -303,7 +310,6 @@ func (f *finder) close(unit int, rank int32, nodes labels.Bitset, backfill int64
 	if f.Closures.Of == nil {
 		f.Closures.Of = make([]problem.Closed, len(f.Pods))
 	}
-	bit := problem.Closed(1) << len(f.List)
 	f.List, f.owners = append(f.List, r), append(f.owners, f.owner)
 	f.Closures.Masks = append(f.Closures.Masks, rule.Mask{Objection: model.Objection{Cause: model.CauseReserved, Detail: detail}, Nodes: f.Without(nodes)})
 	f.closed.Or(nodes)
@@ -316,11 +322,7 @@ func (f *finder) close(unit int, rank int32, nodes labels.Bitset, backfill int64
 	bar := func(rank int32) {
 		pod := &f.Pods[rank]
 		rivalled = rivalled || f.plan.IsPlaced(rank) && pod.Class.Standby && f.Queue.Rivals(pod.Pod, f.Pods[owner.Ranks[0]].Pod)
-		if pod.Hold != nil || mayBackfill(pod.Pod, backfill) || f.plan.Infeasible[pod.Class.ID] && f.Running == nil {
-			return
-		}
-		f.Closures.Of[rank] |= bit
-		f.Broken = f.Broken || f.plan.IsPlaced(rank) && nodes.Has(int(f.plan.Node(rank)))
+		f.bar(f.plan, rank, len(f.List)-1)
 	}
 	for _, u := range f.units[unit+1:] {
 		ranks := u.Ranks

@@ -47,6 +47,12 @@ type Releasing interface {
 	Release(objects *model.Store, pod *v1.Pod) []Release
 }
 
+// Sharing is a store under which pods bear on each other only on their own nodes, or through an object that both name.
+type Sharing interface {
+	// Names returns those objects.
+	Names(pod *v1.Pod) []model.Key
+}
+
 // Metered is a store whose objects give pods something that queues count.
 type Metered interface {
 	// Charges returns what each of a pod's objects counts for.

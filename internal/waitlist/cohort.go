@@ -23,7 +23,8 @@ type cohort struct {
 	// For a watchful cohort:
 	shape   *cluster.Shape // nil for held pods
 	samples []*cluster.Pod // one with each set of labels
-	rules   rule.Set
+	rules   rule.Set       // under which any pod may bear on it
+	names   []model.Key    // of the objects that its pods could share with others
 	// readsObjects is set if its fate hangs on objects other than pods, nodes and namespaces.
 	readsObjects bool
 
@@ -64,21 +65,26 @@ func (l *List) mayPark(state *cluster.State, pod *cluster.Pod) bool {
 	return len(pod.Shape.Warnings) == 0 && !l.might.Preempts(pod)
 }
 
-// feels reports whether a hard rule relates a pod to a watchful cohort.
+// feels reports whether a hard rule relates a pod to a watchful cohort, other than by what they name.
 func (c *cohort) feels(state *cluster.State, pod *cluster.Pod) bool {
 	if c.rules&pod.Rules != 0 || c.shape == nil {
 		return c.rules&pod.Rules != 0
-	}
-	picks := func(s *affinity.PodSelector, pod *cluster.Pod) bool {
-		if s.NamespaceLabels == nil {
-			return slices.Contains(s.Namespaces, pod.Namespace) && s.Matches(pod.Namespace, nil, pod.Object.Labels)
-		}
-		return s.Matches(pod.Namespace, state.Namespace(pod.Namespace), pod.Object.Labels)
 	}
 	for _, port := range c.shape.Ports {
 		if slices.ContainsFunc(pod.Shape.Ports, port.Conflicts) && c.mayMeet(state, pod) {
 			return true
 		}
+	}
+	return c.selects(state, pod)
+}
+
+// selects reports whether a required term or spread, its own or the pod's, relates the two.
+func (c *cohort) selects(state *cluster.State, pod *cluster.Pod) bool {
+	picks := func(s *affinity.PodSelector, pod *cluster.Pod) bool {
+		if s.NamespaceLabels == nil {
+			return slices.Contains(s.Namespaces, pod.Namespace) && s.Matches(pod.Namespace, nil, pod.Object.Labels)
+		}
+		return s.Matches(pod.Namespace, state.Namespace(pod.Namespace), pod.Object.Labels)
 	}
 	for i := range c.shape.Spread {
 		if s := &c.shape.Spread[i]; s.Required && picks(&s.Pods, pod) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/queue"
 )
 
@@ -47,7 +48,7 @@ func (h *heads) list() []*cluster.Pod {
 }
 
 // Heads returns, in queue order, the first of each kind among the pods that fit no node and are parked,
-// or that a sifting is about to park. That may be nil. The list is read-only.
+// or that a sifting has found hopeless. That may be nil. The list is read-only.
 func (l *List) Heads(s *Sifting) []*cluster.Pod {
 	if slices.ContainsFunc(l.heads.gone, func(shape string) bool { return l.shapes[shape] > 0 }) {
 		for pod, c := range l.parked {
@@ -61,7 +62,7 @@ func (l *List) Heads(s *Sifting) []*cluster.Pod {
 		return l.heads.list()
 	}
 	all := heads{first: maps.Clone(l.heads.first)}
-	for _, lot := range s.lots {
+	for _, lot := range slices.Concat(s.lots, s.kept) {
 		for i := 0; i < len(lot.ranks) && lot.class != nil; i++ {
 			all.add(s.index.Pods[lot.ranks[i]].Pod)
 		}
@@ -69,7 +70,14 @@ func (l *List) Heads(s *Sifting) []*cluster.Pod {
 	return all.list()
 }
 
-// Relates reports whether a hard rule makes a pending pod depend on another pod.
-func Relates(state *cluster.State, pending, other *cluster.Pod) bool {
-	return (&cohort{shape: pending.Shape, samples: []*cluster.Pod{pending}, rules: pending.Rules}).feels(state, other)
+// Relates reports whether a hard rule makes a pending pod depend on a bound one, beyond that one's node.
+func Relates(state *cluster.State, pending, bound *cluster.Pod) bool {
+	if pending.Rules&bound.Rules != 0 {
+		own, rules := state.Shared(pending)
+		other, _ := state.Shared(bound)
+		if rules&bound.Rules != 0 || slices.ContainsFunc(own, func(name model.Key) bool { return slices.Contains(other, name) }) {
+			return true
+		}
+	}
+	return (&cohort{shape: pending.Shape, samples: []*cluster.Pod{pending}}).selects(state, bound)
 }

@@ -22,6 +22,7 @@ type Sifting struct {
 	// Hopeless counts the pods that are held or fit no node, and that mean nothing to the others.
 	Hopeless int
 	lots     []*lot
+	kept     []*lot // which stay in the plan, as it bears on their explanations
 }
 
 // lot is a cohort in the making.
@@ -61,7 +62,7 @@ func standing(x *room.Index, c *problem.Class) bool {
 func (s *Sifting) Rest(ctx context.Context) (rest []*cluster.Pod) {
 	pods, lots := s.index.Pods, map[lotKey]*lot{}
 	var hopeful []*cluster.Pod // one of each likeness
-	seen := map[likeness]bool{}
+	seen, named := map[likeness]bool{}, map[model.Key]bool{}
 	for rank := range pods {
 		pod := &pods[rank]
 		if s.hopeless[rank] {
@@ -69,20 +70,43 @@ func (s *Sifting) Rest(ctx context.Context) (rest []*cluster.Pod) {
 			continue
 		}
 		rest = append(rest, pod.Pod)
-		if !seen[likenessOf(pod.Pod)] && counts(pod.Pod) {
+		if !counts(pod.Pod) {
+			continue
+		}
+		if !seen[likenessOf(pod.Pod)] {
 			seen[likenessOf(pod.Pod)], hopeful = true, append(hopeful, pod.Pod)
+		}
+		names, _ := s.state.Shared(pod.Pod)
+		for _, name := range names {
+			named[name] = true
 		}
 	}
 	s.lots = slices.DeleteFunc(s.lots, func(lot *lot) bool {
-		if ctx.Err() != nil || !s.watch(lot) || !slices.ContainsFunc(hopeful, func(pod *cluster.Pod) bool { return lot.feels(s.state, pod) }) {
+		felt := func(pod *cluster.Pod) bool { return lot.feels(s.state, pod) }
+		if ctx.Err() != nil || !s.watch(lot) || !slices.ContainsFunc(hopeful, felt) && !slices.ContainsFunc(lot.names, func(name model.Key) bool { return named[name] }) {
 			return false
 		}
+		s.kept = append(s.kept, lot)
 		for _, rank := range lot.ranks {
 			rest = append(rest, pods[rank].Pod)
 		}
 		return true
 	})
 	return rest
+}
+
+// Kept returns those of the rest that are hopeless. The sifting may be nil.
+func (s *Sifting) Kept() map[*cluster.Pod]bool {
+	if s == nil || len(s.kept) == 0 {
+		return nil
+	}
+	kept := map[*cluster.Pod]bool{}
+	for _, lot := range s.kept {
+		for _, rank := range lot.ranks {
+			kept[s.index.Pods[rank].Pod] = true
+		}
+	}
+	return kept
 }
 
 func (s *Sifting) enlist(lots map[lotKey]*lot, rank int32) {
@@ -104,13 +128,22 @@ func (s *Sifting) enlist(lots map[lotKey]*lot, rank int32) {
 // watch makes a lot watchful unless only room can help it, and reports whether it is.
 func (s *Sifting) watch(lot *lot) bool {
 	c := lot.class
-	lot.rules, lot.readsObjects = lot.concerns, lot.concerns != 0 || c == nil && !lot.ownHold
+	lot.readsObjects = lot.concerns != 0 || c == nil && !lot.ownHold
 	lot.watchful = lot.readsObjects
+	for i := 0; i < len(lot.ranks) && lot.concerns != 0; i++ {
+		names, rules := s.state.Shared(s.index.Pods[lot.ranks[i]].Pod)
+		lot.names, lot.rules = append(lot.names, names...), rules
+	}
 	if c == nil {
 		return lot.watchful
 	}
+	// What other pods do on a node matters only if that has room.
+	roomy := (len(c.Rules) > 0 || lot.concerns != 0) && s.hasRoom(c)
+	if roomy {
+		lot.rules = lot.concerns
+	}
 	// Ports are tested before room, and a lack of pods to join is told whatever the room.
-	lot.watchful = lot.watchful || len(c.Shape.Ports)+len(c.Shape.Affinity) > 0 || len(c.Rules) > 0 && s.hasRoom(c)
+	lot.watchful = lot.watchful || len(c.Shape.Ports)+len(c.Shape.Affinity) > 0 || roomy
 	seen := map[cluster.Fingerprint]bool{}
 	for i := 0; i < len(lot.ranks) && lot.watchful; i++ {
 		if pod := s.index.Pods[lot.ranks[i]].Pod; !seen[pod.Labelling] {
@@ -189,6 +222,9 @@ func (l *List) cohortFor(lot *lot) *cohort {
 	c.pods = make(map[*cluster.Pod]struct{}, len(lot.ranks))
 	for _, key := range c.keys {
 		l.byKey[key] = c
+	}
+	for _, name := range c.names {
+		l.byName.Add(name, c)
 	}
 	if c.standing != nil {
 		l.standing = append(l.standing, c)

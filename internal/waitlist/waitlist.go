@@ -11,7 +11,9 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
+	"github.com/flowsched/flowsched/internal/cow"
 	"github.com/flowsched/flowsched/internal/explain"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/queue"
 )
 
@@ -23,6 +25,7 @@ type List struct {
 	active map[*cluster.Pod]struct{} // nil until a pod is parked
 	parked map[*cluster.Pod]*cohort
 	byKey  map[cohortKey]*cohort
+	byName cow.Multimap[model.Key, *cohort]
 	shapes map[string]int // parked pods by the keys of their shapes, but for the held ones
 
 	// These may still list cohorts that have been woken.
@@ -45,6 +48,7 @@ func (l *List) Follow(state *cluster.State, might queue.Might) {
 	for _, change := range news.Pods {
 		if change.Phase == cluster.Bound {
 			l.wakeAmong(&l.watchful, func(c *cohort) bool { return c.feels(state, change.Pod) })
+			l.wakeSharers(state, change.Pod)
 			l.touched = append(l.touched, state.Table().NodeOf(change.Pod))
 		}
 	}
@@ -121,7 +125,11 @@ func (l *List) Active(state *cluster.State) []*cluster.Pod {
 	pods, seen := slices.Collect(maps.Keys(l.active)), map[likeness]bool{}
 	for i := 0; i < len(pods) && len(l.watchful) > 0; i++ {
 		pod := pods[i]
-		if seen[likenessOf(pod)] || !counts(pod) {
+		if !counts(pod) {
+			continue
+		}
+		pods = append(pods, l.wakeSharers(state, pod)...)
+		if seen[likenessOf(pod)] {
 			continue
 		}
 		seen[likenessOf(pod)] = true
@@ -160,6 +168,21 @@ func (l *List) wakeAmong(cohorts *[]*cohort, wakes func(*cohort) bool) {
 	})
 }
 
+// wakeSharers wakes the cohorts that name an object that a pod does, and returns their pods.
+func (l *List) wakeSharers(state *cluster.State, pod *cluster.Pod) (woken []*cluster.Pod) {
+	if l.byName.Len() == 0 {
+		return nil
+	}
+	names, _ := state.Shared(pod)
+	for _, name := range names {
+		for _, c := range slices.Clone(l.byName.Members(name)) {
+			woken = slices.AppendSeq(woken, maps.Keys(c.pods))
+			l.wake(c)
+		}
+	}
+	return woken
+}
+
 func (l *List) wake(c *cohort) {
 	for pod := range c.pods {
 		l.leave(c, pod)
@@ -168,7 +191,10 @@ func (l *List) wake(c *cohort) {
 	for _, key := range c.keys {
 		delete(l.byKey, key)
 	}
-	c.woken, c.keys, l.line.thinned = true, nil, true
+	for _, name := range c.names {
+		l.byName.Remove(name, c)
+	}
+	c.woken, c.keys, c.names, l.line.thinned = true, nil, nil, true
 }
 
 func (l *List) join(c *cohort, pod *cluster.Pod) {

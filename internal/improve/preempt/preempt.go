@@ -191,7 +191,7 @@ func (e *Evictor) isRead(counter int32) bool {
 
 func (e *Evictor) hasPlaced(c *problem.Class) bool { return e.Placed(c) > 0 }
 
-func (e *Evictor) replays() bool { return e.Replay(e.Order()) < 0 }
+func (e *Evictor) replays() bool { return e.Replay(context.Background(), e.Order()) < 0 }
 
 // Reprieve takes back those of some evictions that the placements can do without: the most
 // important pods first, and a gang's together. It reports whether there were any.

@@ -1,6 +1,7 @@
 package preempt_test
 
 import (
+	"context"
 	"os"
 	"testing"
 
@@ -34,7 +35,7 @@ func TestVictimsAreOutrankedAllowedAndNeeded(t *testing.T) {
 			account.Charge(victim.Object, 1)
 			needless := s.Probe(func() bool {
 				s.Restore([]ledger.Occupant{s.Resident(victim)})
-				return s.Replay(s.Order()) < 0
+				return s.Replay(context.Background(), s.Order()) < 0
 			})
 			if needless {
 				t.Fatalf("%v need not be evicted", victim.Key)

@@ -58,22 +58,24 @@ func (d *Direct) Best(c *problem.Class) int32 {
 	best, bestScore, bestMiss, floor := int32(-1), float32(0), int64(math.MaxInt64), d.floor(c)
 	name := fnv.New32a()
 	name.Write([]byte(l.Pods[l.Next(c)].Name))
-	at, compared, plain := int(name.Sum32()>>1), 0, sight.plain()
+	at, compared, plain := int(name.Sum32()>>1)%max(len(allowed), 1), 0, sight.plain()
 	window := sight.window(directWindow)
 	for range allowed {
-		at = (at + d.stride) % len(allowed)
+		at += d.stride
+		if at >= len(allowed) {
+			at -= len(allowed)
+		}
 		word := allowed[at]
+		if word == 0 {
+			continue
+		}
+		word = sight.roomy(at, word)
+		compared += bits.OnesCount64(word)
 		if plain && bestMiss <= floor {
-			var roomy uint64
-			roomy, word = sight.rivals(at, word, bestScore)
-			compared += bits.OnesCount64(roomy &^ word)
+			word = sight.rivals(at, word, bestScore)
 		}
 		for ; word != 0; word &= word - 1 {
 			node := int32(64*at + bits.TrailingZeros64(word))
-			if !l.HasRoom(c, node) {
-				continue
-			}
-			compared++
 			score := sight.score(node)
 			better := score < bestScore || score == bestScore && node < best
 			if !better && bestMiss <= floor {

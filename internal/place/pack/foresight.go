@@ -134,18 +134,28 @@ func (f *foresight) plain() bool {
 	return len(f.devices) == 0 && len(asks) == 3 && max(asks[0].Resource, asks[1].Resource, asks[2].Resource) == problem.PodSlots
 }
 
-// rivals returns, for a plain class and the nodes in one word of a set, those that have room, and those
-// of them that score no worse than some limit. It tests room without a branch, which in a full
-// cluster would be hard to predict. See BenchmarkArrivals/tight.
-func (f *foresight) rivals(at int, word uint64, limit float32) (roomy, better uint64) {
-	request := f.class.Request[:3]
+// roomy returns those of the nodes in one word of a set that have room for the class. It tests without a
+// branch, which in a full cluster would be hard to predict. See BenchmarkArrivals/tight.
+func (f *foresight) roomy(at int, word uint64) (roomy uint64) {
+	asks := f.class.Asks
+	a, b, c := asks[0], asks[min(1, len(asks)-1)], asks[min(2, len(asks)-1)]
 	for ; word != 0; word &= word - 1 {
 		bit := bits.TrailingZeros64(word) & 63
-		node := 64*at + bit
-		room := f.rooms[node*f.width:][:3]
-		roomy |= ^uint64((room[0]-request[0])|(room[1]-request[1])|(room[2]-request[2])) >> 63 << bit
+		room := f.rooms[(64*at+bit)*f.width:]
+		roomy |= ^uint64((room[a.Resource]-a.Amount)|(room[b.Resource]-b.Amount)|(room[c.Resource]-c.Amount)) >> 63 << bit
 	}
-	for word = roomy; word != 0; word &= word - 1 {
+	for _, ask := range asks[min(3, len(asks)):] {
+		for word = roomy; word != 0; word &= word - 1 {
+			bit := bits.TrailingZeros64(word) & 63
+			roomy &^= uint64(f.rooms[(64*at+bit)*f.width+ask.Resource]-ask.Amount) >> 63 << bit
+		}
+	}
+	return roomy
+}
+
+// rivals returns those of such nodes that, for a plain class, score no worse than some limit.
+func (f *foresight) rivals(at int, word uint64, limit float32) (better uint64) {
+	for ; word != 0; word &= word - 1 {
 		bit := bits.TrailingZeros64(word) & 63
 		node := 64*at + bit
 		room := f.rooms[node*f.width:][:2]
@@ -153,7 +163,7 @@ func (f *foresight) rivals(at int, word uint64, limit float32) (roomy, better ui
 			better |= 1 << bit
 		}
 	}
-	return roomy, better
+	return better
 }
 
 // stranded returns how many of so many free devices some CPU and memory could not feed.

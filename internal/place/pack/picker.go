@@ -56,6 +56,7 @@ type Picker struct {
 	leafOf  []int32       // by node
 	read    ledger.Cursor // by the trees
 	scanAt  []int32       // by group: the node at which the next scan starts
+	passed  int           // nodes without room, since a sieve was last missed
 	scanned int           // nodes, by Spread or Pack
 	window  int
 	query   room.Query
@@ -192,7 +193,8 @@ func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area) int32 {
 			break
 		}
 	}
-	if p.wanted > 0 || p.style.scans() {
+	if p.wanted > 0 || 8*p.passed > len(p.ledger.Nodes) {
+		p.passed = 0
 		p.ledger.Scanned()
 	}
 	return n - p.wanted

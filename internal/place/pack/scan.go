@@ -46,7 +46,9 @@ func (p *Picker) roomy(group, start int32) iter.Seq[int32] {
 			if at == len(nodes) {
 				at = 0
 			}
-			if p.ledger.HasRoom(p.class, nodes[at]) && !yield(nodes[at]) {
+			if !p.ledger.HasRoom(p.class, nodes[at]) {
+				p.passed++
+			} else if !yield(nodes[at]) {
 				return
 			}
 			at++

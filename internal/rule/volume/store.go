@@ -78,6 +78,16 @@ func read(v *v1.Volume) bool {
 		v.GCEPersistentDisk != nil || v.AWSElasticBlockStore != nil || v.AzureDisk != nil || v.Cinder != nil || v.PortworxVolume != nil
 }
 
+// Names returns the pod's claims.
+func (*Store) Names(pod *v1.Pod) (claims []model.Key) {
+	for i := range pod.Spec.Volumes {
+		if name, ok := claim.Name(pod, &pod.Spec.Volumes[i]); ok {
+			claims = append(claims, model.NewKey(pod.Namespace, name))
+		}
+	}
+	return claims
+}
+
 // Fork returns an independent copy.
 func (s *Store) Fork() rule.Store { return s.fork() }
 

@@ -3,6 +3,7 @@
 package stage
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -101,7 +102,7 @@ func (s *Set) State() (lines []string) {
 
 // Check fails unless the placements can be bound in their order.
 func (s *Set) Check(t *rapid.T) {
-	if rank := s.Replay(s.Order()); rank >= 0 {
+	if rank := s.Replay(context.Background(), s.Order()); rank >= 0 {
 		t.Fatalf("%v does not fit node %d in binding order", s.Pods[rank].Key, s.Node(rank))
 	}
 }

@@ -1,0 +1,50 @@
+package flowsched_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flowsched/flowsched"
+)
+
+// aboutToEnd is a context whose deadline is now, but that has not ended yet.
+type aboutToEnd struct{ context.Context }
+
+func (aboutToEnd) Deadline() (time.Time, bool) { return time.Now(), true }
+
+func TestAVastPlanIsListedOnlyIfThereIsTime(t *testing.T) {
+	const pods = 60_000
+	all := snapshotOf(
+		times(600, "node", func(name string) nodeBuilder { return node(name, 100).has(v1.ResourcePods, 100) }),
+		times(pods, "web", func(name string) podBuilder { return pod(name, 1) }),
+	)
+	fewer := &flowsched.Snapshot{Nodes: all.Nodes, Pods: all.Pods[1:]}
+	type outcome struct{ Placed, Listed, Warnings int }
+	check := func(what string, wanted outcome, wantErr error) func(*flowsched.Plan, error) {
+		return func(plan *flowsched.Plan, err error) {
+			t.Helper()
+			if !errors.Is(err, wantErr) {
+				t.Fatalf("%s: got the error %v, want %v", what, err, wantErr)
+			}
+			want(t, what, wanted, outcome{len(plan.Placements), len(plan.Pending), len(plan.Warnings)})
+		}
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	check("cancelled before", outcome{Warnings: 1}, context.Canceled)(flowsched.Schedule(ended, all, flowsched.Config{}))
+	check("one pod fewer", outcome{Listed: pods - 1}, context.Canceled)(flowsched.Schedule(ended, fewer, flowsched.Config{}))
+	check("a deadline ahead", outcome{Listed: pods}, context.DeadlineExceeded)(flowsched.Schedule(aboutToEnd{t.Context()}, all, flowsched.Config{}))
+
+	ending, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	s := loaded(all, flowsched.Config{Hooks: flowsched.Hooks{Cost: func(*v1.Pod, *v1.Node) int32 {
+		cancel()
+		return 0
+	}}})
+	check("cancelled meanwhile", outcome{Warnings: 1}, context.Canceled)(s.Plan(ending))
+	check("the next plan", outcome{Placed: pods}, nil)(s.Plan(t.Context()))
+}
