@@ -116,7 +116,11 @@ func (l *Ledger) apply(e *entry, sign int8) {
 // list enters a pending pod in its node's list, or takes it out.
 func (l *Ledger) list(rank int32, s seat, sign int8) {
 	if l.onIndex[s.node] == 0 {
-		l.onIndex[s.node], l.on = int32(len(l.on)), append(l.on, make([]int32, 0, 4))
+		size := max(4, 3*len(l.Pods)/(2*len(l.Nodes)))
+		if len(l.unlisted) == 0 {
+			l.unlisted = make([]int32, size*min(len(l.on), 256))
+		}
+		l.onIndex[s.node], l.on, l.unlisted = int32(len(l.on)), append(l.on, l.unlisted[:0:size]), l.unlisted[size:]
 	}
 	on := &l.on[l.onIndex[s.node]]
 	if sign > 0 {

@@ -49,6 +49,7 @@ type Ledger struct {
 	seats          []seat    // by rank
 	on             [][]int32 // the ranks on each node that has had any, after an empty list
 	onIndex        []int32   // by node
+	unlisted       []int32   // room for the next of those lists
 	total          int
 	turn           int64
 	latest         int32

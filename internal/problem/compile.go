@@ -50,6 +50,8 @@ type compiler struct {
 	needLists int        // how many of the needs differ, at most
 	members   []member   // by rank; nil if no pod is in a gang
 	keys      []classKey // by class
+	unused    []Class    // room for the next
+	unrelated *Relations
 
 	// These are at work on other cores.
 	resolving *parallel.Pipeline[[]resolution] // nil if no pod is in a gang
@@ -142,6 +144,7 @@ type classKey struct {
 // keeps its room even while the pod is held.
 func (c *compiler) classify() {
 	expected := max(len(c.shapeByKey), c.needLists)
+	c.unused, c.unrelated = make([]Class, expected), &Relations{}
 	c.keys, c.Classes = make([]classKey, 0, expected), make([]*Class, 0, expected)
 	if later := expected - len(c.shapeByKey); later > keptEntries {
 		c.classes = grown(c.classes, later)
@@ -204,13 +207,18 @@ func (c *compiler) classOf(key classKey, pod *cluster.Pod, nominated int32) *Cla
 }
 
 func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *Class {
-	class := &Class{
-		ID: int32(len(c.Classes)), Shape: key.shape.Shape, First: first, Tier: key.tier, Preempts: key.preempts,
+	if len(c.unused) == 0 {
+		c.unused = make([]Class, len(c.Classes)/4+1)
+	}
+	class := &c.unused[0]
+	c.unused, *class = c.unused[1:], Class{
+		Relations: c.unrelated, ID: int32(len(c.Classes)), Shape: key.shape.Shape, First: first, Tier: key.tier, Preempts: key.preempts,
 		Gang: key.gang, Task: key.task, Part: key.part, Nominated: nominated,
 		Lane: key.standing.Lane, Standby: key.standing.Standby, Entitled: key.standing.Entitled,
 	}
 	for _, need := range key.needs.all() {
 		if traits := need.Traits(); traits.Stateful {
+			c.relate(class)
 			class.Needs, class.Sequential = append(class.Needs, need), class.Sequential || traits.Sequential
 		}
 	}
@@ -229,6 +237,15 @@ func (c *compiler) addClass(key classKey, first *cluster.Pod, nominated int32) *
 
 // enrol lists in each class those of its pods that have no hold.
 func (p *Problem) enrol() {
+	sizes, ranks := make([]int32, len(p.Classes)), make([]int32, len(p.Pods))
+	for i := range p.Pods {
+		if class := p.Pods[i].Class; class != nil {
+			sizes[class.ID]++
+		}
+	}
+	for i, class := range p.Classes {
+		class.Pods, ranks = ranks[:0:sizes[i]], ranks[sizes[i]:]
+	}
 	join := func(rank int32) {
 		if pod := &p.Pods[rank]; pod.Hold == nil {
 			pod.Index, pod.Due = int32(len(pod.Class.Pods)), rank
@@ -253,13 +270,17 @@ func (p *Problem) enrol() {
 // measureResources numbers the resources that the classes and gangs ask for, and the common
 // devices, and works out what is free of them.
 func (c *compiler) measureResources() {
-	index := map[v1.ResourceName]int{}
+	always, index := []v1.ResourceName{CPU: v1.ResourceCPU, Memory: v1.ResourceMemory, PodSlots: v1.ResourcePods}, map[v1.ResourceName]int{}
 	for _, name := range c.Devices {
 		index[name] = 0
 	}
+	takes := 0
 	for _, class := range c.Classes {
+		takes += len(class.Shape.Takes)
 		for _, r := range class.Shape.Takes {
-			index[r.Name] = 0
+			if !slices.Contains(always, r.Name) {
+				index[r.Name] = 0
+			}
 		}
 	}
 	for _, g := range c.Gangs {
@@ -267,11 +288,10 @@ func (c *compiler) measureResources() {
 			index[name] = 0
 		}
 	}
-	c.Resources = []v1.ResourceName{CPU: v1.ResourceCPU, Memory: v1.ResourceMemory, PodSlots: v1.ResourcePods}
-	for _, name := range c.Resources {
+	for _, name := range always {
 		delete(index, name)
 	}
-	c.Resources = append(c.Resources, slices.Sorted(maps.Keys(index))...)
+	c.Resources = append(always, slices.Sorted(maps.Keys(index))...)
 	c.listCounts()
 
 	width := len(c.Resources)
@@ -281,10 +301,16 @@ func (c *compiler) measureResources() {
 	for r, name := range c.Resources {
 		index[name], c.Total = r, append(c.Total, c.Capacity(name))
 	}
+	requests, asks := make([]int64, width*len(c.Classes)), make([]Ask, takes)
 	for _, class := range c.Classes {
-		class.Request, class.Asks = make([]int64, width), make([]Ask, len(class.Shape.Takes))
+		n := len(class.Shape.Takes)
+		class.Request, class.Asks, requests, asks = requests[:width:width], asks[:n:n], requests[width:], asks[n:]
 		for i, r := range class.Shape.Takes {
-			class.Request[index[r.Name]], class.Asks[i] = r.Amount, Ask{index[r.Name], r.Amount}
+			resource := slices.Index(always, r.Name)
+			if resource < 0 {
+				resource = index[r.Name]
+			}
+			class.Request[resource], class.Asks[i] = r.Amount, Ask{resource, r.Amount}
 		}
 	}
 }

@@ -50,7 +50,8 @@ type conjunction struct {
 type term struct {
 	*cluster.Term
 	selector *selector // for the member of a family, that of its kin
-	owners   int32     // the counter of the pods that have it, plus one
+	// These are the counters of the pods that have it and of those that it picks, plus one.
+	owners, picked int32
 }
 
 // picked is the set of selectors that pick a pod, in the order of their texts.

@@ -94,43 +94,20 @@ type Need struct {
 	Rule int // in Problem.Rules
 }
 
-// Class is a set of pods that no rule tells apart.
+// Class is a set of pods that no rule tells apart. A batch may have as many as pods, and the stages go
+// from one to another, so what they read most lies together.
 type Class struct {
-	// Repair reads the first fields of one class after another, so they lie together.
-	ID       int32
-	Mobility Mobility
-	Nodes    *NodeSet
-	Asks     []Ask // the resources that it takes
+	ID    int32
+	Tier  int32
+	Nodes *NodeSet
+	Asks  []Ask // the resources that it takes
 	Footprint
-
-	Pods     []int32      // by rank; in a gang, in member order
-	First    *cluster.Pod // which stands for them all
-	Shape    *cluster.Shape
-	Tier     int32
-	Preempts bool
-	Needs    []Need // the stateful ones
-	// These are as in [queue.Standing].
-	Lane              int32
-	Standby, Entitled bool
-
-	Rules []Rule // in the order of their causes
-	softs []Soft
-	// Wide and Local split the rules, and WideSoft and LocalSoft the preferences
-	// about pods, into those that are alike across a group of nodes and the rest.
-	Wide, Local         []Rule
-	WideSoft, LocalSoft []Soft
-
+	Pods []int32 // by rank; in a gang, in member order
+	*Relations
 	Gang *Gang
-	Task string
-	Part *Part // the innermost, if any
-	// Twin is, in a gang with parts, the first class that differs from this one only in its part.
-	Twin *Class
-
 	// Nominated is the node, or -1, on which room is kept for its one pod, even while that is held.
 	Nominated int32
-	// WhileNominated lists counters that count the reservation, but not the pod once bound.
-	WhileNominated []int32
-
+	Mobility  Mobility
 	// Ordered reports that whether it may bind, or whether others may, depends on
 	// what was bound before.
 	Ordered bool
@@ -138,6 +115,31 @@ type Class struct {
 	Sequential bool
 	// Liftable reports that no other class's placements rest on its own.
 	Liftable bool
+
+	First *cluster.Pod // which stands for them all
+	Shape *cluster.Shape
+	// These are as in [queue.Standing].
+	Lane              int32
+	Standby, Entitled bool
+	Preempts          bool
+
+	Task string
+	Part *Part // the innermost, if any
+	// Twin is, in a gang with parts, the first class that differs from this one only in its part.
+	Twin *Class
+}
+
+// Relations is how a class depends on other pods. Those of a problem that do not share an empty one.
+type Relations struct {
+	Needs []Need // the stateful ones
+	Rules []Rule // in the order of their causes
+	// Wide and Local split the rules, and WideSoft and LocalSoft the preferences
+	// about pods, into those that are alike across a group of nodes and the rest.
+	Wide, Local         []Rule
+	WideSoft, LocalSoft []Soft
+	softs               []Soft
+	// WhileNominated lists counters that count a nominee's reservation, but not the pod once bound.
+	WhileNominated []int32
 }
 
 // Ask is an amount of one resource.

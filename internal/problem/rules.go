@@ -115,12 +115,9 @@ func (c *compiler) ownRules(class *Class) {
 		if t.Kind == cluster.RequiredAffinity {
 			continue
 		}
-		picked := func(t *cluster.Term) int32 {
-			return c.matching([]*selector{c.matcher.terms[t.Key].selector}, c.topology(t.TopologyKey))
-		}
-		count := Net{Counter: picked(cmp.Or(t.Family, t))}
+		count := Net{Counter: c.picking(cmp.Or(t.Family, t))}
 		if t.Family != nil {
-			count.Less = picked(t) + 1
+			count.Less = c.picking(t) + 1
 		}
 		c.feel(class, t, count, model.CausePodAntiAffinity)
 	}
@@ -145,6 +142,15 @@ func (c *compiler) othersRules(class *Class) {
 			c.feel(class, t.Term, count, model.CauseExistingAntiAffinity)
 		}
 	}
+}
+
+// picking returns the counter of the pods that a term picks.
+func (c *compiler) picking(of *cluster.Term) int32 {
+	t := c.matcher.terms[of.Key]
+	if t.picked == 0 {
+		t.picked = c.matching([]*selector{t.selector}, c.topology(t.TopologyKey)) + 1
+	}
+	return t.picked - 1
 }
 
 // owning returns the counter of the pods that have a term.
@@ -192,6 +198,13 @@ func (c *compiler) joinCounters(class *Class) {
 	}
 }
 
+// relate gives a class relations of its own, to be written.
+func (c *compiler) relate(class *Class) {
+	if class.Relations == c.unrelated {
+		class.Relations = &Relations{}
+	}
+}
+
 func (c *compiler) require(class *Class, r Rule) {
 	counter := c.Counters[r.Counter]
 	r.Topology = counter.Topology
@@ -199,6 +212,7 @@ func (c *compiler) require(class *Class, r Rule) {
 	if last := len(counter.Readers) - 1; last < 0 || counter.Readers[last] != class {
 		counter.Readers = append(counter.Readers, class)
 	}
+	c.relate(class)
 	if r.Cause == model.CauseHostPort {
 		class.Rules = slices.Insert(class.Rules, 0, r)
 	} else {
@@ -208,6 +222,7 @@ func (c *compiler) require(class *Class, r Rule) {
 
 func (c *compiler) prefer(class *Class, s Soft) {
 	s.Topology = c.Counters[s.Counter].Topology
+	c.relate(class)
 	class.softs = append(class.softs, s)
 }
 
@@ -220,21 +235,27 @@ func (c *compiler) join(class *Class, counter int32) {
 
 // split sorts a class's finished rules and preferences into the wide and the local.
 func (c *Class) split() {
+	if len(c.Rules)+len(c.softs) == 0 {
+		return
+	}
 	for i := range c.Rules {
-		r := &c.Rules[i]
-		r.Self = r.Counts(c.Adds)
-		if r.PerNode {
-			c.Local = append(c.Local, *r)
-		} else {
-			c.Wide = append(c.Wide, *r)
-		}
+		c.Rules[i].Self = c.Rules[i].Counts(c.Adds)
 	}
-	for _, s := range c.softs {
-		s.Self = s.Counts(c.Adds)
-		if s.PerNode {
-			c.LocalSoft = append(c.LocalSoft, s)
-		} else {
-			c.WideSoft = append(c.WideSoft, s)
-		}
+	for i := range c.softs {
+		c.softs[i].Self = c.softs[i].Counts(c.Adds)
 	}
+	c.Local, c.Wide = divide(c.Rules, func(r Rule) bool { return r.PerNode })
+	c.LocalSoft, c.WideSoft = divide(c.softs, func(s Soft) bool { return s.PerNode })
+}
+
+// divide returns the items that pass a test, and the others. If that is all of them, it is the list itself.
+func divide[T any](all []T, test func(T) bool) (passed, others []T) {
+	fails := func(item T) bool { return !test(item) }
+	switch {
+	case !slices.ContainsFunc(all, fails):
+		return all, nil
+	case !slices.ContainsFunc(all, test):
+		return nil, all
+	}
+	return slices.DeleteFunc(slices.Clone(all), fails), slices.DeleteFunc(slices.Clone(all), test)
 }

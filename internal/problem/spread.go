@@ -48,6 +48,7 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 	if isNew && empty {
 		for _, nominee := range slices.Concat(c.Nominees...) {
 			if nominee.First.Namespace == namespace {
+				c.relate(nominee)
 				nominee.WhileNominated = append(nominee.WhileNominated, id)
 			}
 		}

@@ -58,12 +58,7 @@ func (s *Solver) newBatch(l *ledger.Ledger, classes []*problem.Class) *batch {
 		}
 	}
 	slices.SortStableFunc(b.commitments, func(x, y commitment) int { return cmp.Compare(x.turn, y.turn) })
-	slices.SortFunc(b.classes, func(x, y *problem.Class) int {
-		if x.Tier != y.Tier {
-			return cmp.Compare(x.Tier, y.Tier)
-		}
-		return b.mix.Larger(x, y)
-	})
+	b.mix.Sort(b.classes)
 	b.position = make([]int32, len(l.Classes))
 	for i, c := range b.classes {
 		b.position[c.ID] = int32(i)

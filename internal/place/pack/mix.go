@@ -70,7 +70,9 @@ func NewMix(l *ledger.Ledger, classes []*problem.Class, snug bool) *Mix {
 		pressure[r], order[r], m.Mean[r] = demand[r]/supply[r], r, int64(math.Round(demand[r]/max(pods, 1)))
 	}
 	m.Overfull = pods > 1 && slices.Max(pressure) > 1
-	for _, p := range pressure {
+	weight := make([]float64, width)
+	for r, p := range pressure {
+		weight[r] = math.Pow(p, sizeExponent)
 		m.scarce = append(m.scarce, p > scarceShare*min(slices.Max(pressure), 1))
 	}
 	// Devices lead whatever their pressure: their pods have the fewest nodes to go to.
@@ -103,7 +105,7 @@ func NewMix(l *ledger.Ledger, classes []*problem.Class, snug bool) *Mix {
 		for _, c := range members {
 			m.layerOf[c.ID] = len(m.Layers)
 			for _, ask := range c.Asks {
-				m.size[c.ID] += float64(ask.Amount) / supply[ask.Resource] * math.Pow(pressure[ask.Resource], sizeExponent)
+				m.size[c.ID] += float64(ask.Amount) / supply[ask.Resource] * weight[ask.Resource]
 			}
 			if slices.ContainsFunc(c.Rules, func(r problem.Rule) bool { return r.Kind == problem.Near && r.Self && r.Fine() }) {
 				m.size[c.ID] *= float64(len(c.Pods)) // they need room together
@@ -140,6 +142,32 @@ func (m *Mix) Larger(a, b *problem.Class) int {
 		return cmp.Compare(m.size[y], m.size[x])
 	}
 	return int(a.ID - b.ID)
+}
+
+// Sort puts classes by tier, and then as [Mix.Larger] does. It compares copies that lie together.
+func (m *Mix) Sort(classes []*problem.Class) {
+	type entry struct {
+		tierAndLayer int64
+		size         float64
+		id           int32
+		class        *problem.Class
+	}
+	entries := make([]entry, len(classes))
+	for i, c := range classes {
+		entries[i] = entry{int64(c.Tier)<<32 | int64(m.layerOf[c.ID]), m.size[c.ID], c.ID, c}
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		switch {
+		case a.tierAndLayer != b.tierAndLayer:
+			return cmp.Compare(a.tierAndLayer, b.tierAndLayer)
+		case a.size != b.size:
+			return cmp.Compare(b.size, a.size)
+		}
+		return int(a.id - b.id)
+	})
+	for i, e := range entries {
+		classes[i] = e.class
+	}
 }
 
 // loss returns how much usable room a request takes from a node. Room is usable as

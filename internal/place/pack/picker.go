@@ -193,7 +193,7 @@ func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area) int32 {
 			break
 		}
 	}
-	if p.wanted > 0 || 8*p.passed > len(p.ledger.Nodes) {
+	if p.wanted > 0 || p.passed > len(p.ledger.Nodes) {
 		p.passed = 0
 		p.ledger.Scanned()
 	}

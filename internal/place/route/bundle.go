@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/flow"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
 )
@@ -76,24 +77,22 @@ func (n *network) gather(members []member) {
 
 // waiting is a pod to route.
 type waiting struct {
-	rank   int32
 	bundle int32
 	member *member
 }
 
 // queue returns the pods of all the bundles in queue order.
-func (n *network) queue() []waiting {
-	pods := make([]waiting, 0, n.pods)
+func (n *network) queue() []model.Keyed[waiting] {
+	pods := make([]model.Keyed[waiting], 0, n.pods)
 	for i, b := range n.bundles {
 		for j := range b.members {
 			m := &b.members[j]
 			for _, rank := range m.Class.Pods[n.Ledger.Placed(m.Class):][:m.Pods] {
-				pods = append(pods, waiting{rank, int32(i), m})
+				pods = append(pods, model.Keyed[waiting]{Key: uint64(rank), Item: waiting{int32(i), m}})
 			}
 		}
 	}
-	slices.SortFunc(pods, func(a, b waiting) int { return cmp.Compare(a.rank, b.rank) })
-	return pods
+	return model.SortByKey(pods)
 }
 
 // accept keeps, of each bundle, the earliest pods that the selecting flow has room for.
@@ -108,7 +107,8 @@ func (n *network) accept(solution flow.Solution) {
 			b.members[j].Pods = 0
 		}
 	}
-	for _, pod := range n.waiting {
+	for _, next := range n.waiting {
+		pod := next.Item
 		if b := n.bundles[pod.bundle]; b.units+pod.member.size <= room[pod.bundle] {
 			b.units += pod.member.size
 			pod.member.Pods++
@@ -133,10 +133,14 @@ func (n *network) deal(solution flow.Solution, routes []Route) {
 				shares = append(shares, share{l.Offer, units})
 			}
 		}
-		slices.SortStableFunc(b.members, func(a, b member) int { return cmp.Compare(b.size, a.size) })
+		slices.SortFunc(b.members, func(a, b member) int { return cmp.Or(cmp.Compare(b.size, a.size), a.index-b.index) })
 		for _, m := range b.members {
 			route := &routes[m.index]
 			route.Accepted = m.Pods
+			if len(shares) == 1 && m.Pods > 0 {
+				route.Areas = []pack.Area{{Offer: shares[0].Offer, Quota: m.Pods}}
+				continue
+			}
 			slices.SortStableFunc(shares, func(a, b share) int { return cmp.Compare(b.units, a.units) })
 			quotas, left := make([]int32, min(len(shares), int(m.Pods))), m.Pods
 			for i := range quotas {

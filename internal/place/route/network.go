@@ -6,6 +6,7 @@ import (
 
 	"github.com/flowsched/flowsched/flow"
 	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/pack"
 )
 
@@ -34,11 +35,11 @@ type network struct {
 	pods  int64
 
 	bundles []*bundle
-	waiting []waiting
-	curves  [][]step        // by group; nil for those that nothing links to
-	rooms   [][]float64     // by group and resource, for those with a curve
-	founded map[int32]int32 // by counter: the domain chosen for its first pod
-	pledged []int64         // by group: units expected from such choices
+	waiting []model.Keyed[waiting] // by rank
+	curves  [][]step               // by group; nil for those that nothing links to
+	rooms   [][]float64            // by group and resource, for those with a curve
+	founded map[int32]int32        // by counter: the domain chosen for its first pod
+	pledged []int64                // by group: units expected from such choices
 }
 
 // step is an arc of a convex cost.
@@ -213,9 +214,10 @@ func (n *network) addPendingArcs(sink flow.Node) {
 		units, cost int64
 	}
 	last, cost, length := make([]stretch, len(n.bundles)), int64(len(n.waiting))+2, 0
-	for i, pod := range n.waiting {
-		if i == 0 || n.exact && pod.bundle != n.waiting[i-1].bundle || !n.exact && length*roughRankSteps >= len(n.waiting) ||
-			pod.member.Class.Tier != n.waiting[i-1].member.Class.Tier {
+	for i, next := range n.waiting {
+		pod := next.Item
+		if i == 0 || n.exact && pod.bundle != n.waiting[i-1].Item.bundle || !n.exact && length*roughRankSteps >= len(n.waiting) ||
+			pod.member.Class.Tier != n.waiting[i-1].Item.member.Class.Tier {
 			cost, length = cost-1, 0
 		}
 		length++
