@@ -46,3 +46,12 @@ func (l *Ledger) Offcut(c *problem.Class, node int32) (offcut float32) {
 	}
 	return offcut
 }
+
+// OwnOffcut returns the offcut of a placed pod if it were placed on its node again.
+func (l *Ledger) OwnOffcut(rank int32) (offcut float32) {
+	l.Probe(func() bool {
+		offcut = l.Offcut(l.Pods[rank].Class, l.lift(rank).node)
+		return false
+	})
+	return offcut
+}

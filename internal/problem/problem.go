@@ -163,6 +163,11 @@ func (c *Class) Plain() bool {
 	return len(c.Rules)+len(c.WideSoft)+len(c.LocalSoft) == 0 && !c.Stateful()
 }
 
+// Prefers reports whether the class likes some nodes better than others.
+func (c *Class) Prefers() bool {
+	return len(c.WideSoft)+len(c.LocalSoft)+len(c.Nodes.Charges) > 0 || c.Nodes.Extra != nil
+}
+
 // Stateful reports whether a rule with state has to be asked about each node.
 func (c *Class) Stateful() bool { return len(c.Needs) > 0 }
 

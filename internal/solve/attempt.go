@@ -2,6 +2,7 @@ package solve
 
 import (
 	"context"
+	"slices"
 
 	"github.com/flowsched/flowsched/internal/improve/preempt"
 	"github.com/flowsched/flowsched/internal/improve/repair"
@@ -94,13 +95,24 @@ func (a *attempt) finish() {
 	}
 }
 
-// polish is for a plan that was packed tightly or repaired.
+// polish is for a plan that was packed tightly or repaired. It may give a waiting pod a claim on several
+// later ones. If that costs pods, and only the policy would gain, it is undone.
 func (a *attempt) polish(ctx context.Context) {
 	a.Ctx = ctx
-	if (a.style == pack.Tight || a.rearranged) && ctx.Err() == nil {
-		a.pickBy(a.Policy)
+	if a.style != pack.Tight && !a.rearranged || ctx.Err() != nil {
+		return
+	}
+	a.pickBy(a.Policy)
+	before, credit := a.Size(), a.credit
+	work := func() bool {
 		a.Polish(a.classes)
 		a.finish()
+		return a.Size() >= before
+	}
+	if len(a.commitments) > 0 || a.evictor != nil || len(a.Waiting(a.classes)) == 0 || slices.ContainsFunc(a.classes, (*problem.Class).Prefers) {
+		work()
+	} else if kept := a.Try(work); !kept {
+		a.credit = credit
 	}
 }
 

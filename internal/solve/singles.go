@@ -170,6 +170,7 @@ func (a *attempt) repair(classes []*problem.Class, pods int) {
 	}
 	a.rearranged = true
 	a.earn(&a.credit.Repair, func() {
+		a.Tidy(classes)
 		a.Evacuate(classes, evacuateSteps*min(pods, evacuatePods))
 		a.Gather(classes, gatherSteps*min(pods, gatherPods))
 		if !a.minor(pods) {

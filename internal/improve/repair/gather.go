@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/problem"
-	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -80,7 +79,7 @@ func (d *Draft) Gather(classes []*problem.Class, steps int) {
 	if d.classOf == nil {
 		d.movables, d.classOf = make([]movable, len(d.Classes)), make([]int32, len(d.Pods))
 		for _, c := range d.Classes {
-			d.splits = d.splits || c.Has(func(t *rule.Traits) bool { return t.Splits })
+			d.splits = d.splits || splits(c)
 			d.movables[c.ID] = movable{mobility: c.Mobility, allowed: c.Nodes.Allowed}
 			for _, rank := range c.Pods {
 				d.classOf[rank] = c.ID

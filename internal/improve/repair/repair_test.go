@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flowsched/flowsched/internal/improve/repair"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/testkit"
 	"github.com/flowsched/flowsched/internal/testkit/stage"
@@ -33,7 +34,7 @@ func TestRepairsKeepThePlanValidAndServeTheQueueNoWorse(t *testing.T) {
 		}
 		s.Scatter(t)
 		for i, work := range []func([]*problem.Class, int){
-			d.Evacuate, d.Gather, d.Rejoin,
+			func(classes []*problem.Class, _ int) { d.Tidy(classes) }, d.Evacuate, d.Gather, d.Rejoin,
 			func(classes []*problem.Class, _ int) { d.Polish(classes) }, func(classes []*problem.Class, _ int) { d.Settle(classes) },
 		} {
 			before := placed()
@@ -47,6 +48,33 @@ func TestRepairsKeepThePlanValidAndServeTheQueueNoWorse(t *testing.T) {
 			if nodes := s.Fitting(c); len(nodes) > 0 {
 				t.Fatalf("%v waits, but fits %v", c.First.Key, nodes)
 			}
+		}
+	})
+}
+
+func TestTidyJoinsTheHalvesOfTwoDevices(t *testing.T) {
+	snapshot := &model.Snapshot{}
+	for _, line := range []string{
+		"DeviceClass gpu", "Node n0 cpu=8", "Node n1 cpu=8",
+		"ResourceSlice s0 driver=gpu node=n0 devices=a:share=10", "ResourceSlice s1 driver=gpu node=n1 devices=b:share=10",
+		"ResourceClaim a asks=1:gpu:5", "ResourceClaim b asks=1:gpu:4", "ResourceClaim whole asks=1:gpu",
+		"Pod a uses=a", "Pod b uses=b", "Pod whole uses=whole",
+	} {
+		obj, err := testkit.Parse(line)
+		if err != nil {
+			t.Fatal(err)
+		}
+		snapshot.Add(obj)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		s := stage.Of(t, snapshot)
+		s.Place(s.Classes[0], 0)
+		s.Place(s.Classes[1], 1)
+		d := &repair.Draft{Index: s.Index, Ctx: t.Context(), Groups: s.Groups, Mix: s.Mix, Picker: s.Picker, Want: []int32{1, 1, 1}}
+		d.Tidy(s.Batch)
+		s.Check(t)
+		if s.Size() != 3 {
+			t.Fatalf("placed %v", s.State())
 		}
 	})
 }

@@ -102,7 +102,7 @@ func (p *Picker) enough() int {
 	switch c := p.class; {
 	case c.Gang == nil && p.style == Tight && len(c.Wide) == 0:
 		return fullWindows*p.window + int(p.wanted)
-	case c.Gang == nil || !p.style.scans() || len(c.Wide)+len(c.WideSoft)+len(c.LocalSoft)+len(c.Nodes.Charges) > 0 || c.Nodes.Extra != nil:
+	case c.Gang == nil || !p.style.scans() || len(c.Wide) > 0 || c.Prefers():
 		return math.MaxInt
 	}
 	return max(gangBudget/max(p.mix.classes, 1), narrowestForGangs) + int(p.wanted)

@@ -39,7 +39,12 @@ type Set struct {
 
 // Draw compiles a random cluster, with its running pods.
 func Draw(t *rapid.T, features testkit.Features) *Set {
-	s := &Set{Snapshot: testkit.Draw(t, testkit.Cluster(features))}
+	return Of(t, testkit.Draw(t, testkit.Cluster(features)))
+}
+
+// Of compiles a given one.
+func Of(t *rapid.T, snapshot *model.Snapshot) *Set {
+	s := &Set{Snapshot: snapshot}
 	state := cluster.New("", &volume.Store{}, device.NewStore(selectors, false))
 	if err := state.Load(t.Context(), s.Snapshot); err != nil {
 		t.Fatal(err)
