@@ -82,7 +82,7 @@ func (s *Scheduler) Snapshot() *Snapshot { return (*Snapshot)(s.engine.Snapshot(
 
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Scheduler.Assume].
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
-	made, err := s.engine.Plan(ctx)
+	made, err := s.engine.PlanPromptly(ctx)
 	if made == nil {
 		return nil, err
 	}

@@ -210,6 +210,9 @@ func (r *result) shortfall() error {
 	if n := len(r.plan.Pending); n > 0 {
 		return fmt.Errorf("%s left pending", count(n, "pod"))
 	}
+	if r.timedOut && len(r.plan.Placements) == r.hookPods {
+		return errors.New("out of time before any pod was placed or listed")
+	}
 	return nil
 }
 

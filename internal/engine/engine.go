@@ -59,11 +59,11 @@ func Schedule(ctx context.Context, snapshot *model.Snapshot, config Config, sink
 	}
 	e := New(config)
 	e.sink = sink
-	loading, release := ahead(ctx, len(snapshot.Pods)/4) // of which most are mostly bound
+	loading, release := ahead(ctx, ctx, len(snapshot.Pods)/4) // most are bound, as a rule
 	defer release()
 	switch err := e.Load(loading, snapshot); {
 	case err == nil:
-		return e.Plan(ctx)
+		return e.PlanPromptly(ctx)
 	case !errors.Is(err, loading.Err()):
 		return nil, err
 	}

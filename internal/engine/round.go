@@ -39,7 +39,7 @@ type made struct {
 type round struct {
 	*Engine
 	*memory
-	// The work has ctx, which for a vast plan may end before the caller's.
+	// The work ends with ctx, and the caller's patience with caller. For a vast plan, the first may come sooner.
 	caller, ctx context.Context
 	release     context.CancelFunc // nil unless it is vast
 
@@ -62,10 +62,17 @@ type round struct {
 
 // Plan plans the pending pods. It changes nothing, and the plan is read-only.
 func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
+	return e.plan(context.WithoutCancel(ctx), ctx)
+}
+
+// PlanPromptly is Plan, but a vast one stops ahead of the deadline, and may be abandoned.
+func (e *Engine) PlanPromptly(ctx context.Context) (*Plan, error) { return e.plan(ctx, ctx) }
+
+func (e *Engine) plan(caller, ctx context.Context) (*Plan, error) {
 	if plan := e.unchanged(); plan != nil && ctx.Err() == nil {
 		return plan, nil
 	}
-	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), caller: ctx, ctx: ctx, options: e.options(), now: e.now()}
+	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), caller: caller, ctx: ctx, options: e.options(), now: e.now()}
 	defer r.end()
 	r.options.Cost, r.options.Scratch = e.config.Hooks.Cost, &r.scratch
 	r.whole = e.config.Hooks.Filter != nil || e.config.Hooks.Admit != nil // which may say otherwise each time
@@ -95,7 +102,7 @@ func (r *round) end() {
 // allowFor leaves time to write out a plan of so many pods. It returns an error if that will not be wanted.
 func (r *round) allowFor(pods int) error {
 	if r.release == nil && pods >= vast {
-		r.ctx, r.release = ahead(r.caller, pods)
+		r.ctx, r.release = ahead(r.caller, r.ctx, pods)
 	}
 	if r.release != nil {
 		return r.caller.Err()

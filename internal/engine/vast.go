@@ -15,9 +15,9 @@ const (
 	writingTime = time.Microsecond
 )
 
-// ahead returns a context that ends in time to write out a plan of so many pods by the deadline, if there is one.
-func ahead(ctx context.Context, pods int) (context.Context, context.CancelFunc) {
-	if deadline, has := ctx.Deadline(); has && pods >= vast {
+// ahead makes a context end in time to write out a plan of so many pods by the caller's deadline, if there is one.
+func ahead(caller, ctx context.Context, pods int) (context.Context, context.CancelFunc) {
+	if deadline, has := caller.Deadline(); has && pods >= vast {
 		return context.WithDeadline(ctx, deadline.Add(-min(time.Duration(pods)*writingTime, max(time.Until(deadline), 0)/2)))
 	}
 	return ctx, func() {}
