@@ -115,7 +115,10 @@ func (s *State) translate(obj *v1.Pod, shapes *shapeCache) *Pod {
 		}
 	}
 	if key, ok := gang.KeyOf(obj); ok && pod.Phase != Foreign {
-		pod.Gang = new(key)
+		if shapes.gang == nil || *shapes.gang != key {
+			shapes.gang = new(key)
+		}
+		pod.Gang = shapes.gang
 	}
 	return pod
 }

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flowsched/flowsched/affinity"
+	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/model"
 )
 
@@ -69,8 +70,9 @@ type shapeCache struct {
 	bounds  map[*Shape]*Shape // by the shape that a pod had while it was pending
 	tickets map[Marks]*Ticket
 	key     []byte
-	nodeKey string  // of the last shape, which the next is likely to share
-	bare    *v1.Pod // has only the node affinity of the last bound pod that had any
+	nodeKey string    // of the last shape, which the next is likely to share
+	gang    *gang.Key // likewise
+	bare    *v1.Pod   // has only the node affinity of the last bound pod that had any
 }
 
 func (c *shapeCache) pending(pod *v1.Pod) (*Shape, error) {

@@ -252,6 +252,20 @@ func (l *Ledger) Order() []int32 {
 	return order
 }
 
+// Save returns a function that brings back the present placements, if no pod has been evicted
+// since. For work that changes most of them, that costs less than a trial.
+func (l *Ledger) Save() (restore func()) {
+	order, seats := l.Order(), slices.Clone(l.seats)
+	return func() {
+		for _, rank := range slices.Backward(l.Order()) {
+			l.lift(rank)
+		}
+		for _, rank := range order {
+			l.put(rank, seats[rank])
+		}
+	}
+}
+
 // Replay lifts the pods, given in binding order, and binds them again one by one after
 // all the evictions. It returns the first that does not fit, or -1. All end up in their seats,
 // unless the context ends.

@@ -14,6 +14,7 @@ import (
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/internal/rule"
 )
 
 // Options are the caller's additions to a problem. The root package documents the hooks.
@@ -44,14 +45,15 @@ type compiler struct {
 	*tables
 	scratch *Scratch
 
-	shapes    []*shape   // by rank; nil for a pod that has no class
-	needs     []*needs   // by rank; nil for a pod that no rule with state concerns
-	picks     []*picked  // by rank
-	needLists int        // how many of the needs differ, at most
-	members   []member   // by rank; nil if no pod is in a gang
-	keys      []classKey // by class
-	unused    []Class    // room for the next
-	unrelated *Relations
+	shapes     []*shape   // by rank; nil for a pod that has no class
+	needs      []*needs   // by rank; nil for a pod that no rule with state concerns
+	picks      []*picked  // by rank
+	concerning rule.Set   // any of the pods
+	needLists  int        // how many of the needs differ, at most
+	members    []member   // by rank; nil if no pod is in a gang
+	keys       []classKey // by class
+	unused     []Class    // room for the next
+	unrelated  *Relations
 
 	// These are at work on other cores.
 	resolving *parallel.Pipeline[[]resolution] // nil if no pod is in a gang
@@ -112,6 +114,7 @@ func (c *compiler) interrupted(turn int) bool { return turn%256 == 0 && c.ctx.Er
 func (c *compiler) holdPods() {
 	for rank, pod := range c.Queue.Pods {
 		c.Pods[rank] = Pod{Pod: pod, Hold: cmp.Or(pod.Hold(), c.Queue.Standing(int32(rank)).Hold)}
+		c.concerning |= pod.Rules
 		if c.Holds != nil && c.Holds[rank] != nil {
 			c.Pods[rank].Hold = c.Holds[rank]
 		}

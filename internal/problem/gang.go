@@ -63,7 +63,7 @@ func (c *compiler) resolveGangs() {
 		if pod.Gang == nil {
 			continue
 		}
-		if at < 0 || *pod.Gang != *pods[gangs[at].ranks[0]].Gang {
+		if rank == 0 || pod.Gang != pods[rank-1].Gang {
 			var known bool
 			at, known = index[*pod.Gang]
 			if !known {

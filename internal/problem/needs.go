@@ -31,7 +31,7 @@ func (c *compiler) askRules() {
 	for i, store := range c.state.Rules {
 		var ranks []int
 		var objects []*v1.Pod
-		for rank := range c.Pods {
+		for rank := 0; rank < len(c.Pods) && c.concerning&(1<<i) != 0; rank++ {
 			if pod := &c.Pods[rank]; pod.Rules&(1<<i) != 0 && (pod.Hold == nil || pod.Nominated) {
 				ranks, objects = append(ranks, rank), append(objects, pod.Object)
 			}

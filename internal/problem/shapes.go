@@ -16,7 +16,9 @@ type shape struct {
 // shapeTable gives each pending pod its shape, with the default spread where that applies.
 type shapeTable struct {
 	*compiler
-	spreads bool // the cluster has objects that say which pods are replicas
+	spreads   bool // the cluster has objects that say which pods are replicas
+	last      shapeSource
+	lastShape *shape
 }
 
 // shapeSource is all that a pod's shape follows from.
@@ -46,9 +48,16 @@ func (t *shapeTable) of(pod *cluster.Pod) *shape {
 			source.controller = [3]string{owner.APIVersion, owner.Kind, owner.Name}
 		}
 	}
-	if known := t.shapeBySource[source]; known != nil {
-		return known
+	if source != t.last { // replicas often come in a row
+		t.last, t.lastShape = source, t.shapeBySource[source]
 	}
+	if t.lastShape == nil {
+		t.lastShape = t.find(pod, source, spreads)
+	}
+	return t.lastShape
+}
+
+func (t *shapeTable) find(pod *cluster.Pod, source shapeSource, spreads bool) *shape {
 	s := pod.Shape
 	if spreads {
 		if replicas := t.state.Replicas(pod); len(replicas) > 0 {

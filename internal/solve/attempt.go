@@ -104,14 +104,14 @@ func (a *attempt) polish(ctx context.Context) {
 	}
 	a.pickBy(a.Policy)
 	before, credit := a.Size(), a.credit
-	work := func() bool {
-		a.Polish(a.classes)
-		a.finish()
-		return a.Size() >= before
+	var restore func()
+	if len(a.commitments) == 0 && a.evictor == nil && len(a.Waiting(a.classes)) > 0 && !slices.ContainsFunc(a.classes, (*problem.Class).Prefers) {
+		restore = a.Save()
 	}
-	if len(a.commitments) > 0 || a.evictor != nil || len(a.Waiting(a.classes)) == 0 || slices.ContainsFunc(a.classes, (*problem.Class).Prefers) {
-		work()
-	} else if kept := a.Try(work); !kept {
+	a.Polish(a.classes)
+	a.finish()
+	if restore != nil && a.Size() < before {
+		restore()
 		a.credit = credit
 	}
 }

@@ -61,6 +61,7 @@ type Picker struct {
 	window  int
 	query   room.Query
 	scratch labels.Bitset
+	few     []int32
 
 	class   *problem.Class
 	wanted  int32

@@ -60,16 +60,19 @@ func (p *Picker) roomy(group, start int32) iter.Seq[int32] {
 // of which would otherwise be looked at, or else nil. See BenchmarkAwkward/many_small_gangs.
 func (p *Picker) lastRoom(c *problem.Class) labels.Bitset {
 	most := len(p.groups.Offers[c.Nodes]) / 4
-	if most < fewNodes || !p.ledger.Graded() {
+	if most == 0 || !p.ledger.Graded() {
 		return nil
 	}
-	nodes := labels.NewBitset(len(p.ledger.Nodes))
+	p.few = p.few[:0]
 	for node := range p.Roomy(c, c.Nodes.Allowed) {
-		if most == 0 {
+		if len(p.few) == most || most < fewNodes {
 			return nil
 		}
+		p.few = append(p.few, node)
+	}
+	nodes := labels.NewBitset(len(p.ledger.Nodes))
+	for _, node := range p.few {
 		nodes.Add(int(node))
-		most--
 	}
 	return nodes
 }
