@@ -44,6 +44,7 @@ func awkward(n int) map[string]func() fixtures {
 	}
 	app := func(i int) string { return name("app", i%(n/5)) }
 	return map[string]func() fixtures{
+		"a plain batch to compare with": pods(10*n, func(i int) fixture { return pod(name(app(i), i), 1).created(i) }),
 		"pinned among others": func() fixtures {
 			return fixtures{nodes(), each(n, func(i int) fixture { return pod(name("daemon", i), 1).selects(host, name("n", i)) }),
 				each(2*n, func(i int) fixture { return pod(name(app(i), i), int64(1+i%5)).apart(app(i), host) })}

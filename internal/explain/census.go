@@ -202,7 +202,7 @@ func nearestOf(l *room.Index, nodes labels.Bitset, asks []problem.Ask) (nearest 
 	var query room.Query
 	query.Ask(l.Sieve(), nil)
 	bounds := slices.Clone(asks)
-	for node := range query.Among(nodes, 0) {
+	for node := range query.Among(l.Records(nodes), 0) {
 		gap, free := 0.0, l.Room(node)
 		for _, ask := range asks {
 			gap += gapOf(ask.Amount, free[ask.Resource])

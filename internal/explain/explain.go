@@ -126,13 +126,16 @@ func awaited(l *room.Index, c *problem.Class) string {
 // enter, as it does not tolerate the taints of any node there.
 func taintedDomain(l *room.Index, c *problem.Class) string {
 	for _, r := range c.Rules {
-		if r.Kind != problem.Even || r.FromZero {
+		if r.Kind != problem.Even || r.FromZero || c.Nodes.Base.Tolerated.Count() == len(l.Nodes) {
 			continue
 		}
 		counter, tally, emptiest := l.Counters[r.Counter], l.Tally(r.Counter), int32(math.MaxInt32)
 		for node := range c.Nodes.Base.Tolerated.All() {
 			if domain := counter.DomainOf(int32(node)); domain >= 0 {
 				emptiest = min(emptiest, tally.Get(domain))
+			}
+			if emptiest == tally.Min {
+				break
 			}
 		}
 		if emptiest > tally.Min {

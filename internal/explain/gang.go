@@ -52,7 +52,7 @@ func lacking(l *room.Index, a joint.Attempt, ask problem.Ask) (total int64) {
 	}
 	l.Lacking(problem.Ask{Resource: ask.Resource, Amount: 1}, nodes, full)
 	nodes.AndNot(full)
-	var leftovers []int64
+	leftovers := make([]int64, 0, nodes.Count())
 	for node := range nodes.All() {
 		if free := l.Room(int32(node))[ask.Resource]; free < ask.Amount && l.Broken(c.Rules, int32(node)) == nil {
 			leftovers = append(leftovers, free)

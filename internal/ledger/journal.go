@@ -201,8 +201,11 @@ func (l *Ledger) Changed(cursor *Cursor, refresh func(node int32)) {
 			previous = node
 		}
 	}
-	*cursor = Cursor(c.forgotten + len(c.nodes))
+	*cursor = l.Present()
 }
+
+// Present returns the cursor of a reader that is up to date.
+func (l *Ledger) Present() Cursor { return Cursor(l.changes.forgotten + len(l.changes.nodes)) }
 
 // Touched calls visit for each node whose room may ever have changed.
 func (l *Ledger) Touched(visit func(node int32)) { l.Changed(new(Cursor), visit) }

@@ -12,6 +12,7 @@ const nodesPerListed, minShortlist = 8, 16
 // Shortlist returns the only nodes that further pods of the class may fit, if those are
 // known to be few, and otherwise nil. They are the nodes of the pods that it must join,
 // those without the pods that it must avoid, or those where what it needs has not run out.
+// The set is read-only, and good until the next call or change.
 func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 	few := max(len(l.Nodes)/nodesPerListed, minShortlist)
 	for i := range c.Local {
@@ -24,12 +25,12 @@ func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 			nodes := l.listed
 			l.Keep(r, nodes)
 			if nodes.Count() <= few {
-				return nodes.Clone()
+				return nodes
 			}
 		}
 	}
 	if nodes := l.Candidates(c); nodes != nil && nodes.Count() <= few {
-		return nodes.Clone()
+		return nodes
 	}
 	return nil
 }

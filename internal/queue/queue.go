@@ -175,7 +175,13 @@ func (h Harm) With(victim *cluster.Pod) Harm {
 
 // Compare ranks by the most important victim, then by their number, then by the sum of their priorities.
 func (h Harm) Compare(other Harm) int {
-	return cmp.Or(cmp.Compare(h.highest, other.highest), cmp.Compare(h.pods, other.pods), cmp.Compare(h.sum, other.sum))
+	switch {
+	case h.highest != other.highest:
+		return cmp.Compare(h.highest, other.highest)
+	case h.pods != other.pods:
+		return cmp.Compare(h.pods, other.pods)
+	}
+	return cmp.Compare(h.sum, other.sum)
 }
 
 // LeastHarm returns the least harm of so many victims or more, which are not terminating, if the most

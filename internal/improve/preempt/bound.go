@@ -11,7 +11,6 @@ import (
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
-	"github.com/flowsched/flowsched/labels"
 )
 
 // This file bounds, from resources alone, what evictions on a node could give and would cost, so
@@ -90,11 +89,11 @@ func (e *Evictor) holding(node int32) *holding {
 // reach returns the level from which a class may evict no pod.
 func (e *Evictor) reach(c *problem.Class) int64 { return e.Account.Reach(c.First, e.grounds(c)) }
 
-// bound returns a harm that no evictions within reach undercut if they make room on a node for a
-// pod of the class. It reports false if none make room.
-func (e *Evictor) bound(c *problem.Class, reach int64, node int32) (queue.Harm, bool) {
+// bound returns a harm that no evictions within reach undercut if they make room on a node for
+// some asks. It reports false if none make room. Larger asks never have a lower bound.
+func (e *Evictor) bound(asks []problem.Ask, reach int64, node int32) (queue.Harm, bool) {
 	room, width := e.Room(node), len(e.Resources)
-	if !slices.ContainsFunc(c.Asks, func(ask problem.Ask) bool { return room[ask.Resource] < ask.Amount }) {
+	if !slices.ContainsFunc(asks, func(ask problem.Ask) bool { return room[ask.Resource] < ask.Amount }) {
 		return queue.Harm{}, true
 	}
 	h, first := e.holding(node), 0 // the first level that does harm
@@ -107,7 +106,7 @@ levels:
 			first = 1
 		}
 		victims := int64(1)
-		for _, ask := range c.Asks {
+		for _, ask := range asks {
 			at := i*width + ask.Resource
 			lack := ask.Amount - room[ask.Resource]
 			if lack > h.freed[at] {
@@ -157,77 +156,3 @@ func seats[N int | int32](e *Evictor, c *problem.Class, nodes iter.Seq[N], limit
 
 // cancelEvery is how many nodes are bounded between two looks at the context.
 const cancelEvery = 64
-
-// leads yields the nodes on which evictions might make room for a class, as options without
-// victims, from the lowest bound. It sorts only as many as are asked for.
-type leads struct {
-	*Evictor
-	class *problem.Class
-	nodes labels.Bitset // that have not been listed
-	next  []option
-	batch int // how many to list next; zero once all have been
-}
-
-func (e *Evictor) leads(c *problem.Class, within labels.Bitset, expected int) *leads {
-	return &leads{Evictor: e, class: c, nodes: allowedWithin(c, within), batch: expected}
-}
-
-// allowedWithin returns a new set of the class's nodes among some, or among all if that is nil.
-func allowedWithin(c *problem.Class, within labels.Bitset) labels.Bitset {
-	nodes := c.Nodes.Allowed.Clone()
-	if within != nil {
-		nodes.And(within)
-	}
-	return nodes
-}
-
-// peek returns the next lead, or nil.
-func (l *leads) peek() *option {
-	if len(l.next) == 0 && l.batch > 0 {
-		l.list()
-	}
-	if len(l.next) == 0 {
-		return nil
-	}
-	return &l.next[0]
-}
-
-func (l *leads) pop() int32 {
-	node := l.next[0].node
-	l.next = l.next[1:]
-	return node
-}
-
-func (l *leads) list() {
-	l.follow()
-	reach, cut := l.reach(l.class), false
-	trim := func() {
-		slices.SortFunc(l.next, option.compare)
-		cut = cut || len(l.next) > l.batch
-		l.next = l.next[:min(len(l.next), l.batch)]
-	}
-	for node := range l.nodes.All() {
-		if node%cancelEvery == 0 && l.ctx.Err() != nil {
-			break
-		}
-		harm, possible := l.bound(l.class, reach, int32(node))
-		if !possible || cut && harm.Compare(l.next[l.batch-1].harm) >= 0 {
-			continue
-		}
-		l.next = append(l.next, option{node: int32(node), harm: harm})
-		if len(l.next) == 2*l.batch {
-			trim()
-		}
-	}
-	trim()
-	if !cut {
-		l.batch = 0
-		return
-	}
-	listed := labels.NewBitset(len(l.Nodes))
-	for _, lead := range l.next {
-		listed.Add(int(lead.node))
-	}
-	l.nodes.AndNot(listed)
-	l.batch *= 8
-}

@@ -81,7 +81,7 @@ func (e *Evictor) guessHarm(role joint.Role, nodes []int32) (sum queue.Harm) {
 	var harms []queue.Harm
 	c, reach := role.Class, e.reach(role.Class)
 	for _, node := range nodes {
-		if harm, possible := e.bound(c, reach, node); possible && c.Nodes.Allowed.Has(int(node)) {
+		if harm, possible := e.bound(c.Asks, reach, node); possible && c.Nodes.Allowed.Has(int(node)) {
 			harms = append(harms, harm)
 		}
 	}

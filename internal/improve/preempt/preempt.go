@@ -34,14 +34,16 @@ type Evictor struct {
 	spanning  []*problem.Class // whose grants may rest on the pods of any node
 	holdings  []holding        // by node, made on first use
 	cursor    ledger.Cursor    // of the holdings
-	cleared   int              // how many pods were evicted on trial, for all gangs together
+	floors    map[string]*floors
+	listings  int // of leads, so far
+	cleared   int // how many pods were evicted on trial, for all gangs together
 }
 
 // New returns an evictor.
 func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Picker, placer *joint.Placer) *Evictor {
 	e := &Evictor{
 		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix, Entitled: func(c *problem.Class) bool { return c.Entitled },
-		pending: map[gang.Key]*problem.Gang{}, holdings: make([]holding, len(l.Nodes)),
+		pending: map[gang.Key]*problem.Gang{}, holdings: make([]holding, len(l.Nodes)), floors: map[string]*floors{},
 	}
 	for _, g := range l.Gangs {
 		e.pending[g.Key] = g

@@ -11,13 +11,14 @@ import (
 )
 
 // A step is a look at a node. A test of the rules costs several, and to skip nodes costs next to none.
-const ruleSteps, roomsPerStep, nodesPerStep = 4, 1, 1024
+const ruleSteps, nodesPerStep = 4, 1024
 
 // Evacuate makes room for waiting pods by moving others off a node, to wherever they fit
 // as things are; one of a later tier that fits nowhere else may be dropped. It looks at
 // about so many nodes, shared among the waiting classes, which are in the order of their tiers.
 func (d *Draft) Evacuate(classes []*problem.Class, steps int) {
-	e := evacuation{Draft: d, home: make([]int32, len(d.Classes)), staying: map[int32]bool{}}
+	d.home = append(d.home[:0], make([]int32, len(d.Classes))...)
+	e := evacuation{Draft: d, staying: map[int32]bool{}}
 	waiting := d.Waiting(classes)
 	for i, c := range waiting {
 		share := steps / (len(waiting) - i)
@@ -40,7 +41,6 @@ type evacuation struct {
 	steps   int
 	query   room.Query
 	leaving []ledger.Occupant
-	home    []int32 // by class: where to look first for a new node; -1 once there is none
 
 	bounds bounds // which only fall, as the classes come tier by tier
 	bound  []int64
@@ -162,7 +162,7 @@ func (e *evacuation) rehouse(rank, from int32) bool {
 			return true
 		}
 	}
-	e.steps -= span / roomsPerStep
+	e.steps -= span
 	e.Scanned()
 	if c.Mobility == problem.Anywhere {
 		e.home[c.ID] = -1

@@ -136,16 +136,12 @@ func (s *settling) claimable(c *problem.Class) labels.Bitset {
 	if !c.Ordered || len(c.Wide) == 0 {
 		return s.open(c)
 	}
-	nodes := labels.NewBitset(len(s.Nodes))
-	for _, offer := range s.Groups.Offers[c.Nodes] {
-		group := s.Groups.Nodes[offer.Group]
-		if !slices.ContainsFunc(c.Wide, func(r problem.Rule) bool { return r.Kind != problem.Apart && !s.Holds(&r, group[0]) }) {
-			for _, node := range group {
-				nodes.Add(int(node))
-			}
+	nodes := s.open(c).Clone()
+	for i := range c.Wide {
+		if r := &c.Wide[i]; r.Kind != problem.Apart {
+			s.Keep(r, nodes)
 		}
 	}
-	nodes.And(s.open(c))
 	return nodes
 }
 

@@ -47,8 +47,7 @@ type gatherer struct {
 	giveUp  int // when only so many are left
 
 	// These describe the cohort that room is gathered for.
-	nodes   *problem.NodeSet
-	targets []int32 // its nodes
+	nodes *problem.NodeSet
 	// scraps is nil, or the nodes whose room is in parts of things that are all too small for it.
 	scraps    labels.Bitset
 	lead      int // its scarce resource

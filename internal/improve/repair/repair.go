@@ -6,6 +6,7 @@ package repair
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/flowsched/flowsched/internal/place/joint"
 	"github.com/flowsched/flowsched/internal/place/pack"
@@ -29,19 +30,25 @@ type Draft struct {
 	movables []movable // by class; made on first use
 	classOf  []int32   // by rank
 	splits   bool      // some class takes parts of the things that a rule counts
+
+	// These are scratch, for the many small repairs between gangs.
+	short   []*problem.Class
+	targets []int32 // the nodes that room is gathered on
+	home    []int32 // by class, in an evacuation: where to look first for a new node; -1 once there is none
 }
 
 // Short returns how many more pods of the class are wanted.
 func (d *Draft) Short(c *problem.Class) int32 { return max(d.Want[c.ID]-d.Placed(c), 0) }
 
 // Waiting returns those of the classes that are short.
-func (d *Draft) Waiting(classes []*problem.Class) (waiting []*problem.Class) {
+func (d *Draft) Waiting(classes []*problem.Class) []*problem.Class {
+	d.short = d.short[:0]
 	for _, c := range classes {
 		if d.Short(c) > 0 {
-			waiting = append(waiting, c)
+			d.short = append(d.short, c)
 		}
 	}
-	return waiting
+	return slices.Clone(d.short)
 }
 
 // QueueOrder compares classes that are short by their next pods.

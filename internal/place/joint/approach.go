@@ -49,13 +49,42 @@ func (p *placing) confine(within scope, keys []string) {
 		if !tie.Required {
 			continue
 		}
-		if domains := p.survey(tie, within); len(domains) > 0 {
-			copy(within, p.narrow(within, tie, []domain{slices.MinFunc(domains, roomier)}))
+		if roomiest := p.roomiest(tie, within); roomiest != nil {
+			copy(within, p.narrow(within, tie, roomiest))
 			for i := range keys {
 				keys[i] = tie.Key
 			}
 		}
 	}
+}
+
+// likeGoal is equal for goals of one role that the same domains are likely to have room for.
+type likeGoal struct {
+	key         string
+	cpu, memory int64
+	nodes       *problem.NodeSet
+	pods        int32
+}
+
+// roomiest returns the domain with the most room, or nil. Where it may glance, one will do that has as
+// much as the last survey found for a like goal. See BenchmarkAwkward/together_by_host.
+func (p *placing) roomiest(tie problem.Tie, within scope) []domain {
+	c := p.Roles[0].Class
+	like, plain := likeGoal{tie.Key, c.Request[problem.CPU], c.Request[problem.Memory], c.Nodes, p.Total}, len(p.Roles) == 1 && c.Gang == nil
+	if most, known := p.mostRoom[like]; known && plain {
+		if found := p.glance(tie, within, most); found != nil {
+			return found
+		}
+	}
+	domains := p.survey(tie, within)
+	if len(domains) == 0 {
+		return nil
+	}
+	best := slices.MinFunc(domains, roomier)
+	if plain && within[0] == nil {
+		p.mostRoom[like] = best.room
+	}
+	return []domain{best}
 }
 
 func (p *placing) approach(within scope) (short int32) {

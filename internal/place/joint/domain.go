@@ -53,7 +53,7 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 		}
 		return met
 	}
-	for _, d := range p.glance(tie, within) {
+	for _, d := range p.glance(tie, within, math.MaxInt32) {
 		if d.room >= need && try([]domain{d}) {
 			return true
 		}
@@ -92,9 +92,9 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 // grows as gangs times nodes.
 const maxSurveyed, glanceNodes = 1 << 20, 64
 
-// glance returns the roomiest of a few domains, if it holds all the tied pods and no other could be
-// preferred to it. It goes on from those where it last found one.
-func (p *placing) glance(tie problem.Tie, within scope) []domain {
+// glance returns the roomiest of a few domains, if it holds all the tied pods, or at least so many, and no
+// other could be preferred to it. It goes on from those where it last found one.
+func (p *placing) glance(tie problem.Tie, within scope, enough int32) []domain {
 	choosy := slices.ContainsFunc(p.Roles, func(role Role) bool { return len(role.Class.Nodes.Charges) > 0 || role.Class.Nodes.Extra != nil })
 	narrowed := slices.ContainsFunc(within, func(nodes labels.Bitset) bool { return nodes != nil })
 	if p.surveyed < maxSurveyed || choosy || narrowed || tie.Domains == 0 || p.ledger.Tally(tie.Counter).Sum > 0 {
@@ -111,7 +111,7 @@ func (p *placing) glance(tie problem.Tie, within scope) []domain {
 			few, nodes = append(few, domain{id: at}), nodes+len(tie.Members(at))
 		}
 		if found := p.survey(tie, p.narrow(within, tie, few)); len(found) > 0 {
-			if best := slices.MinFunc(found, roomier); int64(best.room) >= pods {
+			if best := slices.MinFunc(found, roomier); int64(best.room) >= min(pods, int64(enough)) {
 				return []domain{best}
 			}
 		}

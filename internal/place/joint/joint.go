@@ -31,6 +31,7 @@ type Placer struct {
 
 	surveyed int              // nodes, by all the surveys
 	glanceAt map[string]int32 // by topology key: the domain from which to glance
+	mostRoom map[likeGoal]int32
 
 	// These are scratch for a survey.
 	indexOf []int32 // by domain
@@ -66,7 +67,7 @@ type scope []labels.Bitset
 
 // NewPlacer returns a placer that picks nodes with the picker.
 func NewPlacer(ctx context.Context, l *ledger.Ledger, groups *problem.Groups, mix *pack.Mix, picker *pack.Picker) *Placer {
-	return &Placer{ctx: ctx, ledger: l, groups: groups, mix: mix, picker: picker, reserve: reserveSteps, glanceAt: map[string]int32{}}
+	return &Placer{ctx: ctx, ledger: l, groups: groups, mix: mix, picker: picker, reserve: reserveSteps, glanceAt: map[string]int32{}, mostRoom: map[likeGoal]int32{}}
 }
 
 // Place meets the goal, or else changes nothing.

@@ -56,12 +56,13 @@ type Picker struct {
 	leafOf  []int32       // by node
 	read    ledger.Cursor // by the trees
 	scanAt  []int32       // by group: the node at which the next scan starts
-	passed  int           // nodes without room, since a sieve was last missed
+	passed  int           // nodes that a class did not fit, since a sieve was last missed
 	scanned int           // nodes, by Spread or Pack
 	window  int
 	query   room.Query
 	scratch labels.Bitset
 	few     []int32
+	order   []candidate
 
 	class   *problem.Class
 	wanted  int32
@@ -125,7 +126,7 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 		return p.fillGroups(c, n)
 	}
 	if p.scope.set != c.Nodes || !slices.Equal(p.scope.within, within) {
-		p.scope.set, p.scope.within, p.scope.areas = c.Nodes, within, p.areasWithin(c.Nodes, within)
+		p.scope.set, p.scope.within, p.scope.areas = c.Nodes, append(p.scope.within[:0], within...), p.areasWithin(c.Nodes, within)
 	}
 	p.areas = append(p.areas[:0], p.scope.areas...)
 	return p.FillAreas(c, n, p.areas)
@@ -212,14 +213,19 @@ func (p *Picker) start(areas []Area) {
 	}
 	p.cursors, p.found = p.cursors[:len(areas)], 0
 	enough, used := p.enough(), 0
+	floors, best := p.floors(areas), int64(math.MaxInt64)
 	for i := range areas {
+		beaten := false // no node here could serve the preferences better than one that was found
+		if floors != nil {
+			beaten, i = p.found >= p.gangWindow() && (floors[i].cost+problem.Preference)<<p.shift > best, int(floors[i].index)
+		}
 		cur := &p.cursors[i]
 		cur.Area, cur.candidates = &areas[i], cur.candidates[:0]
 		if p.style.scans() {
 			cur.candidates = p.listed[used:used]
 		}
 		switch {
-		case cur.Quota == 0 || p.found >= enough:
+		case cur.Quota == 0 || p.found >= enough || beaten:
 		case len(p.class.Wide) > 0 && p.isClosed(cur.Group):
 		case cur.Nodes != nil:
 			for _, node := range cur.Nodes {
@@ -235,6 +241,9 @@ func (p *Picker) start(areas []Area) {
 			p.offer(cur, p.tree(cur.Group), 1)
 		}
 		cur.candidates.init()
+		if floors != nil && len(cur.candidates) > 0 {
+			best = min(best, p.offset(cur)+cur.candidates[0].cost)
+		}
 		if used += len(cur.candidates); p.style.scans() && used > len(p.listed) { // they have outgrown it
 			p.listed, used = make(heap, 2*used), 0
 		}
@@ -287,13 +296,18 @@ func (p *Picker) rankAreas() {
 		if cur.Quota == 0 || len(cur.candidates) == 0 || p.ledger.Broken(p.class.Wide, cur.candidates[0].node) != nil {
 			continue
 		}
-		cur.offset = 0
-		if p.style.Serves(p.class) {
-			cur.offset = (cur.Cost + p.ledger.SoftCost(p.class.WideSoft, cur.candidates[0].node)) << p.shift
-		}
+		cur.offset = p.offset(cur)
 		p.open = append(p.open, cur.head(int32(i)))
 	}
 	p.open.init()
+}
+
+// offset returns what every node costs in an area that has a candidate.
+func (p *Picker) offset(cur *cursor) int64 {
+	if !p.style.Serves(p.class) {
+		return 0
+	}
+	return (cur.Cost + p.ledger.SoftCost(p.class.WideSoft, cur.candidates[0].node)) << p.shift
 }
 
 func (cur *cursor) head(area int32) candidate {

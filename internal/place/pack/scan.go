@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"slices"
@@ -22,6 +23,9 @@ const (
 	// Ahead has a smaller budget, as it is not there to place more of this batch. A class shares its
 	// window among its groups.
 	aheadBudget, narrowestShare = widestWindow * 192, 8
+
+	// It fills at most so many windows with nodes whose pods repel the class. See BenchmarkAwkward/task_classes.
+	repelledWindows = 8
 
 	// The members of gangs, each of which is tried several times, compare fewer nodes still, and only those
 	// of the first groups that have so many. See BenchmarkSchedule/gangs.
@@ -99,6 +103,35 @@ func (p *Picker) worthScanning(group int32) bool {
 	return true
 }
 
+// floors returns the areas in order of the least that preferences cost there, if they are many, and one
+// member of a gang with preferences about pods is wanted. Otherwise it returns nil. See BenchmarkAwkward/many_small_gangs.
+func (p *Picker) floors(areas []Area) []candidate {
+	c := p.class
+	if c.Gang == nil || p.wanted > 1 || !p.style.scans() || len(areas) < fewNodes || len(c.WideSoft)+len(c.LocalSoft) == 0 {
+		return nil
+	}
+	p.order = p.order[:0]
+	for i := range areas {
+		first := p.groups.Nodes[areas[i].Group][0]
+		p.order = append(p.order, candidate{cost: areas[i].Cost + p.ledger.SoftCost(c.WideSoft, first), index: int32(i)})
+	}
+	for _, s := range c.LocalSoft {
+		if tally := p.ledger.Tally(s.Counter); s.Attracts && tally.Sum <= fewNodes {
+			var near []int32
+			for _, domain := range tally.Occupied() {
+				near = append(near, p.groups.Of[s.Members(domain)[0]])
+			}
+			for i := range areas {
+				if !slices.Contains(near, areas[i].Group) {
+					p.order[i].cost += 2 * s.Weight
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(p.order, func(a, b candidate) int { return cmp.Compare(a.cost, b.cost) })
+	return p.order
+}
+
 // enough returns after how many candidates, of all groups together, the class looks no further. There
 // is a limit only for those that are indifferent to the group: members of gangs, and pods that are packed tightly.
 func (p *Picker) enough() int {
@@ -108,8 +141,14 @@ func (p *Picker) enough() int {
 	case c.Gang == nil || !p.style.scans() || len(c.Wide) > 0 || c.Prefers():
 		return math.MaxInt
 	}
+	return p.gangWindow()
+}
+
+func (p *Picker) gangWindow() int {
 	return max(gangBudget/max(p.mix.classes, 1), narrowestForGangs) + int(p.wanted)
 }
+
+func attracts(s problem.Soft) bool { return s.Attracts }
 
 // scan lists the nodes of the cursor's group where the class fits. Tight and Ahead stop once their
 // window is full, and go on from there the next time.
@@ -121,9 +160,15 @@ func (p *Picker) scan(cur *cursor) {
 	case Ahead:
 		limit = max(p.sight.window(p.window)/len(p.cursors), narrowestShare) + int(min(p.wanted, cur.Quota, 2*(p.wanted/p.sharers+1)))
 	}
+	looks := math.MaxInt
+	if p.style == Ahead && !slices.ContainsFunc(p.class.LocalSoft, attracts) {
+		looks = repelledWindows * limit
+	}
 	for node := range p.roomy(cur.Group, p.scanAt[cur.Group]) {
+		found := p.found
 		limit -= p.consider(cur, node)
-		if limit == 0 {
+		looks -= p.found - found
+		if limit == 0 || looks == 0 {
 			p.scanAt[cur.Group] = node + 1
 			break
 		}
@@ -134,6 +179,7 @@ func (p *Picker) scan(cur *cursor) {
 // the window: Ahead goes on past those that miss a preference. If one pod is wanted, only the best candidate is kept.
 func (p *Picker) consider(cur *cursor, node int32) int {
 	if !p.ledger.FitsLocally(p.class, node) {
+		p.passed++
 		return 0
 	}
 	p.found++

@@ -15,10 +15,11 @@ const gradeAfter = 32
 // Index is a ledger with a sieve that follows its free room.
 type Index struct {
 	*ledger.Ledger
-	sieve  Sieve
-	grades grades // made on first use
-	cursor ledger.Cursor
-	passes int
+	sieve   Sieve
+	grades  grades // made on first use
+	cursor  ledger.Cursor
+	passes  int
+	records records
 }
 
 // New returns the index of a ledger.
@@ -43,7 +44,7 @@ func (x *Index) Graded() bool { return x.passes >= gradeAfter }
 func (x *Index) Sieve() *Sieve {
 	if x.Graded() && x.sieve.grades == nil {
 		x.sieve.grade(x.sharedGrades())
-		x.Changed(&x.cursor, func(int32) {})
+		x.cursor = x.Present()
 	}
 	if x.sieve.grades != nil {
 		x.Changed(&x.cursor, x.sieve.refresh)

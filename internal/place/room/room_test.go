@@ -47,3 +47,30 @@ func TestTheIndexAgreesWithALookAtEveryNode(t *testing.T) {
 		}
 	})
 }
+
+func TestRecordsLeaveOutOnlyNodesThatAnEarlierOneMatches(t *testing.T) {
+	left := 0
+	rapid.Check(t, func(t *rapid.T) {
+		s := stage.Draw(t, testkit.Resources|testkit.Selectors)
+		for _, c := range s.Batch {
+			s.Scatter(t)
+			var records labels.Bitset
+			for range rapid.SampledFrom([]int{1, 20}).Draw(t, "asked") {
+				records = s.Records(c.Nodes.Allowed)
+			}
+			all := slices.Collect(c.Nodes.Allowed.All())
+			for i, node := range all {
+				matches := func(earlier int) bool {
+					return slices.EqualFunc(s.Room(int32(earlier)), s.Room(int32(node)), func(a, b int64) bool { return a >= b })
+				}
+				if !records.Has(node) && !slices.ContainsFunc(all[:i], matches) {
+					t.Fatalf("node %d is left out", node)
+				}
+			}
+			left += len(all) - records.Count()
+		}
+	})
+	if left == 0 {
+		t.Error("no node was ever left out")
+	}
+}

@@ -1,0 +1,134 @@
+package preempt
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/queue"
+	"github.com/flowsched/flowsched/labels"
+)
+
+// leads yields the nodes on which evictions might make room for a class, as options without
+// victims, from the lowest bound. It sorts only as many as are asked for.
+type leads struct {
+	*Evictor
+	class *problem.Class
+	nodes labels.Bitset // that have not been listed
+	next  []option
+	batch int // how many to list next; zero once all have been
+}
+
+func (e *Evictor) leads(c *problem.Class, within labels.Bitset, expected int) *leads {
+	return &leads{Evictor: e, class: c, nodes: allowedWithin(c, within), batch: expected}
+}
+
+// allowedWithin returns a new set of the class's nodes among some, or among all if that is nil.
+func allowedWithin(c *problem.Class, within labels.Bitset) labels.Bitset {
+	nodes := c.Nodes.Allowed.Clone()
+	if within != nil {
+		nodes.And(within)
+	}
+	return nodes
+}
+
+// peek returns the next lead, or nil.
+func (l *leads) peek() *option {
+	if len(l.next) == 0 && l.batch > 0 {
+		l.list()
+	}
+	if len(l.next) == 0 {
+		return nil
+	}
+	return &l.next[0]
+}
+
+func (l *leads) pop() int32 {
+	node := l.next[0].node
+	l.next = l.next[1:]
+	return node
+}
+
+func (l *leads) list() {
+	l.follow()
+	reach, cut := l.reach(l.class), false
+	trim := func() {
+		slices.SortFunc(l.next, option.compare)
+		cut = cut || len(l.next) > l.batch
+		l.next = l.next[:min(len(l.next), l.batch)]
+	}
+	floors := l.floorsFor(l.class, reach)
+	for node := range l.nodes.All() {
+		if node%cancelEvery == 0 && l.ctx.Err() != nil {
+			break
+		}
+		if floors != nil && (!floors.possible.Has(node) || cut && floors.harms[node].Compare(l.next[l.batch-1].harm) >= 0) {
+			continue
+		}
+		harm, possible := l.bound(l.class.Asks, reach, int32(node))
+		if !possible || cut && harm.Compare(l.next[l.batch-1].harm) >= 0 {
+			continue
+		}
+		l.next = append(l.next, option{node: int32(node), harm: harm})
+		if len(l.next) == 2*l.batch {
+			trim()
+		}
+	}
+	trim()
+	if !cut {
+		l.batch = 0
+		return
+	}
+	listed := labels.NewBitset(len(l.Nodes))
+	for _, lead := range l.next {
+		listed.Add(int(lead.node))
+	}
+	l.nodes.AndNot(listed)
+	l.batch *= 8
+}
+
+// Once leads have been listed floorsAfter times, classes whose asks agree in floorBits leading bits
+// share floors, up to maxFloors of them for all nodes together. See BenchmarkAwkward/evicting_for_all_different.
+const floorsAfter, floorBits, maxFloors = 64, 3, 1 << 20
+
+// floors are the bounds of the nodes for some rounded asks, and so hold for any that are larger.
+type floors struct {
+	harms    []queue.Harm // by node
+	possible labels.Bitset
+	cursor   ledger.Cursor
+}
+
+// floorsFor returns some that hold for a class and are up to date, or nil.
+func (e *Evictor) floorsFor(c *problem.Class, reach int64) *floors {
+	e.listings++
+	if e.listings <= floorsAfter {
+		return nil
+	}
+	asks, key := slices.Clone(c.Asks), model.AppendInt(nil, reach)
+	for i, ask := range asks {
+		dropped := max(bits.Len64(uint64(ask.Amount))-floorBits, 0)
+		asks[i].Amount = ask.Amount >> dropped << dropped
+		key = model.AppendInt(model.AppendInt(key, ask.Resource), asks[i].Amount)
+	}
+	f := e.floors[string(key)]
+	refresh := func(node int32) {
+		var possible bool
+		f.harms[node], possible = e.bound(asks, reach, node)
+		if possible != f.possible.Has(int(node)) {
+			f.possible[node/64] ^= 1 << (node % 64)
+		}
+	}
+	switch {
+	case f != nil:
+		e.Changed(&f.cursor, refresh)
+	case (len(e.floors)+1)*len(e.Nodes) <= maxFloors:
+		f = &floors{harms: make([]queue.Harm, len(e.Nodes)), possible: labels.NewBitset(len(e.Nodes)), cursor: e.Present()}
+		e.floors[string(key)] = f
+		for node := range int32(len(e.Nodes)) {
+			refresh(node)
+		}
+	}
+	return f
+}
