@@ -18,7 +18,7 @@ const (
 // ahead makes a context end in time to write out a plan of so many pods by the caller's deadline, if there is one.
 func ahead(caller, ctx context.Context, pods int) (context.Context, context.CancelFunc) {
 	if deadline, has := caller.Deadline(); has && pods >= vast {
-		return context.WithDeadline(ctx, deadline.Add(-min(time.Duration(pods)*writingTime, max(time.Until(deadline), 0)/2)))
+		return context.WithDeadline(ctx, deadline.Add(-time.Duration(pods)*writingTime))
 	}
 	return ctx, func() {}
 }

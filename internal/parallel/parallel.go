@@ -69,21 +69,23 @@ func Produce[T any](ctx context.Context, n, share int, newProducer func() func(f
 		p.products = append(p.products, make(chan T, 1))
 	}
 	p.help(func() {
-		for produce := newProducer(); p.step(produce); {
-		}
+		p.produceWhile(newProducer(), func() bool { return true })
 	})
 	return p
 }
 
-// step produces the next range, or once the context has ended skips it. It reports whether there was one.
-func (p *Pipeline[T]) step(produce func(from, to int) T) bool {
-	i, ok := p.take()
-	if ok && p.ctx.Err() == nil {
-		p.products[i] <- produce(p.bounds(i))
-	} else if ok {
-		close(p.products[i])
+// produceWhile takes one range after another while they are wanted. Once the context has ended it skips them.
+func (p *Pipeline[T]) produceWhile(produce func(from, to int) T, wanted func() bool) {
+	for wanted() {
+		switch i, ok := p.take(); {
+		case !ok:
+			return
+		case p.ctx.Err() == nil:
+			p.products[i] <- produce(p.bounds(i))
+		default:
+			close(p.products[i])
+		}
 	}
-	return ok
 }
 
 // Wait returns once the other cores have stopped.
@@ -94,8 +96,7 @@ func (p *Pipeline[T]) Consume(use func(T) error) error {
 	defer p.Wait()
 	produce := p.newProducer()
 	for _, ready := range p.products {
-		for len(ready) == 0 && p.step(produce) {
-		}
+		p.produceWhile(produce, func() bool { return len(ready) == 0 })
 		product := <-ready
 		if err := p.ctx.Err(); err != nil {
 			return err

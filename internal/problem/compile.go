@@ -294,7 +294,7 @@ func (c *compiler) measureResources() {
 	for _, name := range always {
 		delete(index, name)
 	}
-	c.Resources = append(always, slices.Sorted(maps.Keys(index))...)
+	c.Resources = slices.Concat(always, slices.Sorted(maps.Keys(index)))
 	c.listCounts()
 
 	width := len(c.Resources)
