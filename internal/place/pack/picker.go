@@ -3,7 +3,6 @@
 package pack
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -132,50 +131,10 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	return p.FillAreas(c, n, p.areas)
 }
 
-// fillGroups is Fill over all the nodes. If only the look-ahead's score tells the cheapest groups apart, they
-// go first, and each needs candidates only for its share of the pods.
-func (p *Picker) fillGroups(c *problem.Class, n int32) (placed int32) {
-	offers := p.groups.Offers[c.Nodes]
-	list := func(highest int64) []Area {
-		p.areas = p.areas[:0]
-		for _, offer := range offers {
-			if offer.Cost <= highest {
-				p.areas = append(p.areas, Area{Offer: offer, Quota: math.MaxInt32})
-			}
-		}
-		return p.areas
-	}
-	if p.style == Ahead && n > 1 && len(offers) > 1 && len(c.WideSoft)+len(c.LocalSoft) == 0 {
-		cheapest := list(slices.MinFunc(offers, func(a, b problem.Offer) int { return cmp.Compare(a.Cost, b.Cost) }).Cost)
-		p.sharers = int32(len(cheapest))
-		placed = p.FillAreas(c, n, cheapest)
-		p.sharers = 1
-		if placed == n || len(cheapest) == len(offers) {
-			return placed
-		}
-	}
-	return placed + p.FillAreas(c, n-placed, list(math.MaxInt64))
-}
-
 // Roomy yields the nodes of a set that have the resources for a pod of the class.
 func (p *Picker) Roomy(c *problem.Class, nodes labels.Bitset) iter.Seq[int32] {
 	p.query.Ask(p.ledger.Sieve(), c.Asks)
 	return p.query.Among(nodes, 0)
-}
-
-func (p *Picker) areasWithin(set *problem.NodeSet, within labels.Bitset) (areas []Area) {
-	areaOf := map[int32]int{}
-	for i := range within.All() {
-		if node, group := int32(i), p.groups.Of[i]; set.Allowed.Has(i) {
-			at, ok := areaOf[group]
-			if !ok {
-				at, areaOf[group] = len(areas), len(areas)
-				areas = append(areas, Area{Offer: problem.Offer{Group: group, Cost: set.Cost(node)}, Quota: math.MaxInt32})
-			}
-			areas[at].Nodes = append(areas[at].Nodes, node)
-		}
-	}
-	return areas
 }
 
 // FillAreas is Fill over areas that the class is allowed. It uses up their quotas.
@@ -215,7 +174,7 @@ func (p *Picker) start(areas []Area) {
 	enough, used := p.enough(), 0
 	floors, best := p.floors(areas), int64(math.MaxInt64)
 	for i := range areas {
-		beaten := false // no node here could serve the preferences better than one that was found
+		beaten := false // no node here could do better by a whole preference than one that was found
 		if floors != nil {
 			beaten, i = p.found >= p.gangWindow() && (floors[i].cost+problem.Preference)<<p.shift > best, int(floors[i].index)
 		}
@@ -224,42 +183,38 @@ func (p *Picker) start(areas []Area) {
 		if p.style.scans() {
 			cur.candidates = p.listed[used:used]
 		}
-		switch {
-		case cur.Quota == 0 || p.found >= enough || beaten:
-		case len(p.class.Wide) > 0 && p.isClosed(cur.Group):
-		case cur.Nodes != nil:
-			for _, node := range cur.Nodes {
-				p.consider(cur, node)
-			}
-		case p.style.scans() || p.worthScanning(cur.Group):
-			p.scan(cur)
-		case p.wanted == 1:
-			if best := p.descend(p.tree(cur.Group), 1, candidate{cost: math.MaxInt64}); best.cost < math.MaxInt64 {
-				cur.candidates = append(cur.candidates, best)
-			}
-		default:
-			p.offer(cur, p.tree(cur.Group), 1)
+		if cur.Quota == 0 || p.found >= enough || beaten || len(p.class.Wide) > 0 && p.isClosed(cur.Group) {
+			continue
 		}
-		cur.candidates.init()
+		p.list(cur)
 		if floors != nil && len(cur.candidates) > 0 {
 			best = min(best, p.offset(cur)+cur.candidates[0].cost)
 		}
-		if used += len(cur.candidates); p.style.scans() && used > len(p.listed) { // they have outgrown it
+		used += len(cur.candidates)
+		if p.style.scans() && used > len(p.listed) { // they have outgrown it
 			p.listed, used = make(heap, 2*used), 0
 		}
 	}
 	p.rankAreas()
 }
 
-// isClosed reports whether a wide rule keeps the wanted pods out of a group. Only a spread can be
-// mended by placing some of them elsewhere.
-func (p *Picker) isClosed(group int32) bool {
-	for i := range p.class.Wide {
-		if r := &p.class.Wide[i]; (p.wanted == 1 || r.Kind != problem.Even) && !p.ledger.Holds(r, p.groups.Nodes[group][0]) {
-			return true
+// list finds the first candidates of an area.
+func (p *Picker) list(cur *cursor) {
+	switch {
+	case cur.Nodes != nil:
+		for _, node := range cur.Nodes {
+			p.consider(cur, node)
 		}
+	case p.style.scans() || p.worthScanning(cur.Group):
+		p.scan(cur)
+	case p.wanted == 1:
+		if best := p.descend(p.tree(cur.Group), 1, candidate{cost: math.MaxInt64}); best.cost < math.MaxInt64 {
+			cur.candidates = append(cur.candidates, best)
+		}
+	default:
+		p.offer(cur, p.tree(cur.Group), 1)
 	}
-	return false
+	cur.candidates.init()
 }
 
 // offer adds a subtree to the candidates, unless none of its nodes can have room.

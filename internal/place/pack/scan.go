@@ -1,13 +1,11 @@
 package pack
 
 import (
-	"cmp"
 	"iter"
 	"math"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/problem"
-	"github.com/flowsched/flowsched/labels"
 )
 
 const (
@@ -60,27 +58,6 @@ func (p *Picker) roomy(group, start int32) iter.Seq[int32] {
 	}
 }
 
-// lastRoom returns the nodes that have room for a class if they are far fewer than its groups, each
-// of which would otherwise be looked at, or else nil. See BenchmarkAwkward/many_small_gangs.
-func (p *Picker) lastRoom(c *problem.Class) labels.Bitset {
-	most := len(p.groups.Offers[c.Nodes]) / 4
-	if most == 0 || !p.ledger.Graded() {
-		return nil
-	}
-	p.few = p.few[:0]
-	for node := range p.Roomy(c, c.Nodes.Allowed) {
-		if len(p.few) == most || most < fewNodes {
-			return nil
-		}
-		p.few = append(p.few, node)
-	}
-	nodes := labels.NewBitset(len(p.ledger.Nodes))
-	for _, node := range p.few {
-		nodes.Add(int(node))
-	}
-	return nodes
-}
-
 // worthScanning reports whether Spread or Pack should scan a group and not search its tree.
 func (p *Picker) worthScanning(group int32) bool {
 	nodes := p.groups.Nodes[group]
@@ -101,35 +78,6 @@ func (p *Picker) worthScanning(group int32) bool {
 		}
 	}
 	return true
-}
-
-// floors returns the areas in order of the least that preferences cost there, if they are many, and one
-// member of a gang with preferences about pods is wanted. Otherwise it returns nil. See BenchmarkAwkward/many_small_gangs.
-func (p *Picker) floors(areas []Area) []candidate {
-	c := p.class
-	if c.Gang == nil || p.wanted > 1 || !p.style.scans() || len(areas) < fewNodes || len(c.WideSoft)+len(c.LocalSoft) == 0 {
-		return nil
-	}
-	p.order = p.order[:0]
-	for i := range areas {
-		first := p.groups.Nodes[areas[i].Group][0]
-		p.order = append(p.order, candidate{cost: areas[i].Cost + p.ledger.SoftCost(c.WideSoft, first), index: int32(i)})
-	}
-	for _, s := range c.LocalSoft {
-		if tally := p.ledger.Tally(s.Counter); s.Attracts && tally.Sum <= fewNodes {
-			var near []int32
-			for _, domain := range tally.Occupied() {
-				near = append(near, p.groups.Of[s.Members(domain)[0]])
-			}
-			for i := range areas {
-				if !slices.Contains(near, areas[i].Group) {
-					p.order[i].cost += 2 * s.Weight
-				}
-			}
-		}
-	}
-	slices.SortStableFunc(p.order, func(a, b candidate) int { return cmp.Compare(a.cost, b.cost) })
-	return p.order
 }
 
 // enough returns after how many candidates, of all groups together, the class looks no further. There
