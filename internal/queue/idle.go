@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 
+	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
 )
@@ -46,11 +47,20 @@ func (o *Order) Idle(after *Account, waits func(rank int32) bool, reserved []mod
 	}
 	for _, u := range hopeful {
 		pod := o.Pods[u.rank]
-		if len(firsts[u.leaf]) > 0 && !u.idle && after.withinShare(u.leaf, u.amounts) && (lent || o.Preempt && u.borrows && after.HasVictims(pod, Grounds{Share: true})) {
+		doomed := slices.ContainsFunc(firsts[u.leaf], func(first *cluster.Pod) bool { return noHarder(first, pod) })
+		if len(firsts[u.leaf]) > 0 && !doomed && !u.idle && after.withinShare(u.leaf, u.amounts) && (lent || o.Preempt && u.borrows && after.HasVictims(pod, Grounds{Share: true})) {
 			idle, firsts[u.leaf] = append(idle, firsts[u.leaf]...), nil
 		}
 	}
 	return idle
+}
+
+// noHarder reports whether a single pod that only wants room could go wherever another of its queue could.
+func noHarder(pod, other *cluster.Pod) bool {
+	s := pod.Shape
+	larger := func(r affinity.Request) bool { return r.Amount > other.Shape.Amount(r.Name) }
+	return pod.Gang == nil && pod.Rules == 0 && len(s.Terms)+len(s.Spread)+len(s.Ports) == 0 &&
+		pod.Priority >= other.Priority && s.NodeKey == other.Shape.NodeKey && !slices.ContainsFunc(s.Takes, larger)
 }
 
 // findIdle marks the units that are known to find no room, and those like them that come later.

@@ -95,6 +95,21 @@ func (a *attempt) finish() {
 	}
 }
 
+// goOnEvicting takes a finished attempt that could not evict, and evicts for the pods of a larger batch
+// that it leaves waiting, as the next plan would.
+func (a *attempt) goOnEvicting(ctx context.Context, b *batch) *attempt {
+	next := b.attempt(ctx, a.Index, a.style)
+	next.started, next.refused, next.credit, next.served, next.rearranged, next.Want = a.started, a.refused, a.credit, a.served, a.rearranged, a.Want
+	for _, c := range b.classes {
+		if next.open(c) {
+			next.Want[c.ID] = int32(len(c.Pods))
+		}
+	}
+	next.evictor = preempt.New(next.Ctx, next.Ledger, next.mix, next.Picker, next.Placer)
+	next.finish()
+	return next
+}
+
 // polish is for a plan that was packed tightly or repaired. It may give a waiting pod a claim on several
 // later ones. If that costs pods, and only the policy would gain, it is undone.
 func (a *attempt) polish(ctx context.Context) {

@@ -175,6 +175,9 @@ func (s *Solver) evict() {
 	a.evictor = preempt.New(s.ctx, a.Ledger, a.mix, a.Picker, a.Placer)
 	a.run()
 	s.consider(a)
+	if s.best != a && s.ctx.Err() == nil {
+		s.best = s.best.goOnEvicting(s.ctx, a.batch)
+	}
 }
 
 // polish brings the best attempt back towards the policy and the preferences.

@@ -161,14 +161,14 @@ func (b *Board) takes(k *kind, c *class) bool {
 }
 
 // avoidSpoilers takes out of stock the cells that would add, to some spread, a domain that its
-// pods cannot enter. That would hold its minimum at zero. A cell that some class depends on stays.
+// pods cannot enter. That would hold its minimum at zero, which matters unless they are very few. A cell that some class depends on stays.
 func (b *Board) avoidSpoilers() {
 	spoils := make([]bool, len(b.cells))
 	for i := range b.classes {
 		c := &b.classes[i]
 		for j := range c.rules {
 			r := &c.rules[j]
-			if s := b.counters[r.Counter].scope; c.size > 0 && r.Kind == problem.Even && !s.host {
+			if s := b.counters[r.Counter].scope; c.size > 0 && r.Kind == problem.Even && !s.host && !b.withinSlack(r) {
 				for _, cell := range b.cells {
 					domain := s.domainOf(cell.site())
 					spoils[cell.id] = spoils[cell.id] || domain >= 0 && s.bins[domain] == 0 && !b.buyable(c, r).Has(int(domain))
@@ -193,4 +193,17 @@ func (b *Board) avoidSpoilers() {
 			c.rules[j].buyable = nil
 		}
 	}
+}
+
+// withinSlack reports whether a spread would let all its pods into one domain while another stays empty.
+func (b *Board) withinSlack(r *rule) bool {
+	counter := b.Counters[r.Counter]
+	pods := int(counter.Start.Sum)
+	for _, c := range counter.Adders {
+		pods += len(c.Pods)
+	}
+	if r.Self {
+		pods--
+	}
+	return pods <= int(r.Slack)
 }
