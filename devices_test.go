@@ -2,6 +2,7 @@ package flowsched_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,4 +60,20 @@ func TestClaimWritesAgreeForAllWhoShareAClaim(t *testing.T) {
 	want(t, "placed", 2, len(plan.Placements))
 	first, second := must(s.ClaimWrites(plan.Placements[0])), must(s.ClaimWrites(plan.Placements[1]))
 	want(t, "allocation", first[0].Allocation, second[0].Allocation)
+}
+
+// Repair moves pods, and so a plan may list replicas in any order.
+func TestReplicasWithClaimsAreAssumedInAnyOrder(t *testing.T) {
+	var cluster fixtures
+	for _, line := range []string{
+		"Node n cpu=8", "DeviceClass gpu", "ResourceSlice s driver=gpu node=n devices=a,b",
+		"ResourceClaim c0 asks=1:gpu", "ResourceClaim c1 asks=1:gpu", "Pod p-0 uses=c0", "Pod p-1 uses=c1",
+	} {
+		cluster = append(cluster, raw{must(testkit.Parse(line))})
+	}
+	s := loaded(snapshotOf(cluster), flowsched.Config{Selectors: flowsched.Selectors})
+	plan := must(s.Plan(t.Context()))
+	want(t, "placed", counts{"p": 2}, byApp(plan))
+	slices.Reverse(plan.Placements)
+	ok(t, s.Assume(plan))
 }

@@ -148,7 +148,7 @@ func bind(l *ledger.Ledger, pods map[model.Key]*problem.Pod, placements []model.
 			return stale(placement, "the node is gone")
 		}
 		rank := l.Next(pod.Class)
-		placed := l.Adopt(pod.Class, node, &placement.Bindings)
+		placed := l.Adopt(pod, node, &placement.Bindings)
 		if !placed {
 			return stale(placement, "the pod no longer fits")
 		}

@@ -174,8 +174,10 @@ func (l *Ledger) FallingBack(n int, work func() bool) bool {
 	return work()
 }
 
-// Adopt is Place with the grants that a plan's bindings stand for. It reports whether the pod fits so.
-func (l *Ledger) Adopt(c *problem.Class, node int32, bindings *model.Bindings) bool {
+// Adopt is Place with the grants that a plan's bindings for any pod of a class stand for. It reports whether
+// the pod fits so. The seat is that of the next of the class.
+func (l *Ledger) Adopt(pod *problem.Pod, node int32, bindings *model.Bindings) bool {
+	c := pod.Class
 	if !l.fitsButForNeeds(c, node) {
 		return false
 	}
@@ -184,7 +186,7 @@ func (l *Ledger) Adopt(c *problem.Class, node int32, bindings *model.Bindings) b
 	if c.Stateful() {
 		s.grants = new(make([]rule.Grant, len(c.Needs)))
 		for i, need := range c.Needs {
-			(*s.grants)[i] = l.states[need.Rule].Adopt(need.Need, node, l.Pods[rank].Object, bindings)
+			(*s.grants)[i] = l.states[need.Rule].Adopt(need.Need, node, pod.Object, bindings)
 		}
 		if slices.Contains(*s.grants, nil) {
 			return false
