@@ -47,8 +47,8 @@ func (o *Order) Idle(after *Account, waits func(rank int32) bool, reserved []mod
 	}
 	for _, u := range hopeful {
 		pod := o.Pods[u.rank]
-		doomed := slices.ContainsFunc(firsts[u.leaf], func(first *cluster.Pod) bool { return noHarder(first, pod) })
-		if len(firsts[u.leaf]) > 0 && !doomed && !u.idle && after.withinShare(u.leaf, u.amounts) && (lent || o.Preempt && u.borrows && after.HasVictims(pod, Grounds{Share: true})) {
+		passes := slices.ContainsFunc(firsts[u.leaf], func(first *cluster.Pod) bool { return !noHarder(first, pod) })
+		if passes && !u.idle && after.withinShare(u.leaf, u.amounts) && (lent || o.Preempt && u.borrows && after.HasVictims(pod, Grounds{Share: true})) {
 			idle, firsts[u.leaf] = append(idle, firsts[u.leaf]...), nil
 		}
 	}
