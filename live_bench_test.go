@@ -162,7 +162,9 @@ func BenchmarkHuge(b *testing.B) {
 	for _, scale := range []float64{1, 20} {
 		b.Run(fmt.Sprint("scale=", scale), func(b *testing.B) {
 			snapshot := (*flowsched.Snapshot)(must(synth.BuildLean("mixed", 1, scale)))
-			b.Run("schedule", func(b *testing.B) { benchmarkSchedule(b, snapshot, flowsched.Config{}) })
+			for _, name := range []string{"first call", "schedule"} { // of which the first may have to grow the heap
+				b.Run(name, func(b *testing.B) { benchmarkSchedule(b, snapshot, flowsched.Config{}) })
+			}
 			b.Run("cancel", func(b *testing.B) { benchmarkCancel(b, snapshot, flowsched.Config{}, 20) })
 			before := heapInUse()
 			s := loaded(snapshot, flowsched.Config{})

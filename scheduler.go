@@ -21,8 +21,8 @@ import (
 //
 // To list 60,000 pending pods or more takes longer than a caller should wait. So work on
 // those stops a little before the context's deadline, with the error that it is about to have. If the
-// context ends before that, the plan is empty but for a warning. The same goes for a snapshot of
-// 480,000 pods while it is being read.
+// context is cancelled, or leaves no time to list them, the plan is empty but for a warning. The same
+// goes for a snapshot of 480,000 pods while it is being read.
 func Schedule(ctx context.Context, snapshot *Snapshot, config Config) (*Plan, error) {
 	settings, err := config.settings()
 	if err != nil {

@@ -3,6 +3,7 @@ package flowsched_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -11,10 +12,13 @@ import (
 	"github.com/flowsched/flowsched"
 )
 
-// aboutToEnd is a context whose deadline is now, but that has not ended yet.
-type aboutToEnd struct{ context.Context }
+// unending is a context that has a deadline, but does not end then.
+type unending struct {
+	context.Context
+	deadline func() time.Time
+}
 
-func (aboutToEnd) Deadline() (time.Time, bool) { return time.Now(), true }
+func (c unending) Deadline() (time.Time, bool) { return c.deadline(), true }
 
 func TestAVastPlanIsListedOnlyIfThereIsTime(t *testing.T) {
 	const pods = 60_000
@@ -37,14 +41,21 @@ func TestAVastPlanIsListedOnlyIfThereIsTime(t *testing.T) {
 	cancel()
 	check("cancelled before", outcome{Warnings: 1}, context.Canceled)(flowsched.Schedule(ended, all, flowsched.Config{}))
 	check("one pod fewer", outcome{Listed: pods - 1}, context.Canceled)(flowsched.Schedule(ended, fewer, flowsched.Config{}))
-	check("a deadline ahead", outcome{Listed: pods}, context.DeadlineExceeded)(flowsched.Schedule(aboutToEnd{t.Context()}, all, flowsched.Config{}))
+	check("no time from the start", outcome{Warnings: 1}, context.DeadlineExceeded)(flowsched.Schedule(unending{t.Context(), time.Now}, all, flowsched.Config{}))
 
+	var meanwhile func()
+	s := loaded(all, flowsched.Config{Hooks: flowsched.Hooks{
+		Key: func(*v1.Pod) string { return "" },
+		Cost: func(*v1.Pod, *v1.Node) int32 {
+			meanwhile()
+			return 0
+		},
+	}})
+	soon := unending{t.Context(), sync.OnceValue(func() time.Time { return time.Now().Add(time.Second) })}
+	meanwhile = func() { time.Sleep(time.Until(soon.deadline())) }
+	check("stopped ahead of the deadline", outcome{Listed: pods}, context.DeadlineExceeded)(s.Plan(soon))
 	ending, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	s := loaded(all, flowsched.Config{Hooks: flowsched.Hooks{Cost: func(*v1.Pod, *v1.Node) int32 {
-		cancel()
-		return 0
-	}}})
+	meanwhile = cancel
 	check("cancelled meanwhile", outcome{Warnings: 1}, context.Canceled)(s.Plan(ending))
 	check("the next plan", outcome{Placed: pods}, nil)(s.Plan(t.Context()))
 }

@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,6 +62,9 @@ func Schedule(ctx context.Context, snapshot *model.Snapshot, config Config, sink
 	e.sink = sink
 	loading, release := ahead(ctx, ctx, len(snapshot.Pods)/4) // most are bound, as a rule
 	defer release()
+	if err := loading.Err(); err != nil && len(snapshot.Pods) >= vastSnapshot {
+		return Abandoned(), cmp.Or(ctx.Err(), err)
+	}
 	switch err := e.Load(loading, snapshot); {
 	case err == nil:
 		return e.PlanPromptly(ctx)

@@ -41,7 +41,8 @@ type round struct {
 	*memory
 	// The work ends with ctx, and the caller's patience with caller. For a vast plan, the first may come sooner.
 	caller, ctx context.Context
-	release     context.CancelFunc // nil unless it is vast
+	release     context.CancelFunc // nil unless it is vast, and the caller may lose patience
+	tooLate     error              // is set if there was no time for that from the start
 
 	options problem.Options
 	version cluster.Version
@@ -99,15 +100,14 @@ func (r *round) end() {
 	}
 }
 
-// allowFor leaves time to write out a plan of so many pods. It returns an error if that will not be wanted.
+// allowFor leaves time to write out a plan of so many pods. It returns an error if there is none.
 func (r *round) allowFor(pods int) error {
-	if r.release == nil && pods >= vast {
-		r.ctx, r.release = ahead(r.caller, r.ctx, pods)
+	if r.release != nil || pods < vast || r.caller.Done() == nil {
+		return nil
 	}
-	if r.release != nil {
-		return r.caller.Err()
-	}
-	return nil
+	r.ctx, r.release = ahead(r.caller, r.ctx, pods)
+	r.tooLate = r.ctx.Err()
+	return r.tooLate
 }
 
 // widen returns the outcome of a round without the parked pods if that will do, and otherwise that of a whole one.
@@ -264,8 +264,8 @@ func (r *round) report(o *solve.Outcome, err error) (*Plan, error) {
 	var plan *Plan
 	var waiting []*cluster.Pod
 	switch {
-	case r.release != nil && r.caller.Err() != nil:
-		return Abandoned(), r.caller.Err()
+	case r.release != nil && cmp.Or(r.caller.Err(), r.tooLate) != nil:
+		return Abandoned(), cmp.Or(r.caller.Err(), r.tooLate)
 	case err != nil:
 		plan = unstarted(r.order, err)
 		waiting = slices.DeleteFunc(r.order.Pods, func(pod *cluster.Pod) bool { return pod.Phase == cluster.Foreign })

@@ -22,6 +22,8 @@ type bounds struct {
 	inVain   int
 }
 
+func (b *bounds) reset() { b.measured, b.inVain = false, 0 }
+
 // hopeful yields those of some nodes that may have room for a class, from one on. Leavers returns the placed
 // pods of a class that could leave. What they would free must not grow from one call to the next.
 func (d *Draft) hopeful(b *bounds, c *problem.Class, nodes labels.Bitset, start int32, leavers func(*problem.Class) []int32) iter.Seq[int32] {

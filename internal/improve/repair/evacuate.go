@@ -18,6 +18,7 @@ const ruleSteps, nodesPerStep = 4, 1024
 // about so many nodes, shared among the waiting classes, which are in the order of their tiers.
 func (d *Draft) Evacuate(classes []*problem.Class, steps int) {
 	d.home = append(d.home[:0], make([]int32, len(d.Classes))...)
+	d.withoutMovers.reset() // which only fall, as the classes come tier by tier
 	e := evacuation{Draft: d, staying: map[int32]bool{}}
 	waiting := d.Waiting(classes)
 	for i, c := range waiting {
@@ -42,8 +43,7 @@ type evacuation struct {
 	query   room.Query
 	leaving []ledger.Occupant
 
-	bounds bounds // which only fall, as the classes come tier by tier
-	bound  []int64
+	bound []int64
 
 	nodes   labels.Bitset  // that the class at hand may be given
 	staying map[int32]bool // by counter
@@ -58,7 +58,7 @@ func (e *evacuation) targets(c *problem.Class) iter.Seq[int32] {
 			e.Keep(r, e.nodes)
 		}
 	}
-	return e.hopeful(&e.bounds, c, e.nodes, 0, func(other *problem.Class) []int32 {
+	return e.hopeful(&e.withoutMovers, c, e.nodes, 0, func(other *problem.Class) []int32 {
 		if other.Mobility == problem.Fixed || e.home[other.ID] < 0 && other.Tier <= c.Tier {
 			return nil
 		}
@@ -93,7 +93,7 @@ func (e *evacuation) clear(c *problem.Class, node int32) bool {
 			e.leaving = append(e.leaving, e.Occupant(rank))
 		}
 	}
-	e.bounds.renew(c, node, e.bound)
+	e.withoutMovers.renew(c, node, e.bound)
 	if !e.RoomWithout(c, node, e.leaving) || e.repelled(c, node) {
 		return false
 	}

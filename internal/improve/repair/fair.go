@@ -19,14 +19,11 @@ const trialNodes, arithmeticNodes, arithmeticBudget = 8, 256, 256 * 64
 // settling is one pass down the queue.
 type settling struct {
 	*Draft
-	// These are without the pods that the one being served has a claim on: all later ones, or
-	// only those of later tiers.
-	withoutLater, withoutLower bounds
-	bound                      []int64
-	later                      []ledger.Occupant
-	wanted                     int   // how many pods would be placed if none of these classes waited
-	window                     int   // for claims that take only arithmetic
-	start                      int32 // the node after the one where the last claim stopped
+	bound  []int64
+	later  []ledger.Occupant
+	wanted int   // how many pods would be placed if none of these classes waited
+	window int   // for claims that take only arithmetic
+	start  int32 // the node after the one where the last claim stopped
 }
 
 // Settle makes the plan maximal and fair for the classes. In queue order, each waiting
@@ -45,6 +42,8 @@ func (d *Draft) Settle(classes []*problem.Class) {
 }
 
 func (s *settling) pass(waiting []*problem.Class) (changed bool) {
+	s.withoutLater.reset()
+	s.withoutLower.reset()
 	s.window = min(max(arithmeticBudget/max(len(waiting), 1), trialNodes), arithmeticNodes)
 	latestFirst := func(x, y int32) int { return cmp.Compare(y, x) }
 	var queue []int32 // the due ranks of the classes' next pods; some may be out of date

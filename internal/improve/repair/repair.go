@@ -31,7 +31,10 @@ type Draft struct {
 	classOf  []int32   // by rank
 	splits   bool      // some class takes parts of the things that a rule counts
 
-	// These are scratch, for the many small repairs between gangs.
+	// These are scratch, kept from one repair to the next. The bounds are without the pods that could move, and
+	// without those that the pod being served has a claim on: all later ones, or only those of later tiers.
+	withoutMovers, withoutLater, withoutLower bounds
+
 	short   []*problem.Class
 	targets []int32 // the nodes that room is gathered on
 	home    []int32 // by class, in an evacuation: where to look first for a new node; -1 once there is none

@@ -65,11 +65,14 @@ func (p *Picker) lastRoom(c *problem.Class) labels.Bitset {
 		}
 		p.few = append(p.few, node)
 	}
-	nodes := labels.NewBitset(len(p.ledger.Nodes))
-	for _, node := range p.few {
-		nodes.Add(int(node))
+	if p.last == nil {
+		p.last = labels.NewBitset(len(p.ledger.Nodes))
 	}
-	return nodes
+	clear(p.last)
+	for _, node := range p.few {
+		p.last.Add(int(node))
+	}
+	return p.last
 }
 
 // floors returns the areas in order of the least that preferences cost there, if they are many, and one

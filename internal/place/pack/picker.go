@@ -61,6 +61,7 @@ type Picker struct {
 	query   room.Query
 	scratch labels.Bitset
 	few     []int32
+	last    labels.Bitset // what lastRoom returned
 	order   []candidate
 
 	class   *problem.Class
