@@ -26,6 +26,7 @@ type matcher struct {
 
 	unpicked    *picked // by any selector
 	byLabelling map[cluster.Fingerprint]*picked
+	recalled    int                // answers that came from byLabelling
 	byLabels    map[string]*picked // only those that selectors read
 	byResult    map[string]*picked
 	seen        []match.Label
@@ -69,7 +70,7 @@ func (m *matcher) reset() {
 	renew(&m.byLabelling)
 	renew(&m.byLabels)
 	renew(&m.byResult)
-	m.state, m.selectors, m.keys = nil, nil, cluster.KeySet{}
+	m.state, m.selectors, m.keys, m.recalled = nil, nil, cluster.KeySet{}, 0
 }
 
 func (m *matcher) selector(s *affinity.PodSelector, text string) *selector {
@@ -135,6 +136,7 @@ func (m *matcher) match(pod *cluster.Pod) *picked {
 		return m.unpicked
 	}
 	if result := m.byLabelling[pod.Labelling]; result != nil {
+		m.recalled++
 		return result
 	}
 	m.seen = m.keys.Project(m.seen[:0], pod.Object.Labels)
@@ -148,7 +150,11 @@ func (m *matcher) match(pod *cluster.Pod) *picked {
 		result = m.search(pod, append(m.seen, match.Label{}))
 		m.byLabels[string(m.text)] = result
 	}
-	m.byLabelling[pod.Labelling] = result
+	// The pods of indexed Jobs and StatefulSets all differ in a label, so the table grows only as it is of use.
+	const onTrust = 256
+	if len(m.byLabelling) < onTrust+m.recalled {
+		m.byLabelling[pod.Labelling] = result
+	}
 	return result
 }
 

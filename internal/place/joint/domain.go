@@ -58,7 +58,10 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 			return true
 		}
 	}
-	domains := slices.Clone(p.survey(tie, within))
+	outer := len(p.surveys)
+	p.surveys = append(p.surveys, p.survey(tie, within)...)
+	defer func() { p.surveys = p.surveys[:outer] }()
+	domains := p.surveys[outer:]
 	slices.SortFunc(domains, roomier)
 	for i, d := range domains {
 		// Beside running members, another domain would be a second one.

@@ -37,6 +37,9 @@ type Placer struct {
 	indexOf []int32 // by domain
 	domains []domain
 	slots   []int64 // by index into domains, for one role
+
+	surveys []domain // of the ties that are being tried, one after another
+	vacant  []int32  // the nodes of a search, role after role
 }
 
 // placing is the work on one goal.

@@ -29,17 +29,19 @@ func (p *placing) search(within scope) bool {
 		return false
 	}
 	s := &search{placing: p, progress: p.newProgress(), nodes: make([][]int32, len(p.Roles)), seen: map[uint64]bool{}, unique: p.ledger.Nominees != nil}
+	p.vacant = p.vacant[:0]
 	for i, role := range p.Roles {
-		c := role.Class
+		c, from := role.Class, len(p.vacant)
 		if p.steps < 0 {
 			return false
 		}
 		for node := range p.allowed(c, within[i]) {
 			p.steps--
 			if p.ledger.Vacant(c, node) {
-				s.nodes[i] = append(s.nodes[i], node)
+				p.vacant = append(p.vacant, node)
 			}
 		}
+		s.nodes[i] = p.vacant[from:]
 		for _, r := range c.Local {
 			s.local = append(s.local, r.Counter)
 			if r.Less > 0 {
