@@ -49,6 +49,12 @@ func publicPlan(p *engine.Plan, placements []Placement, pending *pendingList) *P
 	}
 }
 
+// placementList is an [engine.Sink].
+type placementList []Placement
+
+func (l *placementList) Reserve(n int)                { *l = make(placementList, n) }
+func (l *placementList) Put(i int, p model.Placement) { (*l)[i] = publicPlacement(p) }
+
 func publicPlacement(p model.Placement) Placement {
 	return Placement{
 		PodRef: PodRef(p.Ref), Node: p.Node, Gang: p.Gang,

@@ -9,7 +9,6 @@ import (
 
 	"github.com/flowsched/flowsched/internal/engine"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/parallel"
 )
 
 // Schedule plans the pending pods of a snapshot, which it does not modify.
@@ -28,11 +27,8 @@ func Schedule(ctx context.Context, snapshot *Snapshot, config Config) (*Plan, er
 	if err != nil {
 		return nil, err
 	}
-	var placements []Placement
-	made, err := engine.Schedule(ctx, (*model.Snapshot)(snapshot), settings, func(n int) func(int, model.Placement) {
-		placements = make([]Placement, n)
-		return func(i int, p model.Placement) { placements[i] = publicPlacement(p) }
-	})
+	var placements placementList
+	made, err := engine.Schedule(ctx, (*model.Snapshot)(snapshot), settings, &placements)
 	return publicPlan(made, placements, &pendingList{}), err
 }
 
@@ -82,21 +78,8 @@ func (s *Scheduler) Snapshot() *Snapshot { return (*Snapshot)(s.engine.Snapshot(
 
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Scheduler.Assume].
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
-	made, err := s.engine.PlanPromptly(ctx)
-	if made == nil {
-		return nil, err
-	}
-	patience, release := engine.Patience(ctx, len(made.Placements))
-	defer release()
-	placements := make([]Placement, len(made.Placements))
-	parallel.Ranges(patience, len(placements), parallel.Light, func(from, to int) {
-		for i := from; i < to; i++ {
-			placements[i] = publicPlacement(made.Placements[i])
-		}
-	})
-	if patience.Err() != nil {
-		return publicPlan(engine.Abandoned(), nil, &s.pending), ctx.Err()
-	}
+	var placements placementList
+	made, err := s.engine.PlanPromptly(ctx, &placements)
 	return publicPlan(made, placements, &s.pending), err
 }
 

@@ -3,7 +3,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +19,6 @@ import (
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/model"
-	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
@@ -60,28 +58,10 @@ func Schedule(ctx context.Context, snapshot *model.Snapshot, config Config, sink
 	}
 	e := New(config)
 	e.sink = sink
-	loading, release := ahead(ctx, ctx, len(snapshot.Pods)/4) // most are bound, as a rule
-	defer release()
-	if err := loading.Err(); err != nil && len(snapshot.Pods) >= vastSnapshot {
-		return Abandoned(), cmp.Or(ctx.Err(), err)
+	if plan, err := e.loadPromptly(ctx, snapshot); err != nil {
+		return plan, err
 	}
-	switch err := e.Load(loading, snapshot); {
-	case err == nil:
-		return e.PlanPromptly(ctx)
-	case !errors.Is(err, loading.Err()):
-		return nil, err
-	}
-	var pods []*cluster.Pod
-	for i, obj := range snapshot.Pods {
-		if obj != nil && cluster.PhaseOf(obj, config.SchedulerName) == cluster.Pending {
-			pods = append(pods, cluster.Identify(obj))
-		}
-		looks := i%parallel.Light == 0 || len(pods) == vast
-		if looks && (len(pods) >= vast || len(snapshot.Pods) >= vastSnapshot) && ctx.Err() != nil {
-			return Abandoned(), ctx.Err()
-		}
-	}
-	return unstarted(queue.New(pods), loading.Err()), loading.Err()
+	return e.plan(ctx, ctx)
 }
 
 var errNoSnapshot = errors.New("the snapshot is nil")

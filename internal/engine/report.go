@@ -16,8 +16,29 @@ import (
 	"github.com/flowsched/flowsched/internal/solve"
 )
 
-// Sink makes room for the placements of a plan. What it returns takes each by its position, and may be called concurrently.
-type Sink func(placements int) func(i int, placement model.Placement)
+// Sink takes the placements of a plan.
+type Sink interface {
+	// Reserve makes room for so many.
+	Reserve(placements int)
+	// Put takes one by its position. It may be called concurrently.
+	Put(i int, placement model.Placement)
+}
+
+// ownList is the sink of a plan that keeps its placements.
+type ownList []model.Placement
+
+func (l *ownList) Reserve(placements int)               { *l = make(ownList, placements) }
+func (l *ownList) Put(i int, placement model.Placement) { (*l)[i] = placement }
+
+// pour gives a sink so many placements, or fewer if the context ends.
+func pour(ctx context.Context, sink Sink, n int, placement func(i int) model.Placement) {
+	sink.Reserve(n)
+	parallel.Ranges(ctx, n, parallel.Light, func(from, to int) {
+		for i := from; i < to; i++ {
+			sink.Put(i, placement(i))
+		}
+	})
+}
 
 // report writes an outcome out as a plan, with the placements in it unless there is a sink. It replays those in
 // order first: a fault of ours must cost the caller a plan, and never give them a wrong one. The outcome
@@ -26,14 +47,14 @@ func report(caller, ctx context.Context, o *solve.Outcome, sink Sink) (*Plan, er
 	if o.Fault != nil {
 		return nil, fmt.Errorf("internal error: routing: %w", o.Fault)
 	}
-	patience, release := Patience(caller, len(o.Pods))
+	patience, release := patienceFor(caller, len(o.Pods))
 	defer release()
 	order := o.Order()
 	rank := o.Replay(patience, order)
 	if rank >= 0 {
 		return nil, fmt.Errorf("internal error: pod %v does not fit node %q in binding order", o.Pods[rank].Key, o.Nodes[o.Node(rank)].Name)
 	} else if patience.Err() != nil {
-		return Abandoned(), caller.Err()
+		return abandoned(), caller.Err()
 	}
 	plan := &Plan{
 		Evictions: evictions(o.Ledger), Gangs: gangResults(o), Warnings: o.Warnings,
@@ -46,22 +67,15 @@ func report(caller, ctx context.Context, o *solve.Outcome, sink Sink) (*Plan, er
 	if o.Account != nil {
 		plan.Queues, plan.Reservations = o.Account.Results(), o.Account.Reservations()
 	}
-	put := func(i int, placement model.Placement) { plan.Placements[i] = placement }
-	if sink != nil {
-		put = sink(len(order))
-	} else {
-		plan.Placements = make([]model.Placement, len(order))
+	if sink == nil {
+		sink = (*ownList)(&plan.Placements)
 	}
-	parallel.Ranges(patience, len(order), parallel.Light, func(from, to int) {
-		for i := from; i < to; i++ {
-			put(i, placementOf(o, order[i]))
-		}
-	})
+	pour(patience, sink, len(order), func(i int) model.Placement { return placementOf(o, order[i]) })
 	if patience.Err() == nil {
 		plan.Pending = pending(ctx, o, len(o.Pods)-len(order))
 	}
 	if patience.Err() != nil {
-		return Abandoned(), caller.Err()
+		return abandoned(), caller.Err()
 	}
 	return plan, ctx.Err()
 }

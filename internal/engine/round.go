@@ -66,8 +66,20 @@ func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
 	return e.plan(context.WithoutCancel(ctx), ctx)
 }
 
-// PlanPromptly is Plan, but a vast one stops ahead of the deadline, and may be abandoned.
-func (e *Engine) PlanPromptly(ctx context.Context) (*Plan, error) { return e.plan(ctx, ctx) }
+// PlanPromptly is Plan, but the placements go to a sink too. A vast one stops ahead of the deadline, and may be abandoned.
+func (e *Engine) PlanPromptly(ctx context.Context, sink Sink) (*Plan, error) {
+	plan, err := e.plan(ctx, ctx)
+	if plan == nil {
+		return nil, err
+	}
+	patience, release := patienceFor(ctx, len(plan.Placements))
+	defer release()
+	pour(patience, sink, len(plan.Placements), func(i int) model.Placement { return plan.Placements[i] })
+	if patience.Err() != nil {
+		return abandoned(), ctx.Err()
+	}
+	return plan, err
+}
 
 func (e *Engine) plan(caller, ctx context.Context) (*Plan, error) {
 	if plan := e.unchanged(); plan != nil && ctx.Err() == nil {
@@ -98,16 +110,6 @@ func (r *round) end() {
 	if r.release != nil {
 		r.release()
 	}
-}
-
-// allowFor leaves time to write out a plan of so many pods. It returns an error if there is none.
-func (r *round) allowFor(pods int) error {
-	if r.release != nil || pods < vast || r.caller.Done() == nil {
-		return nil
-	}
-	r.ctx, r.release = ahead(r.caller, r.ctx, pods)
-	r.tooLate = r.ctx.Err()
-	return r.tooLate
 }
 
 // widen returns the outcome of a round without the parked pods if that will do, and otherwise that of a whole one.
@@ -264,8 +266,8 @@ func (r *round) report(o *solve.Outcome, err error) (*Plan, error) {
 	var plan *Plan
 	var waiting []*cluster.Pod
 	switch {
-	case r.release != nil && cmp.Or(r.caller.Err(), r.tooLate) != nil:
-		return Abandoned(), cmp.Or(r.caller.Err(), r.tooLate)
+	case r.givenUp() != nil:
+		return abandoned(), r.givenUp()
 	case err != nil:
 		plan = unstarted(r.order, err)
 		waiting = slices.DeleteFunc(r.order.Pods, func(pod *cluster.Pod) bool { return pod.Phase == cluster.Foreign })

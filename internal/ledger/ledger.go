@@ -272,16 +272,16 @@ func (l *Ledger) Save() (restore func()) {
 // all the evictions. It returns the first that does not fit, or -1. All end up in their seats,
 // unless the context ends.
 func (l *Ledger) Replay(ctx context.Context, order []int32) (misfit int32) {
-	const podsPerLook = 1024
+	const contextEvery = 1024
 	misfit = -1
 	for i, rank := range slices.Backward(order) {
-		if i%podsPerLook == 0 && ctx.Err() != nil {
+		if i%contextEvery == 0 && ctx.Err() != nil {
 			return -1
 		}
 		l.lift(rank)
 	}
 	for i, rank := range order {
-		if i%podsPerLook == 0 && ctx.Err() != nil {
+		if i%contextEvery == 0 && ctx.Err() != nil {
 			return -1
 		}
 		c, s := l.Pods[rank].Class, l.seats[rank]

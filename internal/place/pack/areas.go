@@ -58,19 +58,17 @@ func (p *Picker) lastRoom(c *problem.Class) labels.Bitset {
 	if most == 0 || !p.ledger.Graded() {
 		return nil
 	}
-	p.few = p.few[:0]
-	for node := range p.Roomy(c, c.Nodes.Allowed) {
-		if len(p.few) == most || most < fewNodes {
-			return nil
-		}
-		p.few = append(p.few, node)
-	}
 	if p.last == nil {
 		p.last = labels.NewBitset(len(p.ledger.Nodes))
 	}
 	clear(p.last)
-	for _, node := range p.few {
+	found := 0
+	for node := range p.Roomy(c, c.Nodes.Allowed) {
+		if found == most || most < fewNodes {
+			return nil
+		}
 		p.last.Add(int(node))
+		found++
 	}
 	return p.last
 }

@@ -133,37 +133,43 @@ func total(l *ledger.Ledger, classes []*problem.Class) (demand []float64, pods f
 // LayerOf returns the index of a class's layer.
 func (m *Mix) LayerOf(c *problem.Class) int { return m.layerOf[c.ID] }
 
-// Larger orders classes from the hardest to the easiest to find room for.
-func (m *Mix) Larger(a, b *problem.Class) int {
-	switch x, y := a.ID, b.ID; {
-	case m.layerOf[x] != m.layerOf[y]:
-		return m.layerOf[x] - m.layerOf[y]
-	case m.size[x] != m.size[y]:
-		return cmp.Compare(m.size[y], m.size[x])
-	}
-	return int(a.ID - b.ID)
+// bulk is what classes are ordered by.
+type bulk struct {
+	size      float64
+	layer, id int32
 }
+
+func (m *Mix) bulkOf(c *problem.Class) bulk { return bulk{m.size[c.ID], int32(m.layerOf[c.ID]), c.ID} }
+
+func (a bulk) compare(b bulk) int {
+	switch {
+	case a.layer != b.layer:
+		return int(a.layer - b.layer)
+	case a.size != b.size:
+		return cmp.Compare(b.size, a.size)
+	}
+	return int(a.id - b.id)
+}
+
+// Larger orders classes from the hardest to the easiest to find room for.
+func (m *Mix) Larger(a, b *problem.Class) int { return m.bulkOf(a).compare(m.bulkOf(b)) }
 
 // Sort puts classes by tier, and then as [Mix.Larger] does. It compares copies that lie together.
 func (m *Mix) Sort(classes []*problem.Class) {
 	type entry struct {
-		tierAndLayer int64
-		size         float64
-		id           int32
-		class        *problem.Class
+		bulk
+		tier  int32
+		class *problem.Class
 	}
 	entries := make([]entry, len(classes))
 	for i, c := range classes {
-		entries[i] = entry{int64(c.Tier)<<32 | int64(m.layerOf[c.ID]), m.size[c.ID], c.ID, c}
+		entries[i] = entry{m.bulkOf(c), c.Tier, c}
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
-		switch {
-		case a.tierAndLayer != b.tierAndLayer:
-			return cmp.Compare(a.tierAndLayer, b.tierAndLayer)
-		case a.size != b.size:
-			return cmp.Compare(b.size, a.size)
+		if a.tier != b.tier {
+			return int(a.tier - b.tier)
 		}
-		return int(a.id - b.id)
+		return a.compare(b.bulk)
 	})
 	for i, e := range entries {
 		classes[i] = e.class

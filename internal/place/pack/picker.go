@@ -60,7 +60,6 @@ type Picker struct {
 	window  int
 	query   room.Query
 	scratch labels.Bitset
-	few     []int32
 	last    labels.Bitset // what lastRoom returned
 	order   []candidate
 
