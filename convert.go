@@ -27,7 +27,7 @@ func some[From, To any](list []From, convert func(From) To) []To {
 	return each(list, convert)
 }
 
-// publicPlan converts a plan, given its placements.
+// publicPlan converts a plan, given its placements. Without a list for them, it leaves out the pending pods.
 func publicPlan(p *engine.Plan, placements []Placement, pending *pendingList) *Plan {
 	if p == nil {
 		return nil
@@ -35,9 +35,8 @@ func publicPlan(p *engine.Plan, placements []Placement, pending *pendingList) *P
 	if placements == nil || p.Abandoned {
 		placements = []Placement{}
 	}
-	return &Plan{
+	plan := &Plan{
 		Placements: placements,
-		Pending:    pending.convert(p.Pending),
 		Evictions:  each(p.Evictions, publicEviction),
 		Gangs:      some(p.Gangs, func(g engine.GangResult) GangResult { return GangResult(g) }),
 		Queues:     some(p.Queues, func(q queue.Result) QueueResult { return QueueResult(q) }),
@@ -47,6 +46,10 @@ func publicPlan(p *engine.Plan, placements []Placement, pending *pendingList) *P
 		Warnings: slices.Clone(p.Warnings),
 		Stats:    Stats(p.Stats),
 	}
+	if pending != nil {
+		plan.Pending = pending.convert(p.Pending)
+	}
+	return plan
 }
 
 // placementList is an [engine.Sink].

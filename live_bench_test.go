@@ -1,6 +1,7 @@
 package flowsched_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"path/filepath"
@@ -32,7 +33,7 @@ func BenchmarkArrivals(b *testing.B) {
 				for b.Loop() {
 					s := loaded(snapshot, flowsched.Config{Selectors: flowsched.Selectors})
 					for pods := range slices.Chunk(arrivals, batch) {
-						plan = round(b, s, pods)
+						plan = round(b, s, s.Plan, pods)
 					}
 				}
 				b.ReportMetric(float64(len(arrivals)-len(plan.Pending)), "placed")
@@ -49,11 +50,13 @@ func clusterNamed(name string) *flowsched.Snapshot {
 	return must(flowsched.NewSnapshot(must(manifest.Load(manifest.Options{}, manifest.Path(name))).Objects...))
 }
 
-func round(b *testing.B, s *flowsched.Scheduler, pods []*v1.Pod) *flowsched.Plan {
+type planner func(context.Context) (*flowsched.Plan, error)
+
+func round(b *testing.B, s *flowsched.Scheduler, planner planner, pods []*v1.Pod) *flowsched.Plan {
 	for _, p := range pods {
 		ok(b, s.Upsert(p))
 	}
-	plan := must(s.Plan(b.Context()))
+	plan := must(planner(b.Context()))
 	ok(b, s.Assume(plan))
 	return plan
 }
@@ -63,16 +66,20 @@ type live struct {
 	*flowsched.Scheduler
 	bound, stuck []*v1.Pod
 	arrivals     []*v1.Pod // copies of pending pods that still fit
+	stateMB      float64   // with the plan, and without the objects
 }
 
 func renamed(p *v1.Pod, name string) *v1.Pod {
 	return podBuilder{p.DeepCopy()}.edit(func(p *v1.Pod) { p.Name, p.UID = name, "" }).Pod
 }
 
-func newLive(b *testing.B, s *flowsched.Scheduler, snapshot *flowsched.Snapshot, plan *flowsched.Plan) *live {
+func newLive(b *testing.B, snapshot *flowsched.Snapshot) *live {
 	b.Helper()
+	before := heapInUse()
+	s := loaded(snapshot, flowsched.Config{})
+	plan := must(s.Plan(b.Context()))
+	l, waits := &live{Scheduler: s, stateMB: float64(heapInUse()-before) / 1e6}, map[string]bool{}
 	ok(b, s.Assume(plan))
-	l, waits := &live{Scheduler: s}, map[string]bool{}
 	for _, p := range plan.Pending {
 		waits[p.Name] = true
 	}
@@ -96,14 +103,14 @@ func newLive(b *testing.B, s *flowsched.Scheduler, snapshot *flowsched.Snapshot,
 }
 
 // rounds times new pods from their events to their assumed placements, and then deletes them.
-func (l *live) rounds(b *testing.B, pods int) {
+func (l *live) rounds(b *testing.B, planner planner, pods int) {
 	b.ReportAllocs()
-	waiting := len(round(b, l.Scheduler, nil).Pending)
+	waiting := len(round(b, l.Scheduler, l.Plan, nil).Pending)
 	runtime.GC()
 	var took []time.Duration
 	for i := 0; b.Loop(); i++ {
 		batch, start := l.arrivals[i*pods%len(l.arrivals):][:pods], time.Now()
-		if plan := round(b, l.Scheduler, batch); len(plan.Placements) != pods {
+		if plan := round(b, l.Scheduler, planner, batch); len(plan.Placements) != pods {
 			b.Fatalf("placed %d of %d", len(plan.Placements), pods)
 		}
 		took = append(took, time.Since(start))
@@ -116,43 +123,42 @@ func (l *live) rounds(b *testing.B, pods int) {
 	b.ReportMetric(float64(waiting), "waiting")
 }
 
+func (l *live) onePod(b *testing.B) {
+	b.Run("Plan", func(b *testing.B) { l.rounds(b, l.Plan, 1) })
+	b.Run("Decide", func(b *testing.B) { l.rounds(b, l.Decide, 1) })
+}
+
 func (l *live) unchanged(b *testing.B) {
 	b.ReportAllocs()
-	round(b, l.Scheduler, nil)
+	round(b, l.Scheduler, l.Plan, nil)
 	for b.Loop() {
 		must(l.Plan(b.Context()))
 	}
+	b.ReportMetric(l.stateMB, "state-MB")
 }
 
 func BenchmarkLive(b *testing.B) {
-	snapshot := scenario("mixed", 1)
-	before := heapInUse()
-	s := loaded(snapshot, flowsched.Config{})
-	plan := must(s.Plan(b.Context()))
-	state := heapInUse() - before
-	l := newLive(b, s, snapshot, plan)
-
+	l := newLive(b, scenario("mixed", 1))
 	b.Run("event", func(b *testing.B) {
 		b.ReportAllocs()
 		for i := 0; b.Loop(); i++ {
 			p := l.bound[i*7919%len(l.bound)]
-			ok(b, s.Upsert(p))
+			ok(b, l.Upsert(p))
 		}
-		b.ReportMetric(float64(state)/1e6, "state-MB")
 	})
 	b.Run("fork", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
-			s.Fork()
+			l.Fork()
 		}
 	})
-	b.Run("pods=1", func(b *testing.B) { l.rounds(b, 1) })
-	b.Run("pods=100", func(b *testing.B) { l.rounds(b, 100) })
+	b.Run("pods=1", l.onePod)
+	b.Run("pods=100", func(b *testing.B) { l.rounds(b, l.Plan, 100) })
 	b.Run("unchanged", l.unchanged)
 	for i := len(l.stuck); i < 10000; i++ {
-		ok(b, s.Upsert(renamed(l.stuck[i%len(l.stuck)], fmt.Sprint("stuck-", i))))
+		ok(b, l.Upsert(renamed(l.stuck[i%len(l.stuck)], fmt.Sprint("stuck-", i))))
 	}
-	b.Run("crowded/pods=1", func(b *testing.B) { l.rounds(b, 1) })
+	b.Run("crowded/pods=1", l.onePod)
 	b.Run("crowded/unchanged", l.unchanged)
 }
 
@@ -166,22 +172,16 @@ func BenchmarkHuge(b *testing.B) {
 				b.Run(name, func(b *testing.B) { benchmarkSchedule(b, snapshot, flowsched.Config{}) })
 			}
 			b.Run("cancel", func(b *testing.B) { benchmarkCancel(b, snapshot, flowsched.Config{}, 20) })
-			before := heapInUse()
-			s := loaded(snapshot, flowsched.Config{})
-			plan := must(s.Plan(b.Context()))
-			state := heapInUse() - before
-			l := newLive(b, s, snapshot, plan)
-			b.Run("pods=1", func(b *testing.B) {
-				l.rounds(b, 1)
-				b.ReportMetric(float64(state)/1e6, "state-MB")
-			})
+			l := newLive(b, snapshot)
+			b.Run("unchanged", l.unchanged)
+			b.Run("pods=1", l.onePod)
 			// That was with twenty times the waiting pods, too. This is with as many at either scale.
 			for i, p := range l.stuck {
 				if i%(len(l.stuck)/150) != 0 {
-					ok(b, s.Delete(p))
+					ok(b, l.Delete(p))
 				}
 			}
-			b.Run("few waiting/pods=1", func(b *testing.B) { l.rounds(b, 1) })
+			b.Run("few waiting", l.onePod)
 		})
 	}
 }

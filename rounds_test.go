@@ -47,6 +47,15 @@ func (s *stream) plan(t *rapid.T) *flowsched.Plan {
 	return plan
 }
 
+func (s *stream) decide(t *rapid.T) {
+	plan, fresh := must(s.Decide(t.Context())), must(flowsched.Schedule(t.Context(), s.Snapshot(), s.config))
+	fresh.Pending = nil
+	want(t, "decision, against the plan of a fresh load", fresh, plan)
+	if rapid.Bool().Draw(t, "assume") {
+		ok(t, s.Assume(plan))
+	}
+}
+
 // round also checks the explanations against those of a plan that carries every pod along, as
 // one with a Filter hook must, once the placements are made.
 func (s *stream) round(t *rapid.T) {
@@ -100,8 +109,9 @@ func TestRoundsMatchFreshLoads(t *testing.T) {
 					event := rapid.SampledFrom([]func(metav1.Object) error{s.Upsert, s.Delete}).Draw(t, "event")
 					ok(t, event(others[rapid.IntRange(0, len(others)-1).Draw(t, "object")]))
 				},
-				"plan":  func(t *rapid.T) { s.plan(t) },
-				"round": s.round,
+				"plan":   func(t *rapid.T) { s.plan(t) },
+				"round":  s.round,
+				"decide": s.decide,
 				"cancel": func(t *rapid.T) {
 					ctx := &countdown{Context: context.Background()}
 					ctx.left.Store(rapid.Int64Range(0, 60).Draw(t, "looks"))

@@ -79,8 +79,17 @@ func (s *Scheduler) Snapshot() *Snapshot { return (*Snapshot)(s.engine.Snapshot(
 // Plan plans the pending pods, as [Schedule] does. It changes nothing: see [Scheduler.Assume].
 func (s *Scheduler) Plan(ctx context.Context) (*Plan, error) {
 	var placements placementList
-	made, err := s.engine.PlanPromptly(ctx, &placements)
+	made, err := s.engine.PlanPromptly(ctx, &placements, engine.Listed)
 	return publicPlan(made, placements, &s.pending), err
+}
+
+// Decide is [Scheduler.Plan] without the list of pending pods, which is nil. That list is copied whenever
+// an explanation changes, so where thousands of pods wait, it is most of what a round costs. Decide when pods
+// arrive, and Plan when their conditions are due. Such a plan can be assumed, but not verified.
+func (s *Scheduler) Decide(ctx context.Context) (*Plan, error) {
+	var placements placementList
+	made, err := s.engine.PlanPromptly(ctx, &placements, engine.Unlisted)
+	return publicPlan(made, placements, nil), err
 }
 
 // Fits returns, in order, the names of the nodes that would take a pod now, on its own

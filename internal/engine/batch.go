@@ -94,7 +94,7 @@ func (e *Engine) PlanBatch(ctx context.Context, batch Batch) (*Plan, error) {
 	if err != nil {
 		return unstarted(queue.New(slices.Clone(batch.Pods)), err), err
 	}
-	plan, err := report(context.WithoutCancel(ctx), ctx, solve.Solve(ctx, p, solve.Options{Policy: e.config.Policy}), nil)
+	plan, err := report(context.WithoutCancel(ctx), ctx, solve.Solve(ctx, p, solve.Options{Policy: e.config.Policy}), nil, Listed)
 	if plan != nil && len(p.Pods) > len(batch.Pods) {
 		asked := map[model.Key]bool{}
 		for _, pod := range batch.Pods {

@@ -61,7 +61,7 @@ func Schedule(ctx context.Context, snapshot *model.Snapshot, config Config, sink
 	if plan, err := e.loadPromptly(ctx, snapshot); err != nil {
 		return plan, err
 	}
-	return e.plan(ctx, ctx)
+	return e.plan(ctx, ctx, Listed)
 }
 
 var errNoSnapshot = errors.New("the snapshot is nil")

@@ -17,9 +17,19 @@ type Plan struct {
 	Warnings     []string
 	Stats        Stats
 
+	Listing Listing
 	// Abandoned is set if nothing is listed, and whatever a sink has taken is void.
 	Abandoned bool
 }
+
+// Listing says whether a plan has to list the pending pods.
+type Listing uint8
+
+// The listings.
+const (
+	Listed Listing = iota
+	Unlisted
+)
 
 type (
 	// Pending is a pod without a node.

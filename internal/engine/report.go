@@ -43,7 +43,7 @@ func pour(ctx context.Context, sink Sink, n int, placement func(i int) model.Pla
 // report writes an outcome out as a plan, with the placements in it unless there is a sink. It replays those in
 // order first: a fault of ours must cost the caller a plan, and never give them a wrong one. The outcome
 // is of work that had the second context, which may end before the caller's.
-func report(caller, ctx context.Context, o *solve.Outcome, sink Sink) (*Plan, error) {
+func report(caller, ctx context.Context, o *solve.Outcome, sink Sink, listing Listing) (*Plan, error) {
 	if o.Fault != nil {
 		return nil, fmt.Errorf("internal error: routing: %w", o.Fault)
 	}
@@ -57,7 +57,7 @@ func report(caller, ctx context.Context, o *solve.Outcome, sink Sink) (*Plan, er
 		return abandoned(), caller.Err()
 	}
 	plan := &Plan{
-		Evictions: evictions(o.Ledger), Gangs: gangResults(o), Warnings: o.Warnings,
+		Evictions: evictions(o.Ledger), Gangs: gangResults(o), Warnings: o.Warnings, Listing: listing,
 		Stats: Stats{
 			Nodes: len(o.Nodes), Classes: len(o.Classes), FlowSolves: o.Solves, FlowArcs: o.Arcs, Repacked: o.Repacked,
 			PlacedByFlow: o.Credit.Flow, PlacedByGreedy: o.Credit.Greedy, PlacedAsGang: o.Credit.Gangs,
@@ -71,7 +71,7 @@ func report(caller, ctx context.Context, o *solve.Outcome, sink Sink) (*Plan, er
 		sink = (*ownList)(&plan.Placements)
 	}
 	pour(patience, sink, len(order), func(i int) model.Placement { return placementOf(o, order[i]) })
-	if patience.Err() == nil {
+	if patience.Err() == nil && listing == Listed {
 		plan.Pending = pending(ctx, o, len(o.Pods)-len(order))
 	}
 	if patience.Err() != nil {

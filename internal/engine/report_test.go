@@ -31,7 +31,7 @@ func TestANetworkThatCannotBeSolvedIsAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.Classes[0].Nodes.Extra = []int64{math.MinInt64 / 2} // no input gives such a cost
-	if plan, err := report(t.Context(), t.Context(), solve.Solve(t.Context(), p, solve.Options{}), nil); plan != nil || !errors.Is(err, flow.ErrOverflow) {
+	if plan, err := report(t.Context(), t.Context(), solve.Solve(t.Context(), p, solve.Options{}), nil, Listed); plan != nil || !errors.Is(err, flow.ErrOverflow) {
 		t.Errorf("got the plan %v and the error %v", plan, err)
 	}
 }

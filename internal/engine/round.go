@@ -44,6 +44,7 @@ type round struct {
 	release     context.CancelFunc // nil unless it is vast, and the caller may lose patience
 	tooLate     error              // is set if there was no time for that from the start
 
+	listing Listing
 	options problem.Options
 	version cluster.Version
 	might   queue.Might
@@ -63,12 +64,12 @@ type round struct {
 
 // Plan plans the pending pods. It changes nothing, and the plan is read-only.
 func (e *Engine) Plan(ctx context.Context) (*Plan, error) {
-	return e.plan(context.WithoutCancel(ctx), ctx)
+	return e.plan(context.WithoutCancel(ctx), ctx, Listed)
 }
 
 // PlanPromptly is Plan, but the placements go to a sink too. A vast one stops ahead of the deadline, and may be abandoned.
-func (e *Engine) PlanPromptly(ctx context.Context, sink Sink) (*Plan, error) {
-	plan, err := e.plan(ctx, ctx)
+func (e *Engine) PlanPromptly(ctx context.Context, sink Sink, listing Listing) (*Plan, error) {
+	plan, err := e.plan(ctx, ctx, listing)
 	if plan == nil {
 		return nil, err
 	}
@@ -81,11 +82,11 @@ func (e *Engine) PlanPromptly(ctx context.Context, sink Sink) (*Plan, error) {
 	return plan, err
 }
 
-func (e *Engine) plan(caller, ctx context.Context) (*Plan, error) {
-	if plan := e.unchanged(); plan != nil && ctx.Err() == nil {
+func (e *Engine) plan(caller, ctx context.Context, listing Listing) (*Plan, error) {
+	if plan := e.unchanged(); plan != nil && ctx.Err() == nil && (plan.Listing == Listed || listing == Unlisted) {
 		return plan, nil
 	}
-	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), caller: caller, ctx: ctx, options: e.options(), now: e.now()}
+	r := &round{Engine: e, memory: cmp.Or(e.memory.Swap(nil), &memory{}), caller: caller, ctx: ctx, listing: listing, options: e.options(), now: e.now()}
 	defer r.end()
 	r.options.Cost, r.options.Scratch = e.config.Hooks.Cost, &r.scratch
 	r.whole = e.config.Hooks.Filter != nil || e.config.Hooks.Admit != nil // which may say otherwise each time
@@ -272,7 +273,7 @@ func (r *round) report(o *solve.Outcome, err error) (*Plan, error) {
 		plan = unstarted(r.order, err)
 		waiting = slices.DeleteFunc(r.order.Pods, func(pod *cluster.Pod) bool { return pod.Phase == cluster.Foreign })
 	default:
-		plan, err = report(r.caller, r.ctx, o, r.sink)
+		plan, err = report(r.caller, r.ctx, o, r.sink, r.listing)
 	}
 	if plan == nil || plan.Abandoned {
 		return plan, err
@@ -280,7 +281,8 @@ func (r *round) report(o *solve.Outcome, err error) (*Plan, error) {
 	if len(r.reservations) > 0 {
 		plan.Reservations = slices.Concat(r.reservations, plan.Reservations)
 	}
-	if r.waiting.Parked() == 0 {
+	plan.Stats.Classes += r.waiting.Shapes()
+	if r.waiting.Parked() == 0 || r.listing == Unlisted {
 		return plan, err
 	}
 	for rank := int32(0); o != nil && int(rank) < len(o.Pods); rank++ {
@@ -290,6 +292,6 @@ func (r *round) report(o *solve.Outcome, err error) (*Plan, error) {
 			waiting = append(waiting, pod)
 		}
 	}
-	plan.Pending, plan.Stats.Classes = r.waiting.Entries(plan.Pending, waiting), plan.Stats.Classes+r.waiting.Shapes()
+	plan.Pending = r.waiting.Entries(plan.Pending, waiting)
 	return plan, err
 }

@@ -52,11 +52,18 @@ func (q *line) before(pod *cluster.Pod) int {
 	return i
 }
 
+// pruneLine forgets the changes to the line that later ones have undone.
+func (l *List) pruneLine() {
+	q := &l.line
+	q.joined = slices.DeleteFunc(q.joined, func(p place) bool { return l.parked[p.pod] != p.cohort })
+	q.outdated = slices.DeleteFunc(q.outdated, func(c *cohort) bool { return c.woken })
+}
+
 // Entries returns the parked pods among some others, whose own entries are in queue order. With
 // no others the list is read-only, and starts at the same address as the last if it only adds to that.
 func (l *List) Entries(others []Entry, pods []*cluster.Pod) []Entry {
 	q := &l.line
-	q.joined = slices.DeleteFunc(q.joined, func(p place) bool { return l.parked[p.pod] != p.cohort })
+	l.pruneLine()
 	slices.SortFunc(q.joined, func(a, b place) int { return queue.Compare(a.pod, b.pod) })
 	reworded := q.reword()
 	switch {
@@ -86,11 +93,9 @@ func (l *List) Entries(others []Entry, pods []*cluster.Pod) []Entry {
 // reword renews the outdated explanations, and reports whether there were any.
 func (q *line) reword() (changed bool) {
 	for _, c := range q.outdated {
-		if !c.woken {
-			c.why, c.outdated, changed = &Why{model.CannotFit, c.standing.Explanation()}, false, true
-		}
+		c.why, c.outdated = &Why{model.CannotFit, c.standing.Explanation()}, false
 	}
-	q.outdated = nil
+	changed, q.outdated = len(q.outdated) > 0, nil
 	return changed
 }
 

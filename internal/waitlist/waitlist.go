@@ -62,6 +62,9 @@ func (l *List) Follow(state *cluster.State, might queue.Might) {
 	}
 	l.touched = l.touched[:0]
 	l.followPending(state, news.Pods)
+	if len(l.line.joined)+len(l.line.outdated) > 4*len(l.parked) { // nobody reads it
+		l.pruneLine()
+	}
 }
 
 func (l *List) followRooms() {
