@@ -68,6 +68,23 @@ func ExampleScheduler() {
 	// bind job to a2
 }
 
+// Where thousands of pods wait, decide on each arrival, and list them only when their conditions are due.
+func ExampleScheduler_Decide() {
+	s := smallCluster(flowsched.Config{})
+	check(s.Upsert(newPod("job", "2", "")))
+	plan, err := s.Decide(context.Background())
+	check(err)
+	check(s.Assume(plan))
+	fmt.Println("bind", plan.Placements[0].Name, "to", plan.Placements[0].Node)
+
+	plan, err = s.Plan(context.Background())
+	check(err)
+	fmt.Println(plan.Pending[0].Name, plan.Pending[0].Message)
+	// Output:
+	// bind job to a1
+	// hopeless 0/3 nodes are available: 3 Insufficient cpu.
+}
+
 // Why does this pod not fit that node?
 func ExampleScheduler_Explain() {
 	s := smallCluster(flowsched.Config{})
