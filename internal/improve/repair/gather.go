@@ -105,6 +105,10 @@ func (g *gatherer) going() bool {
 
 // serve gathers room for a cohort for one round, and reports whether any pod was seated.
 func (g *gatherer) serve(cohort []*problem.Class) (seated bool) {
+	g.steps -= len(g.Classes)
+	if !g.going() { // to aim would use up the steps
+		return false
+	}
 	g.aim(cohort)
 	for pair := 0; len(g.targets) > 0 && pair < max(pairsPerNode*len(g.targets), minPairs) && g.going(); pair++ {
 		x, y := g.pick(targetDraws, true), g.pick(partnerDraws, false)
@@ -165,7 +169,7 @@ func (g *gatherer) aim(cohort []*problem.Class) {
 	for _, c := range g.Classes {
 		g.movables[c.ID].size = g.measure(c.Request)
 	}
-	g.steps -= len(g.Classes) + len(g.targets)
+	g.steps -= len(g.targets)
 }
 
 // findScraps is for a count that some pods take parts of. To gather more of its sum on a node then makes no

@@ -148,8 +148,12 @@ func (p *placing) survey(tie problem.Tie, within scope) []domain {
 				continue
 			}
 			p.surveyed++
-			id, n := tie.Domain[node], int64(p.ledger.Slots(c, node))
-			if id < 0 || n == 0 {
+			id := tie.Domain[node]
+			if id < 0 || !largest && p.indexOf[id] > 0 && slots[p.indexOf[id]-1] >= pods[i] {
+				continue
+			}
+			n := int64(p.ledger.Slots(c, node))
+			if n == 0 {
 				continue
 			}
 			if p.indexOf[id] == 0 {
