@@ -14,7 +14,14 @@ import (
 // fillGroups is Fill over all the nodes. If only the look-ahead's score tells the cheapest groups apart, they
 // go first, and each needs candidates only for its share of the pods.
 func (p *Picker) fillGroups(c *problem.Class, n int32) (placed int32) {
-	offers := p.groups.Offers[c.Nodes]
+	p.ledger.Changed(&p.read, p.refresh)
+	p.offers = p.offers[:0]
+	for _, offer := range p.groups.Offers[c.Nodes] {
+		if !p.isFull(offer.Group, c.Asks) {
+			p.offers = append(p.offers, offer)
+		}
+	}
+	offers := p.offers
 	list := func(highest int64) []Area {
 		p.areas = p.areas[:0]
 		for _, offer := range offers {
@@ -49,28 +56,6 @@ func (p *Picker) areasWithin(set *problem.NodeSet, within labels.Bitset) (areas 
 		}
 	}
 	return areas
-}
-
-// lastRoom returns the nodes that have room for a class if they are far fewer than its groups, each
-// of which would otherwise be looked at, or else nil. See BenchmarkAwkward/many_small_gangs.
-func (p *Picker) lastRoom(c *problem.Class) labels.Bitset {
-	most := len(p.groups.Offers[c.Nodes]) / 4
-	if most == 0 || !p.ledger.Graded() {
-		return nil
-	}
-	if p.last == nil {
-		p.last = labels.NewBitset(len(p.ledger.Nodes))
-	}
-	clear(p.last)
-	found := 0
-	for node := range p.Roomy(c, c.Nodes.Allowed) {
-		if found == most || most < fewNodes {
-			return nil
-		}
-		p.last.Add(int(node))
-		found++
-	}
-	return p.last
 }
 
 // floors returns the areas in order of the least that preferences cost there, if they are many, and one

@@ -51,17 +51,17 @@ type Picker struct {
 	sight  *foresight // for Ahead
 	shift  uint8      // of the costs of preferences
 
-	trees   []*tree       // by group, made on first use
-	leafOf  []int32       // by node
-	read    ledger.Cursor // by the trees
-	scanAt  []int32       // by group: the node at which the next scan starts
-	passed  int           // nodes that a class did not fit, since a sieve was last missed
-	scanned int           // nodes, by Spread or Pack
-	window  int
-	query   room.Query
-	scratch labels.Bitset
-	last    labels.Bitset // what lastRoom returned
-	order   []candidate
+	trees    []*tree // by group, made on first use
+	ceilings ceilings
+	leafOf   []int32       // by node
+	read     ledger.Cursor // by those
+	scanAt   []int32       // by group: the node at which the next scan starts
+	passed   int           // nodes that a class did not fit, since a sieve was last missed
+	scanned  int           // nodes, by Spread or Pack
+	window   int
+	query    room.Query
+	scratch  labels.Bitset
+	order    []candidate
 
 	class   *problem.Class
 	wanted  int32
@@ -70,6 +70,7 @@ type Picker struct {
 	cursors []cursor // by area
 	open    heap     // of areas
 	listed  heap     // the candidates of all the areas, where the style only scans
+	offers  []problem.Offer
 	areas   []Area
 	scope   struct { // the last, which the members of a gang mostly share
 		set    *problem.NodeSet
@@ -90,7 +91,8 @@ func NewPicker(ctx context.Context, l *room.Index, groups *problem.Groups, mix *
 	p := &Picker{
 		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources), sharers: 1,
 		trees: make([]*tree, len(groups.Nodes)), scanAt: make([]int32, len(groups.Nodes)),
-		window: min(max(windowBudget/max(mix.classes, 1), narrowestWindow), widestWindow),
+		ceilings: newCeilings(len(groups.Nodes), len(l.Resources)),
+		window:   min(max(windowBudget/max(mix.classes, 1), narrowestWindow), widestWindow),
 	}
 	if style == Ahead {
 		p.sight, p.shift, p.window = newForesight(l.Ledger, mix.Outlook), scoreShift, min(aheadBudget/max(mix.classes, 1), widestWindow)
@@ -117,9 +119,6 @@ func (p *Picker) Fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	}
 	if within == nil {
 		within = p.ledger.Shortlist(c)
-	}
-	if within == nil {
-		within = p.lastRoom(c)
 	}
 	if within == nil {
 		return p.fillGroups(c, n)

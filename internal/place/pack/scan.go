@@ -19,8 +19,8 @@ const (
 	fullWindows = 2
 
 	// Ahead has a smaller budget, as it is not there to place more of this batch. A class shares its
-	// window among its groups.
-	aheadBudget, narrowestShare = widestWindow * 192, 8
+	// window among its groups. Each gets some nodes, unless there are so many that no rule tells apart.
+	aheadBudget, narrowestShare, fullShares = widestWindow * 192, 8, 64
 
 	// It fills at most so many windows with nodes whose pods repel the class. See BenchmarkAwkward/task_classes.
 	repelledWindows = 8
@@ -106,7 +106,11 @@ func (p *Picker) scan(cur *cursor) {
 	case Tight:
 		limit = p.window + int(min(p.wanted, cur.Quota))
 	case Ahead:
-		limit = max(p.sight.window(p.window)/len(p.cursors), narrowestShare) + int(min(p.wanted, cur.Quota, 2*(p.wanted/p.sharers+1)))
+		least := narrowestShare
+		if len(p.class.Wide)+len(p.class.WideSoft) == 0 {
+			least = min(least, fullShares*narrowestShare/len(p.cursors))
+		}
+		limit = max(p.sight.window(p.window)/len(p.cursors), least) + int(min(p.wanted, cur.Quota, 2*(p.wanted/p.sharers+1)))
 	}
 	looks := math.MaxInt
 	if p.style == Ahead && !slices.ContainsFunc(p.class.LocalSoft, attracts) {

@@ -54,8 +54,9 @@ func (t *tree) combine(v, width int) {
 	}
 }
 
-// refresh brings a node's tree up to date with the ledger.
+// refresh brings what is kept of a node's group up to date with the ledger.
 func (p *Picker) refresh(node int32) {
+	p.ceilings.forget(p.groups.Of[node])
 	if t := p.trees[p.groups.Of[node]]; t != nil {
 		p.setLeaf(t, node)
 		for v := int(p.leafOf[node]) / 2; v > 0; v /= 2 {
@@ -68,13 +69,7 @@ func (t *tree) bound(v int32) candidate { return candidate{t.best[v] >> 32, int3
 
 // mayHold reports whether a node of the subtree might have room for the class.
 func (p *Picker) mayHold(t *tree, v int32) bool {
-	most := t.most[int(v)*p.width:]
-	for _, ask := range p.class.Asks {
-		if most[ask.Resource] < ask.Amount {
-			return false
-		}
-	}
-	return true
+	return holds(t.most[int(v)*p.width:], p.class.Asks)
 }
 
 // descend returns the better of a candidate and the subtree's best node for the class. For
