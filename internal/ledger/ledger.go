@@ -6,7 +6,6 @@
 package ledger
 
 import (
-	"context"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
@@ -266,33 +265,4 @@ func (l *Ledger) Save() (restore func()) {
 			l.put(rank, seats[rank])
 		}
 	}
-}
-
-// Replay lifts the pods, given in binding order, and binds them again one by one after
-// all the evictions. It returns the first that does not fit, or -1. All end up in their seats,
-// unless the context ends.
-func (l *Ledger) Replay(ctx context.Context, order []int32) (misfit int32) {
-	const contextEvery = 1024
-	misfit = -1
-	for i, rank := range slices.Backward(order) {
-		if i%contextEvery == 0 && ctx.Err() != nil {
-			return -1
-		}
-		l.lift(rank)
-	}
-	for i, rank := range order {
-		if i%contextEvery == 0 && ctx.Err() != nil {
-			return -1
-		}
-		c, s := l.Pods[rank].Class, l.seats[rank]
-		fits := l.fitsButForNeeds(c, s.node)
-		for i, need := range c.Needs {
-			fits = fits && l.states[need.Rule].Confirms((*s.grants)[i], s.node)
-		}
-		if !fits && misfit < 0 {
-			misfit = rank
-		}
-		l.put(rank, s)
-	}
-	return misfit
 }

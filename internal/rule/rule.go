@@ -145,6 +145,8 @@ type Traits struct {
 	Sequential bool
 	// Spanning is set if evicting a pod from another node may invalidate what a pod was given.
 	Spanning bool
+	// Local is set if only the pods of its own node, running or placed, bear on whether a grant stands.
+	Local bool
 	// Anchors is set if what the first pod is given may confine the others to some nodes.
 	Anchors bool
 	// Takes is the least that a pod takes of the rule's own counts, wherever it goes.

@@ -32,6 +32,7 @@ type Evictor struct {
 	waived    bool // the budgets are, for a pod that fits no other way
 	pending   map[gang.Key]*problem.Gang
 	spanning  []*problem.Class // whose grants may rest on the pods of any node
+	remote    []*problem.Class // whose grants those may bear on at all
 	holdings  []holding        // by node, made on first use
 	cursor    ledger.Cursor    // of the holdings
 	floors    map[string]*floors
@@ -51,6 +52,9 @@ func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Pick
 	for _, c := range l.Classes {
 		if c.Has(func(t *rule.Traits) bool { return t.Spanning }) {
 			e.spanning = append(e.spanning, c)
+		}
+		if isRemote(c) {
+			e.remote = append(e.remote, c)
 		}
 	}
 	return e
@@ -169,67 +173,10 @@ func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset) (
 func (e *Evictor) seat(c *problem.Class, o option) bool {
 	return e.Try(func() bool {
 		e.Remove(o.victims, c)
-		if !e.Fits(c, o.node) || slices.ContainsFunc(o.victims, e.supports) && !e.replays() {
+		if !e.Fits(c, o.node) || !e.bearsLoss(o.victims) {
 			return false
 		}
 		e.Place(c, o.node)
 		return true
 	})
-}
-
-// supports reports whether some placement may rest on a running pod: as a partner, as part of a
-// spread, or by sharing something that a rule with state has given it.
-func (e *Evictor) supports(o ledger.Occupant) bool {
-	ordering := func(id int32) bool { return e.Counters[id].Ordering && e.isRead(id) }
-	stateful := func(rank int32) bool { return e.Pods[rank].Class.Stateful() }
-	return slices.ContainsFunc(o.Adds, ordering) ||
-		o.Pod.Rules != 0 && o.Node >= 0 && (slices.ContainsFunc(e.On(o.Node), stateful) || slices.ContainsFunc(e.spanning, e.hasPlaced))
-}
-
-// isRead reports whether a hard rule of a placed pod reads the counter.
-func (e *Evictor) isRead(counter int32) bool {
-	return slices.ContainsFunc(e.Counters[counter].Readers, e.hasPlaced)
-}
-
-func (e *Evictor) hasPlaced(c *problem.Class) bool { return e.Placed(c) > 0 }
-
-func (e *Evictor) replays() bool { return e.Replay(context.Background(), e.Order()) < 0 }
-
-// Reprieve takes back those of some evictions that the placements can do without: the most
-// important pods first, and a gang's together. It reports whether there were any.
-func (e *Evictor) Reprieve(victims []*cluster.Pod) (spared bool) {
-	for _, victim := range e.occupants(victims) {
-		if !e.Evicted(victim.Pod) || e.ctx.Err() != nil {
-			continue
-		}
-		unit := []ledger.Occupant{victim}
-		if g := e.gangOf(victim.Pod); g != nil && e.short(g, nil) {
-			unit = slices.DeleteFunc(e.occupants(g.Bound), func(o ledger.Occupant) bool { return !e.Evicted(o.Pod) })
-		}
-		spared = e.Try(func() bool {
-			e.Restore(unit)
-			return e.tolerated(unit)
-		}) || spared
-	}
-	return spared
-}
-
-// tolerated reports whether the placements still stand now that the pods are back.
-func (e *Evictor) tolerated(pods []ledger.Occupant) bool {
-	replay := false
-	for _, o := range pods {
-		if !e.Account.Tolerates(o.Pod) {
-			return false
-		}
-		if o.Node < 0 {
-			continue
-		}
-		for _, rank := range e.On(o.Node) {
-			if slices.ContainsFunc(e.Pods[rank].Class.Asks, func(ask problem.Ask) bool { return e.Room(o.Node)[ask.Resource] < 0 }) {
-				return false
-			}
-		}
-		replay = replay || o.Pod.Rules != 0 || len(e.NomineesOn(o.Node)) > 0 || slices.ContainsFunc(o.Adds, e.isRead)
-	}
-	return !replay || e.replays()
 }

@@ -82,7 +82,7 @@ func (e *Evictor) evict(c *problem.Class, pod *cluster.Pod) bool {
 	victims, allowed := e.complete(c, []ledger.Occupant{e.Resident(pod)})
 	return allowed && e.Try(func() bool {
 		e.Remove(victims, c)
-		return !slices.ContainsFunc(victims, e.supports) || e.replays()
+		return e.bearsLoss(victims)
 	})
 }
 

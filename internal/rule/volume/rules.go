@@ -188,6 +188,7 @@ type draft struct {
 	pod         *v1.Pod
 	need        Need
 	claims      bool // the pod mounts one, and so is never independent
+	shares      bool // it mounts an unbound claim that another pod does too
 	masks       []mask
 	preferences []preference
 	provision   []model.ClaimBinding
@@ -216,6 +217,7 @@ func (d *draft) mount(m claim.Mount) error {
 		d.need.solo = append(d.need.solo, d.soloClaim(name))
 	}
 	if m.Volume == nil {
+		d.shares = d.shares || !private
 		d.attach(d.claimSource(m.Claim), private)
 		return d.bind(name, m, private)
 	}
@@ -333,6 +335,7 @@ func (d *draft) finish() *Need {
 	}
 	slices.SortStableFunc(n.unbound, func(a, b *unbound) int { return cmp.Compare(a.size, b.size) })
 	n.traits.Cause, n.traits.Sequential = model.CauseVolume, n.traits.Sequential || len(n.unbound) > 0
+	n.traits.Local = len(n.solo) == 0 && !d.shares
 	n.traits.Stateful = len(n.disks)+len(n.solo)+len(n.demands)+len(n.unbound)+len(n.draws) > 0
 	if len(n.disks)+len(n.solo)+len(n.demands) == 0 { // which are checked first
 		n.traits.Spent = reasonNoVolume
