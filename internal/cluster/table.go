@@ -31,6 +31,7 @@ type Table struct {
 	supplies   memo[v1.ResourceName, *Supply]
 	topologies memo[string, *Topology]
 	rules      memo[string, *NodeRules]
+	taintMasks map[*uint64]rule.Mask // by the memory of the set that has the taint
 	selections memo[string, labels.Bitset]
 	scopes     memo[string, Scope]
 	perNode    func() *Topology
@@ -184,15 +185,18 @@ func (t *Table) NodeRules(s *Shape) *NodeRules {
 			r.Masks = append(r.Masks, rule.Mask{Objection: model.Objection{Cause: cause, Detail: detail}, Nodes: t.Without(nodes)})
 		}
 		exclude(model.CauseUnschedulable, "", t.Index.Cordoned(s.Tolerations))
-		for _, tainted := range t.Index.Untolerated(s.Tolerations) {
+		untolerated := t.Index.Untolerated(s.Tolerations)
+		r.Masks = slices.Grow(r.Masks, len(untolerated)+2)
+		for _, tainted := range untolerated {
 			switch taint := tainted.Taint; taint.Effect {
 			case v1.TaintEffectPreferNoSchedule:
 				r.SoftTaints = append(r.SoftTaints, tainted.Nodes)
 			case v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute:
 				r.Tolerated.AndNot(tainted.Nodes)
-				exclude(model.CauseTaint, "{"+taint.Key+": "+taint.Value+"}", tainted.Nodes)
+				r.Masks = append(r.Masks, t.taintMask(tainted))
 			}
 		}
+		r.Allowed.And(r.Tolerated)
 		for _, selector := range s.NodeAffinity {
 			r.Selected.And(t.Index.Select(selector))
 		}
@@ -203,6 +207,20 @@ func (t *Table) NodeRules(s *Shape) *NodeRules {
 		}
 		return r
 	})
+}
+
+// taintMask returns the mask of a taint, which all node rules share. The caller holds their lock.
+func (t *Table) taintMask(tainted affinity.TaintedNodes) rule.Mask {
+	mask, known := t.taintMasks[&tainted.Nodes[0]]
+	if !known {
+		detail := "{" + tainted.Taint.Key + ": " + tainted.Taint.Value + "}"
+		mask = rule.Mask{Objection: model.Objection{Cause: model.CauseTaint, Detail: detail}, Nodes: t.Without(tainted.Nodes)}
+		if t.taintMasks == nil {
+			t.taintMasks = map[*uint64]rule.Mask{}
+		}
+		t.taintMasks[&tainted.Nodes[0]] = mask
+	}
+	return mask
 }
 
 // Without returns all the nodes but some.

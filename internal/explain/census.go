@@ -9,6 +9,7 @@ import (
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -55,11 +56,20 @@ func takeCensus(l *room.Index, c *problem.Class, within labels.Bitset) *census {
 	}
 	s.total = s.open.Count()
 	left := s.total
-	for _, m := range slices.Concat(c.Nodes.Base.Masks, c.Nodes.Masks) {
+	exclude := func(m rule.Mask) (excluded int) {
 		s.open.And(m.Nodes)
-		before := left
-		left = s.open.Count()
-		s.before.add(m.Objection, before-left)
+		excluded = left - s.open.Count()
+		left -= excluded
+		return excluded
+	}
+	for _, m := range c.Nodes.Base.Masks { // one for each taint, and those that read the same are adjacent
+		last := max(len(s.before)-1, 0)
+		tail := s.before[last:]
+		tail.add(m.Objection, exclude(m))
+		s.before = append(s.before[:last], tail...)
+	}
+	for _, m := range c.Nodes.Masks {
+		s.before.add(m.Objection, exclude(m))
 	}
 	s.byPorts()
 	roomy := s.byResources()

@@ -10,10 +10,9 @@ import (
 // Groups partitions the nodes so that, to some classes, the nodes of a group differ
 // only in their free room and in rules that are about single nodes.
 type Groups struct {
-	Of    []int32   // by node
-	Nodes [][]int32 // by group, ascending
-	// Offers lists, for each node set of those classes, the groups that it allows.
-	Offers map[*NodeSet][]Offer
+	Of     []int32             // by node
+	Nodes  [][]int32           // by group, ascending
+	Offers map[*NodeSet]Offers // for each node set of those classes
 
 	sets []atomic.Pointer[labels.Bitset] // by group, made on first use
 }
@@ -31,12 +30,6 @@ func (g *Groups) Set(group int32) labels.Bitset {
 	return set
 }
 
-// Offer is a group, and the cost of its nodes to a node set.
-type Offer struct {
-	Group int32
-	Cost  int64
-}
-
 // partition is refined one distinction at a time.
 type partition struct {
 	of    []int32
@@ -44,8 +37,13 @@ type partition struct {
 	split []int32 // by part: its new half, if that is above the mark
 }
 
-// cut separates the nodes in the set from the rest, in time linear in their number.
+// cut separates the nodes in the set from the rest, in time linear in whichever are fewer.
 func (p *partition) cut(set labels.Bitset) {
+	if 2*set.Count() > len(p.of) {
+		rest := labels.FullBitset(len(p.of))
+		rest.AndNot(set)
+		set = rest
+	}
 	mark := p.next
 	for node := range set.All() {
 		part := p.of[node]
@@ -86,7 +84,7 @@ func sortBy[V int32 | int64](p *partition, values []V) {
 // Group partitions the nodes for the classes.
 func (p *Problem) Group(classes []*Class) *Groups {
 	parts := &partition{of: make([]int32, len(p.Nodes)), next: 1, split: []int32{0}}
-	g := &Groups{Of: parts.of, Offers: map[*NodeSet][]Offer{}}
+	g := &Groups{Of: parts.of, Offers: map[*NodeSet]Offers{}}
 	cuts, sorted, costed := map[*uint64]bool{}, map[*cluster.Topology]bool{}, map[*int64]bool{}
 	cut := func(set labels.Bitset) {
 		if len(set) > 0 && !cuts[&set[0]] {
@@ -105,7 +103,7 @@ func (p *Problem) Group(classes []*Class) *Groups {
 	}
 	for _, class := range classes {
 		if _, seen := g.Offers[class.Nodes]; !seen {
-			g.Offers[class.Nodes] = nil
+			g.Offers[class.Nodes] = Offers{}
 			cut(class.Nodes.Allowed)
 			for _, charge := range class.Nodes.Charges {
 				cut(charge.Nodes)
@@ -142,15 +140,6 @@ func (p *Problem) Group(classes []*Class) *Groups {
 		g.Of[node], g.Nodes[group] = group, append(g.Nodes[group], int32(node))
 	}
 	g.sets = make([]atomic.Pointer[labels.Bitset], len(g.Nodes))
-	allowed := labels.NewBitset(len(p.Nodes))
-	for set := range g.Offers {
-		copy(allowed, firsts)
-		allowed.And(set.Allowed)
-		offers := make([]Offer, 0, allowed.Count())
-		for node := range allowed.All() {
-			offers = append(offers, Offer{g.Of[node], set.Cost(int32(node))})
-		}
-		g.Offers[set] = offers
-	}
+	g.listOffers(classes, firsts)
 	return g
 }

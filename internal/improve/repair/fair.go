@@ -16,6 +16,9 @@ import (
 // The classes that wait share a budget of them.
 const trialNodes, arithmeticNodes, arithmeticBudget = 8, 256, 256 * 64
 
+// fewAdders is how many classes are quicker to search for a pod to avoid than nodes are. See BenchmarkAwkward/apart_by_zone_and_too_many.
+const fewAdders = 64
+
 // settling is one pass down the queue.
 type settling struct {
 	*Draft
@@ -103,7 +106,7 @@ func (s *settling) claim(c *problem.Class, due int32) (best int32, fewest []ledg
 		placed := other.Pods[:l.Placed(other)]
 		return placed[sort.Search(len(placed), func(i int) bool { return s.yields(placed[i], c, due) }):]
 	}
-	for node := range s.hopeful(bounds, c, s.claimable(c), s.start, later) {
+	for node := range s.hopeful(bounds, c, s.claimable(c, later), s.start, later) {
 		if !s.survey(c, node, due, bounds) {
 			continue
 		}
@@ -129,16 +132,27 @@ func (s *settling) standing(c *problem.Class, o ledger.Occupant) float64 {
 	return float64(s.Latest()-own.Pods[s.Placed(own)-1]+1) / seats
 }
 
-// claimable leaves out of the open nodes those where a spread or an affinity bars the class.
-// No pod that such a rule counts can be dropped.
-func (s *settling) claimable(c *problem.Class) labels.Bitset {
-	if !c.Ordered || len(c.Wide) == 0 {
-		return s.open(c)
+// claimable leaves out of the open nodes those where a spread or an affinity bars the class, as no pod that
+// such a rule counts can be dropped. Of a large domain with a pod to avoid, it leaves only the nodes where that may be dropped.
+func (s *settling) claimable(c *problem.Class, later func(*problem.Class) []int32) labels.Bitset {
+	open := s.open(c)
+	if len(c.Wide) == 0 {
+		return open
 	}
-	nodes := s.open(c).Clone()
+	nodes := open.Clone()
 	for i := range c.Wide {
-		if r := &c.Wide[i]; r.Kind != problem.Apart {
+		r := &c.Wide[i]
+		if r.Kind != problem.Apart {
 			s.Keep(r, nodes)
+		} else if adders := s.Counters[r.Counter].Adders; !r.Fine() && len(adders) <= fewAdders {
+			free := open.Clone()
+			s.Keep(r, free)
+			for _, adder := range adders {
+				for _, rank := range later(adder) {
+					free.Add(int(s.Node(rank)))
+				}
+			}
+			nodes.And(free)
 		}
 	}
 	return nodes

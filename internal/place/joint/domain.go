@@ -62,6 +62,9 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 	p.surveys = append(p.surveys, p.survey(tie, within)...)
 	defer func() { p.surveys = p.surveys[:outer] }()
 	domains := p.surveys[outer:]
+	if tie.Required { // only one will do
+		domains = slices.DeleteFunc(domains, func(d domain) bool { return d.room < need && !d.settled })
+	}
 	slices.SortFunc(domains, roomier)
 	for i, d := range domains {
 		// Beside running members, another domain would be a second one.
@@ -81,6 +84,9 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 			}
 		}
 	}
+	if need > 0 && p.confines(tie) {
+		return false
+	}
 	// The rules themselves keep what is required, and may allow more than one domain.
 	// Ties double the tries, so past the budget all the rest are let go at once.
 	p.steps -= len(p.ledger.Nodes)
@@ -88,6 +94,15 @@ func (p *placing) tie(ties []problem.Tie, within scope, fill func(scope) bool) b
 		return fill(within)
 	}
 	return p.tie(ties[1:], within, fill)
+}
+
+// confines reports whether the rules are sure to keep the tied roles in one domain: none of their kind
+// is anywhere yet, and each must join the first.
+func (p *placing) confines(tie problem.Tie) bool {
+	joins := func(r problem.Rule) bool { return r.Kind == problem.Near && r.Self && r.Counter == tie.Counter }
+	return tie.Required && p.ledger.Tally(tie.Counter).Sum == 0 && !slices.ContainsFunc(p.Roles, func(role Role) bool {
+		return tie.Classes[role.Class] && !slices.ContainsFunc(role.Class.Rules, joins)
+	})
 }
 
 // Once the surveys have measured maxSurveyed nodes, a gang first glances at the domains of about
@@ -143,8 +158,9 @@ func (p *placing) survey(tie problem.Tie, within scope) []domain {
 		if nodes == nil {
 			nodes = c.Nodes.Allowed
 		}
+		supplied := p.ledger.Candidates(c)
 		for node := range p.picker.Roomy(c, nodes) {
-			if !c.Nodes.Allowed.Has(int(node)) {
+			if !c.Nodes.Allowed.Has(int(node)) || supplied != nil && !supplied.Has(int(node)) {
 				continue
 			}
 			p.surveyed++

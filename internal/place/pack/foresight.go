@@ -27,6 +27,7 @@ const (
 	maxScore   = 64
 	scoreSteps = 1 << 25
 	scoreShift = 20
+	scoreSpan  = 2 * maxScore * scoreSteps
 )
 
 // foresight scores a node for one class by what it costs the pods that are still to come.

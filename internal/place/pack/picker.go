@@ -51,28 +51,30 @@ type Picker struct {
 	sight  *foresight // for Ahead
 	shift  uint8      // of the costs of preferences
 
-	trees    []*tree // by group, made on first use
-	ceilings ceilings
-	leafOf   []int32       // by node
-	read     ledger.Cursor // by those
-	scanAt   []int32       // by group: the node at which the next scan starts
-	passed   int           // nodes that a class did not fit, since a sieve was last missed
-	scanned  int           // nodes, by Spread or Pack
-	window   int
-	query    room.Query
-	scratch  labels.Bitset
-	order    []candidate
+	trees       []*tree // by group, made on first use
+	ceilings    ceilings
+	leafOf      []int32       // by node
+	read        ledger.Cursor // by those
+	scanAt      []int32       // by group: the node at which the next scan starts
+	passed      int           // nodes that a class did not fit, since a sieve was last missed
+	scanned     int           // nodes, by Spread or Pack
+	window      int
+	query       room.Query
+	scratch     labels.Bitset
+	listedAreas int // so far
+	order       []candidate
 
-	class   *problem.Class
-	wanted  int32
-	sharers int32    // how many areas those are expected to spread over
-	found   int      // nodes that it fits, since the last start
-	cursors []cursor // by area
-	open    heap     // of areas
-	listed  heap     // the candidates of all the areas, where the style only scans
-	offers  []problem.Offer
-	areas   []Area
-	scope   struct { // the last, which the members of a gang mostly share
+	class    *problem.Class
+	wanted   int32
+	sharers  int32 // how many areas those are expected to spread over
+	found    int   // nodes that it fits, since the last start
+	partners partners
+	cursors  []cursor // by area
+	open     heap     // of areas
+	listed   heap     // the candidates of all the areas, where the style only scans
+	offers   []problem.Offer
+	areas    []Area
+	scope    struct { // the last, which the members of a gang mostly share
 		set    *problem.NodeSet
 		within labels.Bitset
 		areas  []Area
@@ -170,12 +172,13 @@ func (p *Picker) start(areas []Area) {
 		p.cursors = append(p.cursors, cursor{})
 	}
 	p.cursors, p.found = p.cursors[:len(areas)], 0
+	p.findPartners()
 	enough, used := p.enough(), 0
 	floors, best := p.floors(areas), int64(math.MaxInt64)
 	for i := range areas {
-		beaten := false // no node here could do better by a whole preference than one that was found
+		beaten := false
 		if floors != nil {
-			beaten, i = p.found >= p.gangWindow() && (floors[i].cost+problem.Preference)<<p.shift > best, int(floors[i].index)
+			beaten, i = p.beats(best, floors[i].cost), int(floors[i].index)
 		}
 		cur := &p.cursors[i]
 		cur.Area, cur.candidates = &areas[i], cur.candidates[:0]
@@ -186,6 +189,7 @@ func (p *Picker) start(areas []Area) {
 			continue
 		}
 		p.list(cur)
+		p.listedAreas++
 		if floors != nil && len(cur.candidates) > 0 {
 			best = min(best, p.offset(cur)+cur.candidates[0].cost)
 		}

@@ -4,8 +4,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-
-	"github.com/flowsched/flowsched/internal/problem"
 )
 
 const (
@@ -96,8 +94,6 @@ func (p *Picker) gangWindow() int {
 	return max(gangBudget/max(p.mix.classes, 1), narrowestForGangs) + int(p.wanted)
 }
 
-func attracts(s problem.Soft) bool { return s.Attracts }
-
 // scan lists the nodes of the cursor's group where the class fits. Tight and Ahead stop once their
 // window is full, and go on from there the next time.
 func (p *Picker) scan(cur *cursor) {
@@ -113,10 +109,17 @@ func (p *Picker) scan(cur *cursor) {
 		limit = max(p.sight.window(p.window)/len(p.cursors), least) + int(min(p.wanted, cur.Quota, 2*(p.wanted/p.sharers+1)))
 	}
 	looks := math.MaxInt
-	if p.style == Ahead && !slices.ContainsFunc(p.class.LocalSoft, attracts) {
+	if p.style == Ahead && !p.partners.many {
 		looks = repelledWindows * limit
 	}
+	partners := p.partners.in(cur.Group)
+	for _, partner := range partners {
+		p.consider(cur, partner.node())
+	}
 	for node := range p.roomy(cur.Group, p.scanAt[cur.Group]) {
+		if _, done := slices.BinarySearch(partners, spotOf(cur.Group, node)); done {
+			continue
+		}
 		found := p.found
 		limit -= p.consider(cur, node)
 		looks -= p.found - found
@@ -141,7 +144,7 @@ func (p *Picker) consider(cur *cursor, node int32) int {
 	} else if c.less(cur.candidates[0]) {
 		cur.candidates[0] = c
 	}
-	if p.style == Ahead && c.cost > 2*maxScore*scoreSteps {
+	if p.style == Ahead && c.cost > p.partners.missed<<p.shift+scoreSpan {
 		return 0
 	}
 	return 1

@@ -26,6 +26,9 @@ type bundle struct {
 
 	links   []link
 	domains []domain // none unless a rule leads
+	waits   []wait   // of the selecting flow
+	// open is set if it lacks links to some groups, and is to be routed optimally all the same.
+	open bool
 }
 
 type member struct {

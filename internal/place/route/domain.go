@@ -44,6 +44,18 @@ func (n *network) leadOf(c *problem.Class) lead {
 	return lead{}
 }
 
+// leadCost returns about what the domain arcs charge the next pod in a node's domain.
+func (n *network) leadCost(c *problem.Class, lead lead, node int32) int64 {
+	if lead.topology == nil {
+		return 0
+	}
+	pods := int64(n.Ledger.Tally(lead.counter).Get(lead.topology.Domain[node]))
+	if lead.soft != nil && pods > 0 {
+		return pods * n.repulsion(c, lead.topology)
+	}
+	return pods * surplusCost
+}
+
 // survey sorts the bundle's links into the domains of a counter.
 func (n *network) survey(b *bundle, counter int32) (domains []domain, of []int) {
 	t, index := n.Ledger.Counters[counter].Topology, map[int32]int{-1: -1}
@@ -79,6 +91,10 @@ func (n *network) divide(b *bundle, lead lead) {
 		}
 		return seated >= pods
 	}))
+	steps := []int64{-64, -16, -4, -2, -1, 0, 1, 2, 4, 16, 64, pods}
+	if int64(len(domains)) > pods { // few will get more than one
+		steps = []int64{-4, -1, 0, 1, pods}
+	}
 	for i := range domains {
 		d := &domains[i]
 		upTo := func(count, cost int64) {
@@ -89,7 +105,7 @@ func (n *network) divide(b *bundle, lead lead) {
 		switch {
 		case lead.soft != nil: // steps are finest around the level
 			weight := n.repulsion(b.class, lead.topology)
-			for _, above := range []int64{-64, -16, -4, -2, -1, 0, 1, 2, 4, 16, 64, pods} {
+			for _, above := range steps {
 				upTo(level+above, weight*((d.count+level+above-1)/2))
 			}
 		case lead.rule.Kind == problem.Apart:

@@ -13,6 +13,8 @@ const (
 	// each domain. See BenchmarkAwkward/pinned_among_spread.
 	roughLinks = 60000
 	roughSpare = 4
+	// Of many domains it links to so many for each pod. See BenchmarkAwkward/repelled_by_rack.
+	roughDomains = 2
 	// maxPrices is how many prices the nodes of one group may have for a class. More slow
 	// BenchmarkSchedule/preferred, and serve it no better.
 	maxPrices = 3
@@ -24,37 +26,14 @@ func (n *network) link(b *bundle, index int) {
 	lead := n.leadOf(c)
 	share := max(roughLinks/len(n.bundles), 8)
 	founds := func(r problem.Rule) bool { return r.Kind == problem.Near && n.Ledger.Founds(&r) }
+	b.open = n.exact && c.Plain() && offers.Partial
 	// A bundle that founds a domain must see them all, and keeps the links of only one.
-	sparse := (!n.exact || !c.Plain()) && len(offers) > share && !slices.ContainsFunc(c.Wide, founds)
-	if sparse { // start each bundle elsewhere
-		start := index * share % len(offers)
-		offers = n.cheapestFirst(c, lead, slices.Concat(offers[start:], offers[:start]))
-	}
-	type reach struct{ links, slots int64 }
-	reached := map[int32]reach{} // by domain of the lead, if there is one
-	if lead.topology != nil {
-		share /= max(lead.topology.Domains, 1)
-	}
-	for _, offer := range offers {
-		node, domain := n.Groups.Nodes[offer.Group][0], int32(0)
-		if lead.topology != nil {
-			domain = lead.topology.Domain[node]
-		}
-		if r := reached[domain]; sparse && r.links >= int64(share) && r.slots >= roughSpare*int64(b.pods) {
-			if lead.topology == nil {
-				break
-			}
-			continue
-		}
-		if n.barred(c.Wide, node) {
-			continue
-		}
-		wide := n.wideCost(c, lead, node)
-		for _, t := range n.prices(b, offer.Group) {
-			b.links = append(b.links, link{Offer: offer, penalty: wide + t.cost, pods: int32(t.units), domain: -1})
-			if sparse {
-				reached[domain] = reach{reached[domain].links + 1, reached[domain].slots + t.units}
-			}
+	if (!n.exact || !c.Plain()) && len(offers.List) > share && !slices.ContainsFunc(c.Wide, founds) {
+		start := index * share % len(offers.List) // each bundle starts elsewhere
+		n.linkSparsely(b, lead, share, n.cheapestFirst(c, lead, slices.Concat(offers.List[start:], offers.List[:start])))
+	} else {
+		for _, offer := range offers.List {
+			n.linkTo(b, lead, offer)
 		}
 	}
 	for i := range c.Wide {
@@ -64,6 +43,49 @@ func (n *network) link(b *bundle, index int) {
 	}
 	if lead.topology != nil {
 		n.divide(b, lead)
+	}
+}
+
+// linkTo links a bundle to one group, and returns the new links.
+func (n *network) linkTo(b *bundle, lead lead, offer problem.Offer) []link {
+	node, before := n.Groups.Nodes[offer.Group][0], len(b.links)
+	if n.barred(b.class.Wide, node) {
+		return nil
+	}
+	wide := n.wideCost(b.class, lead, node)
+	for _, t := range n.prices(b, offer.Group) {
+		b.links = append(b.links, link{Offer: offer, penalty: wide + t.cost, pods: int32(t.units), domain: -1})
+	}
+	return b.links[before:]
+}
+
+// linkSparsely takes from the first of some offers about a share of links, divided among the lead's domains.
+// Of very many domains it reaches only a few for each pod.
+func (n *network) linkSparsely(b *bundle, lead lead, share int, offers []problem.Offer) {
+	type reach struct{ links, slots int64 }
+	reached, domains, slots := map[int32]reach{}, 1, roughSpare*int64(b.pods)
+	if lead.topology != nil {
+		domains = max(lead.topology.Domains, 1)
+		if few := max(roughDomains*int(b.pods), share/roughSpare); few < domains {
+			domains, slots = few, 1
+		}
+	}
+	enough := func(r reach) bool { return r.links >= int64(share/domains) && r.slots >= slots }
+	for _, offer := range offers {
+		domain := int32(0)
+		if lead.topology != nil {
+			domain = lead.topology.Domain[n.Groups.Nodes[offer.Group][0]]
+		}
+		r, known := reached[domain]
+		if full := len(reached) == domains; enough(r) && lead.topology == nil || full && !known && slots == 1 {
+			break
+		} else if enough(r) {
+			continue
+		}
+		for _, l := range n.linkTo(b, lead, offer) {
+			r = reach{r.links + 1, r.slots + int64(l.pods)}
+			reached[domain] = r
+		}
 	}
 }
 
@@ -90,7 +112,7 @@ func (n *network) cheapestFirst(c *problem.Class, lead lead, offers []problem.Of
 		for i := 1; i < len(nodes) && len(attracted) > 0; i++ {
 			local = min(local, n.Ledger.SoftCost(attracted, nodes[i]))
 		}
-		costs[offer.Group] = offer.Cost + n.wideCost(c, lead, nodes[0]) + local
+		costs[offer.Group] = offer.Cost + n.wideCost(c, lead, nodes[0]) + n.leadCost(c, lead, nodes[0]) + local
 	}
 	slices.SortStableFunc(offers, func(a, b problem.Offer) int { return cmp.Compare(costs[a.Group], costs[b.Group]) })
 	return offers

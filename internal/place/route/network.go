@@ -39,6 +39,7 @@ type network struct {
 	curves  [][]step               // by group; nil for those that nothing links to
 	rooms   [][]float64            // by group and resource, for those with a curve
 	founded map[int32]int32        // by counter: the domain chosen for its first pod
+	nodes   []flow.Node            // by group, in the last solve; zero for those that nothing links to
 	pledged []int64                // by group: units expected from such choices
 }
 
@@ -175,6 +176,7 @@ func (n *network) solve(selecting bool) (flow.Solution, error) {
 		}
 	}
 	groups := make([]flow.Node, len(n.curves))
+	n.nodes = groups
 	for i, b := range n.bundles {
 		firstDomain := flow.Node(g.NumNodes())
 		for _, d := range b.domains {
@@ -195,7 +197,11 @@ func (n *network) solve(selecting bool) (flow.Solution, error) {
 			if !selecting && !n.exact && n.Style == pack.Tight {
 				cost += n.Mix.Misfit(b.class, n.rooms[l.Group])
 			}
-			l.arc = g.AddArc(from, groups[l.Group], int64(l.pods)*b.biggest, cost)
+			capacity := int64(l.pods) * b.biggest
+			if b.open { // the group's own is the limit, and an arc that is never full ties the potentials together
+				capacity = total + 1
+			}
+			l.arc = g.AddArc(from, groups[l.Group], capacity, cost)
 		}
 	}
 	if selecting {
@@ -206,14 +212,19 @@ func (n *network) solve(selecting bool) (flow.Solution, error) {
 	return n.solver.Solve(n.ctx, g)
 }
 
+// wait is an arc by which pods stay pending.
+type wait struct {
+	step
+	arc flow.Arc
+}
+
 // addPendingArcs gives each bundle an arc for each stretch of the queue that it has pods in.
 func (n *network) addPendingArcs(sink flow.Node) {
 	n.waiting = n.queue()
-	type stretch struct {
-		arc         flow.Arc
-		units, cost int64
+	for _, b := range n.bundles {
+		b.waits = b.waits[:0]
 	}
-	last, cost, length := make([]stretch, len(n.bundles)), int64(len(n.waiting))+2, 0
+	cost, length := int64(len(n.waiting))+2, 0
 	for i, next := range n.waiting {
 		pod := next.Item
 		if i == 0 || n.exact && pod.bundle != n.waiting[i-1].Item.bundle || !n.exact && length*roughRankSteps >= len(n.waiting) ||
@@ -221,10 +232,11 @@ func (n *network) addPendingArcs(sink flow.Node) {
 			cost, length = cost-1, 0
 		}
 		length++
-		s := &last[pod.bundle]
-		if s.cost != cost {
-			*s = stretch{n.graph.AddArc(flow.Node(pod.bundle), sink, 0, cost), 0, cost}
+		b := n.bundles[pod.bundle]
+		if len(b.waits) == 0 || b.waits[len(b.waits)-1].cost != cost {
+			b.waits = append(b.waits, wait{step{0, cost}, n.graph.AddArc(flow.Node(pod.bundle), sink, 0, cost)})
 		}
+		s := &b.waits[len(b.waits)-1]
 		s.units += pod.member.size
 		n.graph.SetCapacity(s.arc, s.units)
 	}

@@ -59,12 +59,12 @@ func (r *Router) Route(ctx context.Context, demands []Demand) ([]Route, error) {
 			continue
 		}
 		n := newNetwork(ctx, r, r.Mix.Layers[i].Lead, demands, members)
-		solution, err := n.solve(false)
+		solution, err := n.optimum(false)
 		if errors.Is(err, flow.ErrInfeasible) {
-			solution, err = n.solve(true)
+			solution, err = n.optimum(true)
 			if err == nil {
 				n.accept(solution)
-				solution, err = n.solve(false)
+				solution, err = n.optimum(false)
 			}
 		}
 		if err != nil {
