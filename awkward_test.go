@@ -43,6 +43,11 @@ func awkward(n int) map[string]func() fixtures {
 		return func() fixtures { return fixtures{nodes(), each(count, build)} }
 	}
 	app := func(i int) string { return name("app", i%(n/5)) }
+	pairs := func(key string) func() fixtures {
+		return pods(2*n, func(i int) fixture {
+			return fixtures{pod(name(name("db", i), 0), 2), pod(name(name("web", i), 0), 1).likes(50, name("db", i), key)}
+		})
+	}
 	return map[string]func() fixtures{
 		"a plain batch to compare with": pods(10*n, func(i int) fixture { return pod(name(app(i), i), 1).created(i) }),
 		"pinned among others": func() fixtures {
@@ -126,6 +131,50 @@ func awkward(n int) map[string]func() fixtures {
 				}
 			})
 		}),
+		"each prefers its own node": pods(2*n, func(i int) fixture {
+			return pod(name("p", i), 10).prefers(10, host, name("n", i*7%n)).prefers(5, rack, name("r", i*7%n/20))
+		}),
+		"pairs drawn to a host":      pairs(host),
+		"pairs drawn to a rack":      pairs(rack),
+		"repelled by rack":           pods(4*n, func(i int) fixture { return pod(name(app(i), i), 1).likes(-50, app(i), host).likes(-20, app(i), rack) }),
+		"apart by zone and too many": pods(4*n, func(i int) fixture { return pod(name(app(i), i), 1).apart(app(i), zone) }),
+		"a taint for each tenant": func() fixtures {
+			tainted := each(n, func(i int) fixture { return node(name("n", i), 16).taint(app(i), v1.TaintEffectNoSchedule) })
+			return fixtures{tainted, each(6*n, func(i int) fixture {
+				return pod(name(app(i), i), int64(1+i%5)).edit(func(p *v1.Pod) { p.Spec.Tolerations = []v1.Toleration{{Key: app(i), Operator: v1.TolerationOpExists}} })
+			})}
+		},
+		"gangs for one host and too many": pods(n+n/5, func(i int) fixture {
+			g := name("g", i)
+			return fixtures{group(g, 3, i).edit(func(g *gang.Group) { g.Required = []string{host} }), replicas(3, g, 4, in(g))}
+		}),
+		"gangs with too few local volumes": func() fixtures {
+			return fixtures{nodes(), localClass(), each(n, func(i int) fixture { return localVolume(name("disk", i), name("n", i), 1) }), each(3*n/10, func(i int) fixture {
+				g := name("g", i)
+				return fixtures{group(g, 4, i).edit(requireRack), each(4, func(j int) fixture { return claiming(pod(name(g, j), 1).gang(g), 1) })}
+			})}
+		},
+		"evicting for ports": func() fixtures {
+			old := each(8*n, func(i int) fixture { return pod(name("old", i), 2).port(int32(80 + i/n)).on(name("n", i%n)) })
+			return fixtures{nodes(), old, each(n, func(i int) fixture { return urgent(pod(name(app(i), i), 1)).port(int32(80 + i%8)) })}
+		},
+		"evicting beside partners": func() fixtures {
+			return fixtures{nodes(), full(), each(n, func(i int) fixture { return urgent(pod(name(app(i), i), 3)).near(name("old", i%(n/5)%50), rack) })}
+		},
+		"evicting for nominated pods": func() fixtures {
+			leaving := each(2*n, func(i int) fixture {
+				return pod(name("old", i), 8).on(name("n", i%n)).edit(func(p *v1.Pod) { p.DeletionTimestamp = new(at(0)) })
+			})
+			return fixtures{nodes(), leaving, each(n, func(i int) fixture {
+				return urgent(pod(name(app(i), i), 12)).edit(func(p *v1.Pod) { p.Status.NominatedNodeName = name("n", i*7%n) })
+			})}
+		},
+		"evicting for many gangs": func() fixtures {
+			return fixtures{nodes(), full(), each(n/5, func(i int) fixture {
+				g := name("g", i)
+				return fixtures{group(g, 4, i).edit(requireRack), replicas(4, g, 4, urgent, in(g))}
+			})}
+		},
 		"evicting for gangs": func() fixtures {
 			return fixtures{nodes(), full(), each(n/100, func(i int) fixture {
 				g := name("g", i)

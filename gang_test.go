@@ -1,6 +1,7 @@
 package flowsched_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
 
 	"github.com/flowsched/flowsched"
 	"github.com/flowsched/flowsched/gang"
@@ -149,4 +151,43 @@ func TestGangIsExplainedOnEveryMember(t *testing.T) {
 		}
 	}
 	want(t, "gangs", []flowsched.GangResult{{Namespace: "default", Name: "train", Minimum: 8, Pending: 8, Message: plan.Pending[0].Message}}, plan.Gangs)
+}
+
+// A gang that is like one which has just been refused is not tried. An idle toleration makes each unlike the others.
+func TestGangsFareTheSameWhetherOrNotTheyAreAlike(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		cluster := fixtures{zoned(rack, 2, 4, "a", "b"), onEach(2, "a", "old", 2)}
+		rules := []func(podBuilder) podBuilder{
+			func(p podBuilder) podBuilder { return p },
+			func(p podBuilder) podBuilder { return p.port(80) },
+			func(p podBuilder) podBuilder { return p.apart("old", rack) },
+			func(p podBuilder) podBuilder { return p.near("old", host) },
+			func(p podBuilder) podBuilder { return p.apart(p.Labels["app"], host) },
+			func(p podBuilder) podBuilder { return p.label("app", "all").spreads(rack, v1.DoNotSchedule) },
+			func(p podBuilder) podBuilder { return p.selects(rack, "b") },
+			urgent,
+		}
+		ties := []func(*gang.Group){func(*gang.Group) {}, requireRack, preferRack}
+		traits, choices := make([]int, 5), []int{4, 2, 3, len(rules), len(ties)}
+		for i := range 8 { // each differs from the last in one trait at most
+			trait := rapid.IntRange(0, len(traits)-1).Draw(t, "trait")
+			traits[trait] = rapid.IntRange(0, choices[trait]-1).Draw(t, "value")
+			name, members := fmt.Sprint("g", i), 2+traits[0]
+			cluster = append(cluster, group(name, members-traits[1], i).edit(ties[traits[4]]), replicas(members, name, int64(3-traits[2]), in(name), rules[traits[3]]))
+		}
+		snapshot, config := snapshotOf(cluster), drawConfig(t)
+		outcomes := func() (started []bool) {
+			for _, g := range checkedPlan(t, snapshot, config).Gangs {
+				want(t, "message "+g.Message+" names its gang", g.Placed == 0, strings.Contains(g.Message, "/"+g.Name))
+				started = append(started, g.Placed > 0)
+			}
+			return started
+		}
+		alike := outcomes()
+		for _, p := range snapshot.Pods {
+			p.Spec.Tolerations = []v1.Toleration{{Key: appOf(p.Name), Operator: v1.TolerationOpExists}}
+		}
+		want(t, "started", outcomes(), alike)
+	})
 }

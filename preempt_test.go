@@ -26,6 +26,28 @@ func budget(app string, allowed int32) fixture {
 	}}
 }
 
+func TestAPodThatHoldsAnUrgentPodsClaimElsewhereIsNotReprieved(t *testing.T) {
+	// The first pod evicts the holder, whose room the second's victim then frees as well.
+	holder, heir := pod("holder", 1).on("a"), pod("heir", 1).priority(50).selects(host, "b")
+	claim := claiming(holder, 1).objects()[1].(*v1.PersistentVolumeClaim)
+	claim.Spec.AccessModes, claim.Spec.VolumeName = []v1.PersistentVolumeAccessMode{v1.ReadWriteOncePod}, "disk"
+	claim.Annotations, claim.Status.Phase = map[string]string{"pv.kubernetes.io/bind-completed": "yes"}, v1.ClaimBound
+	heir.Spec.Volumes = holder.Spec.Volumes
+	cluster := fixtures{
+		node("a", 4), node("b", 1), holder, pod("large", 3).priority(5).on("a"), raw{claim}, raw{&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}}},
+		pod("first", 1).priority(100).selects(host, "a"), pod("second", 2).priority(90).selects(host, "a"), heir,
+	}
+	plan := planInAnyOrder(t, flowsched.Config{Preempt: true}, cluster)
+	want(t, "placed", counts{"first": 1, "second": 1, "heir": 1}, byApp(plan))
+	want(t, "evictions", 2, len(plan.Evictions))
+}
+
+func TestANominatedPodWaitsForTheVictimsOnItsOwnNode(t *testing.T) {
+	leaving := onEach(3, "worker", "low", 2, func(p podBuilder) podBuilder { return p.edit(func(p *v1.Pod) { p.DeletionTimestamp = new(at(0)) }) })
+	nominee := urgent(pod("new", 2)).edit(func(p *v1.Pod) { p.Status.NominatedNodeName = "worker-2" })
+	want(t, "node", "worker-2", planInAnyOrder(t, flowsched.Config{Preempt: true}, workers(3, 2), leaving, nominee).Placements[0].Node)
+}
+
 func TestPreemption(t *testing.T) {
 	never := func(p *v1.Pod) { p.Spec.PreemptionPolicy = new(v1.PreemptNever) }
 	for _, c := range []struct {

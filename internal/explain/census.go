@@ -96,15 +96,23 @@ func (s *census) byPorts() {
 	if s.ports == 0 {
 		return
 	}
-	passed := labels.NewBitset(len(s.l.Nodes))
-	for node := range s.open.All() {
-		if objection := s.broken(rules[:s.ports], int32(node)); objection.Cause != "" {
-			s.before.add(objection, 1)
-		} else {
-			passed.Add(node)
-		}
+	taken := s.open.Clone()
+	for i := range s.ports {
+		s.l.Keep(&rules[i], s.open)
 	}
-	s.open = passed
+	taken.AndNot(s.open)
+	s.before.add(model.Objection{Cause: model.CauseHostPort}, taken.Count())
+	s.findBlockerOn(taken, rules[:s.ports])
+}
+
+// findBlockerOn notes the first pod by which some rules keep the class off some nodes.
+func (s *census) findBlockerOn(nodes labels.Bitset, rules []problem.Rule) {
+	for node := range nodes.All() {
+		if s.blocker != nil {
+			return
+		}
+		s.broken(rules, int32(node))
+	}
 }
 
 // byResources counts the open nodes that lack each resource, and returns those that lack none.
@@ -163,12 +171,7 @@ func (s *census) byRules(nodes labels.Bitset) {
 			repelled.Or(failed)
 		}
 	}
-	for node := range repelled.All() {
-		if s.blocker != nil {
-			break
-		}
-		s.broken(rules, int32(node))
-	}
+	s.findBlockerOn(repelled, rules)
 }
 
 // objection returns what keeps the class off an open node with room, but for nominated pods.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/joint"
@@ -21,6 +22,13 @@ func Gang(l *room.Index, g *problem.Gang, a joint.Attempt) *Explanation {
 // Part does the same for a part of a gang that has started without it.
 func Part(l *room.Index, g *problem.Gang, part *problem.Part, a joint.Attempt) *Explanation {
 	return shortfall(l, g.Key.String()+": "+part.Name, part.Counted, a)
+}
+
+// Likewise returns what [Gang] has said of one gang, as said of another.
+func Likewise(e *Explanation, of, other *problem.Gang) *Explanation {
+	same := *e
+	same.Message = other.Key.String() + strings.TrimPrefix(e.Message, of.Key.String())
+	return &same
 }
 
 func shortfall(l *room.Index, subject string, counted int, a joint.Attempt) *Explanation {

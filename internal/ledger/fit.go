@@ -64,6 +64,9 @@ func (l *Ledger) Slots(c *problem.Class, node int32) int32 {
 	}
 	slots, room := int64(math.MaxInt32), l.Room(node)
 	for _, ask := range c.Asks {
+		if room[ask.Resource]-ask.Amount < ask.Amount { // as on most nodes of a full cluster, and it saves dividing
+			return 1
+		}
 		slots = min(slots, room[ask.Resource]/ask.Amount)
 	}
 	return int32(slots)

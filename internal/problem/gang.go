@@ -31,6 +31,8 @@ type Gang struct {
 	// Split reports that the running members of the gang, or of one of its parts, are in
 	// several domains of a required key.
 	Split bool
+	// Resides reports that some member is bound, if only until it has terminated.
+	Resides bool
 	// Reserve is what must be free across the cluster before it starts.
 	Reserve []Ask
 

@@ -29,6 +29,7 @@ type Tie struct {
 func (c *compiler) tieGangs() {
 	for _, g := range c.Gangs {
 		running := c.runningMembers(g.Key)
+		g.Resides = slices.ContainsFunc(c.state.Members(g.Key), func(pod *cluster.Pod) bool { return pod.Phase == cluster.Bound })
 		c.tie(g, g.Classes, running, g.Required, g.Preferred)
 		g.Ties = c.Ties(g.Classes) // with those of pod affinity, and without those of parts
 		for i := range g.Ties {

@@ -31,11 +31,12 @@ type attempt struct {
 	fault      error  // of the router
 	credit     Credit
 
-	listed  []bool           // by class: it is in the batch
-	served  int32            // the rank up to which pods have had their turn
-	joining []*problem.Class // of the gangs started since
-	started map[*problem.Gang]bool
-	refused Refusals // where a part that has started has nil
+	listed     []bool           // by class: it is in the batch
+	served     int32            // the rank up to which pods have had their turn
+	joining    []*problem.Class // of the gangs started since
+	started    map[*problem.Gang]bool
+	precedents precedents
+	refused    Refusals // where a part that has started has nil
 }
 
 func (b *batch) attempt(ctx context.Context, x *room.Index, style pack.Style) *attempt {

@@ -35,6 +35,9 @@ func (a *attempt) startGang(g *problem.Gang) {
 		return
 	}
 	refusal := a.obstacle(g, goal)
+	if refusal == nil {
+		refusal = a.precedent(g, goal)
+	}
 	if refusal != nil {
 		a.refused.Gangs[g] = refusal
 		return
@@ -42,6 +45,7 @@ func (a *attempt) startGang(g *problem.Gang) {
 	placed := a.place(goal)
 	if !placed {
 		a.refused.Gangs[g] = a.refusal(g, nil, goal)
+		a.setPrecedent(g, goal, a.refused.Gangs[g])
 		return
 	}
 	a.begin(g, nil)

@@ -7,7 +7,6 @@ import (
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/place/joint"
 	"github.com/flowsched/flowsched/internal/problem"
-	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/labels"
 )
 
@@ -31,23 +30,10 @@ func (e *Evictor) Gang(goal joint.Goal) bool {
 // domainLooks is how many of the domains that can be had are compared. See BenchmarkAwkward/evicting_for_gangs.
 const domainLooks = 8
 
-// domain is one of a tie's, and the harm of evicting there.
-type domain struct {
-	id   int32
-	harm queue.Harm
-}
-
-func (d domain) compare(other domain) int {
-	return cmp.Or(d.harm.Compare(other.harm), cmp.Compare(d.id, other.id))
-}
-
 // inOneDomain tries the most promising domains of a tie, and keeps the least harmful.
 func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
 	var possible []domain
-	for _, d := range e.domains(goal, tie) {
-		if len(possible) == domainLooks || e.ctx.Err() != nil {
-			break
-		}
+	for d := range e.domains(goal, tie) {
 		e.Probe(func() bool {
 			mark := e.Mark()
 			met := e.memberwise(goal, tie, tie.NodesIn(d.id))
@@ -56,40 +42,11 @@ func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
 			}
 			return met
 		})
+		if len(possible) == domainLooks || e.ctx.Err() != nil {
+			break
+		}
 	}
 	return len(possible) > 0 && e.Try(func() bool { return e.memberwise(goal, tie, tie.NodesIn(slices.MinFunc(possible, domain.compare).id)) })
-}
-
-// domains returns those of a tie that might hold its members. They are in the order of a guess at
-// the harm: that of the best nodes for the largest members, one on each.
-func (e *Evictor) domains(goal joint.Goal, tie problem.Tie) (domains []domain) {
-	tied := slices.DeleteFunc(slices.Clone(goal.Roles), func(role joint.Role) bool { return role.First == 0 || !tie.Classes[role.Class] })
-	for id := int32(0); int(id) < tie.Domains && e.ctx.Err() == nil; id++ {
-		nodes := tie.Members(id)
-		switch {
-		case len(tied) == 0:
-			domains = append(domains, domain{id: id})
-		case !slices.ContainsFunc(tied, func(role joint.Role) bool { return seats(e, role.Class, slices.Values(nodes), role.First) < role.First }):
-			domains = append(domains, domain{id, e.guessHarm(tied[0], nodes)})
-		}
-	}
-	slices.SortFunc(domains, domain.compare)
-	return domains
-}
-
-func (e *Evictor) guessHarm(role joint.Role, nodes []int32) (sum queue.Harm) {
-	var harms []queue.Harm
-	c, reach := role.Class, e.reach(role.Class)
-	for _, node := range nodes {
-		if harm, possible := e.bound(c.Asks, reach, node); possible && c.Nodes.Allowed.Has(int(node)) {
-			harms = append(harms, harm)
-		}
-	}
-	slices.SortFunc(harms, queue.Harm.Compare)
-	for i := 0; i < int(role.First) && len(harms) > 0; i++ {
-		sum = sum.Plus(harms[i%len(harms)])
-	}
-	return sum
 }
 
 // memberwise evicts for one member after another, keeping the tied ones within a set

@@ -22,7 +22,33 @@ type leads struct {
 }
 
 func (e *Evictor) leads(c *problem.Class, within labels.Bitset, expected int) *leads {
-	return &leads{Evictor: e, class: c, nodes: allowedWithin(c, within), batch: expected}
+	nodes := allowedWithin(c, within)
+	repelled := func(r problem.Rule) bool { return r.Kind == problem.Apart && len(e.Counters[r.Counter].Bound) > 0 }
+	for i := 0; i < len(c.Rules) && !slices.ContainsFunc(c.Rules, repelled); i++ { // or victims may be on other nodes too
+		e.keepMendable(&c.Rules[i], nodes)
+	}
+	return &leads{Evictor: e, class: c, nodes: nodes, batch: expected}
+}
+
+// keepMendable takes out of a set the nodes where a spread or an affinity is broken whoever leaves them.
+func (e *Evictor) keepMendable(r *problem.Rule, nodes labels.Bitset) {
+	if r.Kind == problem.Apart {
+		return
+	}
+	var counted []int // the nodes of pods whose leaving may even a spread out, or let a pod be the first of its kind
+	if r.Kind == problem.Even || len(r.Founding) > 0 {
+		for _, id := range append([]int32{r.Counter}, r.Founding...) {
+			for _, pod := range e.Counters[id].Bound {
+				if node := int(e.NodeOf(pod)); nodes.Has(node) {
+					counted = append(counted, node)
+				}
+			}
+		}
+	}
+	e.Keep(r, nodes)
+	for _, node := range counted {
+		nodes.Add(node)
+	}
 }
 
 // allowedWithin returns a new set of the class's nodes among some, or among all if that is nil.

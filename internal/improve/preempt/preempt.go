@@ -9,6 +9,7 @@ import (
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/joint"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
@@ -36,15 +37,17 @@ type Evictor struct {
 	holdings  []holding        // by node, made on first use
 	cursor    ledger.Cursor    // of the holdings
 	floors    map[string]*floors
-	listings  int // of leads, so far
-	cleared   int // how many pods were evicted on trial, for all gangs together
+	guesses   map[guessKey]*guesses
+	listed    []domain // scratch
+	listings  int      // of leads, so far
+	cleared   int      // how many pods were evicted on trial, for all gangs together
 }
 
 // New returns an evictor.
 func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Picker, placer *joint.Placer) *Evictor {
 	e := &Evictor{
 		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix, Entitled: func(c *problem.Class) bool { return c.Entitled },
-		pending: map[gang.Key]*problem.Gang{}, holdings: make([]holding, len(l.Nodes)), floors: map[string]*floors{},
+		pending: map[gang.Key]*problem.Gang{}, holdings: make([]holding, len(l.Nodes)), floors: map[string]*floors{}, guesses: map[guessKey]*guesses{},
 	}
 	for _, g := range l.Gangs {
 		e.pending[g.Key] = g
@@ -127,23 +130,40 @@ func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 const (
 	firstLooks = 100
 	moreLooks  = 4
+	// After so many leads without an option, a class whose pods have changed where it may go lists them afresh.
+	maxMisses = 64
 )
 
 // takeOptions seats up to n pods, each by the least harmful option, and returns how many. Options
 // are kept from pod to pod and checked before use.
 func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset) (seated int32) {
 	var options []option
+	order := func(a, b option) int { // a nominated pod goes elsewhere only for less harm
+		return cmp.Or(a.harm.Compare(b.harm), model.TrueFirst(a.node == c.Nominated, b.node == c.Nominated), a.compare(b))
+	}
 	offer := func(o option) {
-		i, _ := slices.BinarySearchFunc(options, o, option.compare)
+		i, _ := slices.BinarySearchFunc(options, o, order)
 		options = slices.Insert(options, i, o)
 	}
-	leads, looks := e.leads(c, within, int(n)+moreLooks), firstLooks
+	leads, looks, misses := e.leads(c, within, int(n)+moreLooks), firstLooks, 0
+	if node := c.Nominated; node >= 0 && leads.nodes.Has(int(node)) {
+		if o, ok := e.option(c, node); ok {
+			options, looks = append(options, o), moreLooks
+		}
+	}
 	for seated < n && e.ctx.Err() == nil {
-		if lead := leads.peek(); lead != nil && (len(options) == 0 || looks > 0 && lead.compare(options[0]) < 0) {
+		if misses > maxMisses && seated > 0 && c.Ordered {
+			break
+		}
+		// Where leads have missed, a nominated pod's own node will do.
+		content := len(options) > 0 && (looks <= 0 || options[0].node == c.Nominated && (misses > moreLooks || options[0].harm == queue.Harm{}))
+		if !content && leads.peek() != nil && (len(options) == 0 || order(*leads.peek(), options[0]) < 0) {
 			o, ok := e.option(c, leads.pop())
 			if ok {
 				offer(o)
 				looks--
+			} else {
+				misses++
 			}
 			continue
 		}

@@ -154,15 +154,7 @@ func (p *placing) survey(tie problem.Tie, within scope) []domain {
 			pods[i] += int64(tie.Absent)
 		}
 		clear(slots)
-		nodes := within[i]
-		if nodes == nil {
-			nodes = c.Nodes.Allowed
-		}
-		supplied := p.ledger.Candidates(c)
-		for node := range p.picker.Roomy(c, nodes) {
-			if !c.Nodes.Allowed.Has(int(node)) || supplied != nil && !supplied.Has(int(node)) {
-				continue
-			}
+		for node := range p.picker.Roomy(c, p.openTo(c, within[i])) {
 			p.surveyed++
 			id := tie.Domain[node]
 			if id < 0 || !largest && p.indexOf[id] > 0 && slots[p.indexOf[id]-1] >= pods[i] {
@@ -192,6 +184,20 @@ func (p *placing) survey(tie problem.Tie, within scope) []domain {
 	}
 	p.domains, p.slots = domains, slots
 	return domains
+}
+
+// openTo returns those of a set of nodes, or of all, that a class is not known to be kept off. The next call rewrites it.
+func (p *Placer) openTo(c *problem.Class, within labels.Bitset) labels.Bitset {
+	open := p.ledger.Open(c, &p.open)
+	if open == nil {
+		open = c.Nodes.Allowed
+	}
+	p.open = append(p.open[:0], open...)
+	p.open.And(c.Nodes.Allowed)
+	if within != nil {
+		p.open.And(within)
+	}
+	return p.open
 }
 
 // podsByRole returns how many pods each role has left to place under the tie. The first of

@@ -34,6 +34,7 @@ type Placer struct {
 	mostRoom map[likeGoal]int32
 
 	// These are scratch for a survey.
+	open    labels.Bitset
 	indexOf []int32 // by domain
 	domains []domain
 	slots   []int64 // by index into domains, for one role

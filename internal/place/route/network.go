@@ -32,6 +32,7 @@ type network struct {
 	exact bool    // the pods are of one size, and a unit is a pod
 	unit  int64   // of the lead resource
 	mean  []int64 // request
+	asked []int   // the resources of any request
 	pods  int64
 
 	bundles []*bundle
@@ -57,6 +58,11 @@ func newNetwork(ctx context.Context, r *Router, lead int, demands []Demand, inde
 		n.exact, n.pods, n.unit = n.exact && slices.Equal(d.Class.Request, first), n.pods+int64(d.Pods), gcd(n.unit, d.Class.Request[lead])
 		for r, amount := range d.Class.Request {
 			sums[r] += float64(d.Pods) * float64(amount)
+		}
+	}
+	for r, sum := range sums {
+		if sum > 0 {
+			n.asked = append(n.asked, r)
 		}
 	}
 	n.mean = slices.Clone(first)
@@ -102,9 +108,9 @@ func (n *network) curve(group int32) []step {
 	n.rooms[group] = make([]float64, len(n.mean))
 	for _, node := range n.Groups.Nodes[group] {
 		room, slots := n.Ledger.Room(node), n.pods
-		for r, amount := range n.mean {
+		for _, r := range n.asked {
 			n.rooms[group][r] += float64(max(room[r], 0))
-			if amount > 0 {
+			if amount := n.mean[r]; amount > 0 {
 				slots = min(slots, max(room[r], 0)/amount)
 			}
 		}
