@@ -48,6 +48,17 @@ func awkward(n int) map[string]func() fixtures {
 			return fixtures{pod(name(name("db", i), 0), 2), pod(name(name("web", i), 0), 1).likes(50, name("db", i), key)}
 		})
 	}
+	teams := func(ofRunning, ofPending func(i int) int) func() fixtures {
+		return func() fixtures {
+			all := fixtures{nodes(), each(200, func(i int) fixture { return raw{&gang.Queue{ObjectMeta: metav1.ObjectMeta{Name: name("q", i)}}} })}
+			for i, old := range full() {
+				all = append(all, old.(podBuilder).label(gang.QueueLabel, name("q", ofRunning(i))))
+			}
+			return append(all, each(n, func(i int) fixture {
+				return urgent(pod(name(app(i), i), 3)).apart(app(i), host).label(gang.QueueLabel, name("q", ofPending(i)))
+			}))
+		}
+	}
 	return map[string]func() fixtures{
 		"a plain batch to compare with": pods(10*n, func(i int) fixture { return pod(name(app(i), i), 1).created(i) }),
 		"pinned among others": func() fixtures {
@@ -175,6 +186,25 @@ func awkward(n int) map[string]func() fixtures {
 				return fixtures{group(g, 4, i).edit(requireRack), replicas(4, g, 4, urgent, in(g))}
 			})}
 		},
+		"gangs among single pods": pods(3*n/5, func(i int) fixture {
+			g := name("g", i)
+			created := func(p podBuilder) podBuilder { return p.created(i) }
+			return fixtures{group(g, 4, i).edit(requireRack), replicas(4, g, 6, in(g), created), replicas(4, name("single", i), int64(1+i%5), created)}
+		}),
+		"gangs that have begun": pods(n, func(i int) fixture {
+			g := name("g", i)
+			return fixtures{group(g, 4, i).edit(requireRack), pod(name(g, 9), 4).gang(g).on(name("n", i)), replicas(3, g, 5, in(g))}
+		}),
+		"evicting whole gangs": func() fixtures {
+			members := each(8*n, func(i int) fixture { return pod(name("old", i), 2).gang(name("g", i/(n/5))).on(name("n", i%n)) })
+			return fixtures{nodes(), members, each(40, func(i int) fixture { return group(name("g", i), n/5, i) }), replicas(n/5, "new", 4, urgent)}
+		},
+		"evicting until the budgets are spent": func() fixtures {
+			return fixtures{nodes(), full(), each(50, func(i int) fixture { return budget(name("old", i), 6) }),
+				each(n, func(i int) fixture { return urgent(pod(name(app(i), i), 3)).apart(app(i), host) })}
+		},
+		"evicting until the loans are repaid": teams(func(i int) int { return i % 10 }, func(i int) int { return 10 + i%190 }),
+		"evicting within each queue":          teams(func(i int) int { return i % (n / 25) }, func(i int) int { return i % (n / 25) }),
 		"evicting for gangs": func() fixtures {
 			return fixtures{nodes(), full(), each(n/100, func(i int) fixture {
 				g := name("g", i)

@@ -62,6 +62,9 @@ func (a *Account) Allowance(pod *v1.Pod) int32 {
 	return Unlimited
 }
 
+// Spent reports whether the pod draws on a budget that allows no more.
+func (a *Account) Spent(pod *v1.Pod) bool { return len(a.spent) > 0 && a.Allowance(pod) <= 0 }
+
 // Forbids reports whether the pod may not be evicted even if no other is.
 func (a *Account) Forbids(pod *v1.Pod) bool {
 	t := a.termsOf(pod)

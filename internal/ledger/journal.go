@@ -87,6 +87,7 @@ func (l *Ledger) apply(e *entry, sign int8) {
 			l.evicted[e.running] = e.class
 		} else {
 			delete(l.evicted, e.running)
+			l.undoneFrom = min(l.undoneFrom, len(l.evicted))
 		}
 		if l.Budgets != nil {
 			l.Budgets.Charge(e.running.Object, -int32(sign))
@@ -203,6 +204,9 @@ func (l *Ledger) Changed(cursor *Cursor, refresh func(node int32)) {
 	}
 	*cursor = l.Present()
 }
+
+// Touch has the readers of the changes look at a node again.
+func (l *Ledger) Touch(node int32) { l.changes.note(node, len(l.Nodes)) }
 
 // Present returns the cursor of a reader that is up to date.
 func (l *Ledger) Present() Cursor { return Cursor(l.changes.forgotten + len(l.changes.nodes)) }

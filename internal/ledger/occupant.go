@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
@@ -77,6 +78,7 @@ func (l *Ledger) Remove(occupants []Occupant, heir *problem.Class) {
 
 // Restore takes back the evictions of running pods.
 func (l *Ledger) Restore(victims []Occupant) {
+	l.undoneFrom = 0
 	for _, o := range victims {
 		l.write(entry{kind: runningPod, sign: 1, seat: seat{node: o.Node}, running: o.Pod, class: l.evicted[o.Pod]})
 	}
@@ -154,4 +156,13 @@ func (l *Ledger) Spare(c *problem.Class, node int32, leaving []Occupant, anyway 
 		}
 	}
 	return leaving
+}
+
+// Evictions returns how many running pods are evicted.
+func (l *Ledger) Evictions() int { return len(l.evicted) }
+
+// Lasting returns how many of the evictions, from the first, have not been taken back since the last call.
+func (l *Ledger) Lasting() (evictions int) {
+	evictions, l.undoneFrom = l.undoneFrom, math.MaxInt
+	return evictions
 }

@@ -81,6 +81,17 @@ func (l *Ledger) Keep(r *problem.Rule, nodes labels.Bitset) {
 				nodes.AndNot(members)
 			}
 		}
+	case nodes.Count() > 2*r.Domains:
+		if r.Kind != problem.Apart {
+			nodes.And(r.Nodes)
+		}
+		for domain := range int32(r.Domains) {
+			if members := r.Members(domain); !l.Holds(r, members[0]) {
+				for _, node := range members {
+					nodes[node/64] &^= 1 << (node % 64)
+				}
+			}
+		}
 	default:
 		for node := range nodes.All() {
 			if !l.Holds(r, int32(node)) {

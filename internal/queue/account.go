@@ -9,6 +9,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // Account is what the queues use as a plan in the making changes that. It is not safe for
@@ -21,6 +22,9 @@ type Account struct {
 	grown     []bool                   // likewise: a placed pod is among the load
 	above     []*node                  // the leaves that have been above their shares, some more than once
 	running   map[*node][]*cluster.Pod // see Payers
+	turfs     map[*node][]int          // by leaf: the nodes of its running pods
+	commons   labels.Bitset            // the nodes with a running pod in no queue
+	loans     int
 
 	waiting []waiter // the units that have been refused, and that later ones must not pass
 	stopped map[*node]*cluster.Pod
@@ -166,8 +170,11 @@ func (a *Account) Place(pod *cluster.Pod) {
 	}
 	was := a.isAbove(m.leaf)
 	a.add(m, req.amounts, 1, false)
-	if !was && a.isAbove(m.leaf) {
-		a.above = append(a.above, m.leaf)
+	if a.isAbove(m.leaf) {
+		a.loans++
+		if !was {
+			a.above = append(a.above, m.leaf)
+		}
 	}
 	if a.grown == nil {
 		a.grown = make([]bool, len(a.load))

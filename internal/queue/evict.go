@@ -8,6 +8,7 @@ import (
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // This file says who may evict whom. Within a queue, and where either pod is in none, priority
@@ -40,6 +41,53 @@ func (a *Account) MayEvict(pod *cluster.Pod, on Grounds, victim *cluster.Pod) bo
 	// A member that takes nothing scarce goes only for the sake of the rest of its gang.
 	return !other.KeepsLoans && a.isAbove(other) && (victim.Gang != nil || a.measureOf(victim) >= 0) &&
 		a.hasRun(victim, other, func(n *node) *time.Duration { return n.ReclaimAfter }) && a.Spares(pod, []*cluster.Pod{victim})
+}
+
+// Lends is false if no pod may evict a running one on the grounds of its share. That can change only
+// when an eviction is taken back, or when [Account.Loans] does.
+func (a *Account) Lends(victim *cluster.Pod) bool {
+	m, req := a.of(victim)
+	switch {
+	case m.leaf == nil || victim.Terminating:
+		return m.leaf != nil
+	case m.leaf.KeepsLoans || !a.isAbove(m.leaf):
+		return false
+	}
+	r := a.measureOf(victim)
+	return r < 0 || len(m.leaf.children) > 0 || a.row(a.use, m.leaf)[r]-req.amounts[r] >= m.leaf.least(r)
+}
+
+// Loans returns how many pods have been placed above their queues' shares. The account may be nil.
+func (a *Account) Loans() int {
+	if a == nil {
+		return 0
+	}
+	return a.loans
+}
+
+// Turf returns the only nodes where a pending pod may evict on the grounds of its priority, or nil for all. The running pods
+// are by node, and the same in each call. The account may be nil.
+func (a *Account) Turf(pod *cluster.Pod, running [][]*cluster.Pod) labels.Bitset {
+	if a == nil || a.leafOf(pod) == nil {
+		return nil
+	}
+	if a.turfs == nil {
+		a.turfs = map[*node][]int{}
+		for at, pods := range running {
+			for _, pod := range pods {
+				a.turfs[a.leafOf(pod)] = append(a.turfs[a.leafOf(pod)], at)
+			}
+		}
+		a.commons = labels.NewBitset(len(running))
+		for _, at := range a.turfs[nil] {
+			a.commons.Add(at)
+		}
+	}
+	turf := a.commons.Clone()
+	for _, at := range a.turfs[a.leafOf(pod)] {
+		turf.Add(at)
+	}
+	return turf
 }
 
 // Reach returns a priority from which a pending pod may evict no running one.
@@ -122,8 +170,11 @@ func (a *Account) Spares(pod *cluster.Pod, victims []*cluster.Pod) bool {
 }
 
 func (a *Account) isBelow(n *node, r int) bool {
-	return a.row(a.use, n)[r] < n.share[r]-n.share[r]>>slackBits
+	return a.row(a.use, n)[r] < n.least(r)
 }
+
+// least returns what a queue keeps of a resource when its pods are reclaimed.
+func (n *node) least(r int) int64 { return n.share[r] - n.share[r]>>slackBits }
 
 // HasVictims is false if there is no running pod that a pending one may evict. It is only a filter.
 func (a *Account) HasVictims(pod *cluster.Pod, on Grounds) bool {

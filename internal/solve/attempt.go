@@ -24,12 +24,13 @@ type attempt struct {
 	router  *route.Router
 	evictor *preempt.Evictor // nil unless pods may be evicted
 
-	onShortage func() // is called when a pod finds no room
-	unrouted   bool   // it does without a network
-	jammed     bool   // packing has left so many pods over that it has given up
-	rearranged bool   // by repair, which ignores the policy and the preferences
-	fault      error  // of the router
-	credit     Credit
+	onShortage    func() // is called when a pod finds no room
+	unrouted      bool   // it does without a network
+	jammed        bool   // packing has left so many pods over that it has given up
+	rearranged    bool   // by repair, which ignores the policy and the preferences
+	fault         error  // of the router
+	resting, rest int    // the turns that gathering sits out now, and the next time
+	credit        Credit
 
 	listed     []bool           // by class: it is in the batch
 	served     int32            // the rank up to which pods have had their turn

@@ -44,6 +44,11 @@ func mightFit(l *room.Index, c *problem.Class, growing []bool) bool {
 	}
 	var query room.Query
 	query.Ask(l.Sieve(), c.Asks)
+	for i := range c.Rules {
+		if r := &c.Rules[i]; r.Kind == problem.Near && r.Fine() && !growing[r.Counter] && !l.Founds(r) {
+			query.Within(r.NodesIn(l.Tally(r.Counter).Occupied()...))
+		}
+	}
 	for node := range query.Among(c.Nodes.Allowed, 0) {
 		if takes(node) {
 			if node > int32(len(l.Nodes)/2) {

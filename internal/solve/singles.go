@@ -172,12 +172,29 @@ func (a *attempt) repair(classes []*problem.Class, pods int) {
 	a.earn(&a.credit.Repair, func() {
 		a.Tidy(classes)
 		a.Evacuate(classes, evacuateSteps*min(pods, evacuatePods))
-		a.Gather(classes, gatherSteps*min(pods, gatherPods))
+		a.gather(classes, pods)
 		if !a.minor(pods) {
 			pods += len(a.Nodes)
 		}
 		a.Rejoin(classes, rejoinSteps*min(pods, rejoinPods))
 	})
+}
+
+// gather seldom pays where it has just seated nothing. So until the end of the queue, each such time doubles the
+// turns that it sits out. See BenchmarkAwkward/gangs_among_single_pods.
+func (a *attempt) gather(classes []*problem.Class, pods int) {
+	if a.resting > 0 && int(a.served) < len(a.Pods) {
+		a.resting--
+		return
+	}
+	before := a.Size()
+	a.Gather(classes, gatherSteps*min(pods, gatherPods))
+	switch {
+	case a.Size() > before:
+		a.rest = 0
+	case len(a.Waiting(classes)) > 0:
+		a.resting, a.rest = a.rest, 2*a.rest+1
+	}
 }
 
 func (a *attempt) settle(classes []*problem.Class) {

@@ -19,17 +19,29 @@ import (
 // leaving is the level of the pods that are terminating, which is below every priority.
 const leaving = math.MinInt64
 
+// lentOnly is the reach of a class that for now takes back only what was lent, whatever its priority.
+const lentOnly = math.MaxInt64
+
 // holding is what could be evicted from one node.
 type holding struct {
 	residents []ledger.Occupant // that nothing protects, the most important first
 	listed    bool
-	summed    bool // the rest is up to date
+	all, lent sums
+}
 
-	// levels are the priorities of the residents that are still there, from the lowest. For each, and
-	// each resource, freed is what the pods up to that level take, and largest the most that one
-	// of them does that is not terminating.
+// sums are those of the residents that could still go.
+type sums struct {
+	current bool
+	// levels are their priorities, from the lowest. For each, and each resource, freed is what the pods
+	// up to that level take, and largest the most that one of them does that is not terminating.
 	levels         []int64
 	freed, largest []int64
+}
+
+// writeOff is a node whose sums leave out a pod, as some evictions have used up its budget or its queue's surplus.
+type writeOff struct {
+	node      int32
+	evictions int
 }
 
 // residents returns the pods of a node that some pod might evict, the most important first.
@@ -49,20 +61,42 @@ func (e *Evictor) stays(pod *cluster.Pod) bool {
 	return clamped || disruption.Futile(pod.Object) || e.Running.Protects(pod) || !e.Running.Waivable && e.Budgets.Forbids(pod.Object)
 }
 
-// follow outdates the sums of the nodes that have changed.
+// follow outdates the sums of the nodes that have changed, or whose pods might be evicted again.
 func (e *Evictor) follow() {
-	e.Changed(&e.cursor, func(node int32) { e.holdings[node].summed = false })
+	lasting := e.Lasting()
+	if e.loans != e.Account.Loans() {
+		e.loans, lasting = e.Account.Loans(), -1
+	}
+	for last := len(e.writeOffs) - 1; last >= 0 && e.writeOffs[last].evictions > lasting; last-- {
+		e.Touch(e.writeOffs[last].node)
+		e.writeOffs = e.writeOffs[:last]
+	}
+	e.Changed(&e.cursor, func(node int32) { e.holdings[node].all.current, e.holdings[node].lent.current = false, false })
 }
 
-func (e *Evictor) holding(node int32) *holding {
-	h, width := &e.holdings[node], len(e.Resources)
-	if h.summed {
+// spent reports whether the evictions so far keep any class with some reach from evicting a resident.
+func (e *Evictor) spent(o ledger.Occupant, reach int64) bool {
+	return reach == lentOnly && !e.Account.Lends(o.Pod) || !e.Running.Waivable && e.Budgets.Spent(o.Pod.Object)
+}
+
+func (e *Evictor) sums(node int32, reach int64) *sums {
+	h, width := &e.holdings[node].all, len(e.Resources)
+	if reach == lentOnly {
+		h = &e.holdings[node].lent
+	}
+	if h.current {
 		return h
 	}
-	h.summed, h.levels, h.freed, h.largest = true, h.levels[:0], h.freed[:0], h.largest[:0]
+	h.current, h.levels, h.freed, h.largest = true, h.levels[:0], h.freed[:0], h.largest[:0]
 	for _, terminating := range []bool{true, false} {
 		for _, o := range slices.Backward(e.residents(node)) {
 			if o.Pod.Terminating != terminating || e.Evicted(o.Pod) {
+				continue
+			}
+			if e.spent(o, reach) {
+				if off := (writeOff{node, e.Evictions()}); len(e.writeOffs) == 0 || e.writeOffs[len(e.writeOffs)-1] != off {
+					e.writeOffs = append(e.writeOffs, off)
+				}
 				continue
 			}
 			level := int64(o.Pod.Priority)
@@ -87,7 +121,12 @@ func (e *Evictor) holding(node int32) *holding {
 }
 
 // reach returns the level from which a class may evict no pod.
-func (e *Evictor) reach(c *problem.Class) int64 { return e.Account.Reach(c.First, e.grounds(c)) }
+func (e *Evictor) reach(c *problem.Class) int64 {
+	if e.onlyShare && e.Account != nil {
+		return lentOnly
+	}
+	return min(e.Account.Reach(c.First, e.grounds(c)), lentOnly-1)
+}
 
 // bound returns a harm that no evictions within reach undercut if they make room on a node for
 // some asks. It reports false if none make room. Larger asks never have a lower bound.
@@ -96,7 +135,7 @@ func (e *Evictor) bound(asks []problem.Ask, reach int64, node int32) (queue.Harm
 	if !slices.ContainsFunc(asks, func(ask problem.Ask) bool { return room[ask.Resource] < ask.Amount }) {
 		return queue.Harm{}, true
 	}
-	h, first := e.holding(node), 0 // the first level that does harm
+	h, first := e.sums(node, reach), 0 // the first level that does harm
 levels:
 	for i, level := range h.levels {
 		if level >= reach {
@@ -136,7 +175,7 @@ func seats[N int | int32](e *Evictor, c *problem.Class, nodes iter.Seq[N], limit
 		if !c.Nodes.Allowed.Has(int(node)) {
 			continue
 		}
-		h, room, here := e.holding(int32(node)), e.Room(int32(node)), int64(limit-seats)
+		h, room, here := e.sums(int32(node), reach), e.Room(int32(node)), int64(limit-seats)
 		below, _ := slices.BinarySearch(h.levels, reach)
 		for _, ask := range c.Asks {
 			free := room[ask.Resource]

@@ -58,6 +58,7 @@ func (e *Evictor) guessesFor(tied []joint.Role, t *cluster.Topology) *guesses {
 			e.guesses[key] = g
 		}
 	}
+	e.follow()
 	e.Changed(&g.cursor, func(node int32) {
 		if id := t.Domain[node]; id >= 0 {
 			g.known[id] = false

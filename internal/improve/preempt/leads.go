@@ -21,13 +21,21 @@ type leads struct {
 	batch int // how many to list next; zero once all have been
 }
 
+// firstLeads is the most that are sorted at first, as a class may soon list them afresh.
+const firstLeads = 128
+
 func (e *Evictor) leads(c *problem.Class, within labels.Bitset, expected int) *leads {
 	nodes := allowedWithin(c, within)
 	repelled := func(r problem.Rule) bool { return r.Kind == problem.Apart && len(e.Counters[r.Counter].Bound) > 0 }
-	for i := 0; i < len(c.Rules) && !slices.ContainsFunc(c.Rules, repelled); i++ { // or victims may be on other nodes too
-		e.keepMendable(&c.Rules[i], nodes)
+	if !slices.ContainsFunc(c.Rules, repelled) { // or its victims may be on other nodes
+		for i := range c.Rules {
+			e.keepMendable(&c.Rules[i], nodes)
+		}
+		if turf := e.Account.Turf(c.First, e.Running.OnNode); turf != nil && !e.onlyShare {
+			nodes.And(turf)
+		}
 	}
-	return &leads{Evictor: e, class: c, nodes: nodes, batch: expected}
+	return &leads{Evictor: e, class: c, nodes: nodes, batch: min(expected, firstLeads)}
 }
 
 // keepMendable takes out of a set the nodes where a spread or an affinity is broken whoever leaves them.
@@ -58,6 +66,13 @@ func allowedWithin(c *problem.Class, within labels.Bitset) labels.Bitset {
 		nodes.And(within)
 	}
 	return nodes
+}
+
+// drop leaves out some nodes that have not been listed.
+func (l *leads) drop(nodes ...int32) {
+	for _, node := range nodes {
+		l.nodes[node/64] &^= 1 << (node % 64)
+	}
 }
 
 // peek returns the next lead, or nil.
@@ -107,11 +122,9 @@ func (l *leads) list() {
 		l.batch = 0
 		return
 	}
-	listed := labels.NewBitset(len(l.Nodes))
 	for _, lead := range l.next {
-		listed.Add(int(lead.node))
+		l.drop(lead.node)
 	}
-	l.nodes.AndNot(listed)
 	l.batch *= 8
 }
 

@@ -36,6 +36,8 @@ type Evictor struct {
 	remote    []*problem.Class // whose grants those may bear on at all
 	holdings  []holding        // by node, made on first use
 	cursor    ledger.Cursor    // of the holdings
+	writeOffs []writeOff       // in the order in which they were made
+	loans     int              // of the account, as of those
 	floors    map[string]*floors
 	guesses   map[guessKey]*guesses
 	listed    []domain // scratch
@@ -117,10 +119,11 @@ func (e *Evictor) grounds(c *problem.Class) queue.Grounds {
 
 func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	left := n - e.picker.Fill(c, n, within)
+	var needed []int32 // nodes whose victims some placements rest on
 	// Once the options run out, the evictions made meanwhile may have opened new ones.
 	for before := int32(0); left > 0 && left != before && c.Preempts && e.ctx.Err() == nil && e.Account.HasVictims(c.First, e.grounds(c)); {
 		before = left
-		left -= e.takeOptions(c, left, within)
+		left -= e.takeOptions(c, left, within, &needed)
 	}
 	return n - left
 }
@@ -135,8 +138,8 @@ const (
 )
 
 // takeOptions seats up to n pods, each by the least harmful option, and returns how many. Options
-// are kept from pod to pod and checked before use.
-func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset) (seated int32) {
+// are kept from pod to pod and checked before use. It passes over some nodes, and adds to those the ones whose victims turn out to be needed.
+func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset, needed *[]int32) (seated int32) {
 	var options []option
 	order := func(a, b option) int { // a nominated pod goes elsewhere only for less harm
 		return cmp.Or(a.harm.Compare(b.harm), model.TrueFirst(a.node == c.Nominated, b.node == c.Nominated), a.compare(b))
@@ -146,6 +149,7 @@ func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset) (
 		options = slices.Insert(options, i, o)
 	}
 	leads, looks, misses := e.leads(c, within, int(n)+moreLooks), firstLooks, 0
+	leads.drop(*needed...)
 	if node := c.Nominated; node >= 0 && leads.nodes.Has(int(node)) {
 		if o, ok := e.option(c, node); ok {
 			options, looks = append(options, o), moreLooks
@@ -158,12 +162,14 @@ func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset) (
 		// Where leads have missed, a nominated pod's own node will do.
 		content := len(options) > 0 && (looks <= 0 || options[0].node == c.Nominated && (misses > moreLooks || options[0].harm == queue.Harm{}))
 		if !content && leads.peek() != nil && (len(options) == 0 || order(*leads.peek(), options[0]) < 0) {
-			o, ok := e.option(c, leads.pop())
+			node := leads.pop()
+			o, ok := e.option(c, node)
 			if ok {
 				offer(o)
 				looks--
 			} else {
 				misses++
+				e.Touch(node) // its sums may be out of date
 			}
 			continue
 		}
@@ -176,6 +182,7 @@ func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset) (
 		if ok && fresh.compare(stale) <= 0 {
 			taken := e.seat(c, fresh)
 			if !taken {
+				*needed = append(*needed, fresh.node)
 				continue
 			}
 			seated += 1 + e.picker.Fill(c, n-seated-1, within)

@@ -59,12 +59,15 @@ func isRemote(c *problem.Class) bool { return c.Has(func(t *rule.Traits) bool { 
 // Reprieve takes back those of some evictions that the placements can do without: the most
 // important pods first, and a gang's together. It reports whether there were any.
 func (e *Evictor) Reprieve(victims []*cluster.Pod) (spared bool) {
+	tried := map[*problem.RunningGang]bool{}
 	for _, victim := range e.occupants(victims) {
-		if !e.Evicted(victim.Pod) || e.ctx.Err() != nil {
+		g := e.gangOf(victim.Pod)
+		if !e.Evicted(victim.Pod) || tried[g] || e.ctx.Err() != nil {
 			continue
 		}
 		unit := []ledger.Occupant{victim}
-		if g := e.gangOf(victim.Pod); g != nil && e.short(g, nil) {
+		if g != nil && e.short(g, nil) {
+			tried[g] = true
 			unit = slices.DeleteFunc(e.occupants(g.Bound), func(o ledger.Occupant) bool { return !e.Evicted(o.Pod) })
 		}
 		spared = e.Try(func() bool {

@@ -197,6 +197,11 @@ func (p *Placer) openTo(c *problem.Class, within labels.Bitset) labels.Bitset {
 	if within != nil {
 		p.open.And(within)
 	}
+	for i := range c.Rules {
+		if r := &c.Rules[i]; r.Cause == model.CauseGangTopology && !p.ledger.Founds(r) { // no member can open another domain
+			p.ledger.Keep(r, p.open)
+		}
+	}
 	return p.open
 }
 

@@ -35,10 +35,10 @@ func (p *placing) search(within scope) bool {
 		if p.steps < 0 {
 			return false
 		}
-		for node := range p.allowed(c, within[i]) {
+		for node := range p.openTo(c, within[i]).All() {
 			p.steps--
-			if p.ledger.Vacant(c, node) {
-				p.vacant = append(p.vacant, node)
+			if p.ledger.Vacant(c, int32(node)) {
+				p.vacant = append(p.vacant, int32(node))
 			}
 		}
 		s.nodes[i] = p.vacant[from:]
