@@ -84,10 +84,11 @@ func (l *Ledger) apply(e *entry, sign int8) {
 		}
 	case runningPod:
 		if sign < 0 {
-			l.evicted[e.running] = e.class
+			l.evictions++
+			l.evicted[e.running] = eviction{e.class, l.evictions}
 		} else {
+			l.lasting = min(l.lasting, l.evicted[e.running].number-1)
 			delete(l.evicted, e.running)
-			l.undoneFrom = min(l.undoneFrom, len(l.evicted))
 		}
 		if l.Budgets != nil {
 			l.Budgets.Charge(e.running.Object, -int32(sign))

@@ -54,9 +54,9 @@ type Ledger struct {
 	latest         int32
 	fallback       int // which of their fallbacks needs are met by, counting from one
 
-	running    map[*cluster.Pod]*problem.Footprint // made on first use
-	evicted    map[*cluster.Pod]*problem.Class     // with the class that each is evicted for
-	undoneFrom int                                 // see Lasting
+	running            map[*cluster.Pod]*problem.Footprint // made on first use
+	evicted            map[*cluster.Pod]eviction
+	evictions, lasting int // see their methods
 
 	journal []entry
 	trials  int // that are open

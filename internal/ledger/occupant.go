@@ -33,7 +33,7 @@ func (l *Ledger) Resident(pod *cluster.Pod) Occupant {
 		return l.running[pod]
 	}
 	if l.running == nil {
-		l.running, l.evicted = map[*cluster.Pod]*problem.Footprint{}, map[*cluster.Pod]*problem.Class{}
+		l.running, l.evicted = map[*cluster.Pod]*problem.Footprint{}, map[*cluster.Pod]eviction{}
 		for id, counter := range l.Counters {
 			for _, bound := range counter.Bound {
 				f := footprint(bound)
@@ -78,9 +78,8 @@ func (l *Ledger) Remove(occupants []Occupant, heir *problem.Class) {
 
 // Restore takes back the evictions of running pods.
 func (l *Ledger) Restore(victims []Occupant) {
-	l.undoneFrom = 0
 	for _, o := range victims {
-		l.write(entry{kind: runningPod, sign: 1, seat: seat{node: o.Node}, running: o.Pod, class: l.evicted[o.Pod]})
+		l.write(entry{kind: runningPod, sign: 1, seat: seat{node: o.Node}, running: o.Pod, class: l.evicted[o.Pod].heir})
 	}
 }
 
@@ -91,7 +90,7 @@ func (l *Ledger) Evicted(pod *cluster.Pod) bool {
 }
 
 // Heir returns the class that a pod is evicted for.
-func (l *Ledger) Heir(victim *cluster.Pod) *problem.Class { return l.evicted[victim] }
+func (l *Ledger) Heir(victim *cluster.Pod) *problem.Class { return l.evicted[victim].heir }
 
 // Victims returns the evicted pods, in no particular order.
 func (l *Ledger) Victims() []*cluster.Pod { return slices.Collect(maps.Keys(l.evicted)) }
@@ -158,11 +157,17 @@ func (l *Ledger) Spare(c *problem.Class, node int32, leaving []Occupant, anyway 
 	return leaving
 }
 
-// Evictions returns how many running pods are evicted.
-func (l *Ledger) Evictions() int { return len(l.evicted) }
+// eviction is the class that a running pod leaves for, and a number that is above those of all earlier evictions.
+type eviction struct {
+	heir   *problem.Class
+	number int
+}
 
-// Lasting returns how many of the evictions, from the first, have not been taken back since the last call.
-func (l *Ledger) Lasting() (evictions int) {
-	evictions, l.undoneFrom = l.undoneFrom, math.MaxInt
-	return evictions
+// Evictions returns the number of the last eviction.
+func (l *Ledger) Evictions() int { return l.evictions }
+
+// Lasting returns the number up to which no eviction has been taken back since the last call. It has one caller at a time.
+func (l *Ledger) Lasting() (number int) {
+	number, l.lasting = l.lasting, math.MaxInt
+	return number
 }

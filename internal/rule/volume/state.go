@@ -21,6 +21,8 @@ type state struct {
 
 	supplies  []supply // by choice
 	givenBack int
+
+	volumesOf map[*v1.Pod][]volumeID // of the pods that have been evicted or nominated, mostly on trial
 }
 
 // page holds the differences on one node.
@@ -153,7 +155,15 @@ func (s *state) Nominate(pod *v1.Pod, node int32, sign int) {
 
 func (s *state) reside(pod *v1.Pod, node int32, delta int) {
 	r := s.rules
-	for _, v := range r.podVolumes(pod) {
+	volumes, known := s.volumesOf[pod]
+	if !known {
+		if s.volumesOf == nil {
+			s.volumesOf = map[*v1.Pod][]volumeID{}
+		}
+		volumes = r.podVolumes(pod)
+		s.volumesOf[pod] = volumes
+	}
+	for _, v := range volumes {
 		s.mount(node, v, delta)
 	}
 	var held []*soloClaim
