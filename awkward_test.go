@@ -205,6 +205,33 @@ func awkward(n int) map[string]func() fixtures {
 		},
 		"evicting until the loans are repaid": teams(func(i int) int { return i % 10 }, func(i int) int { return 10 + i%190 }),
 		"evicting within each queue":          teams(func(i int) int { return i % (n / 25) }, func(i int) int { return i % (n / 25) }),
+		"evicting in vain for a port": func() fixtures {
+			guards := each(n-1, func(i int) fixture { return pod(name("guard", i), 0).priority(1e6).port(80).on(name("n", i)) })
+			return fixtures{nodes(), full(), guards, each(n, func(i int) fixture { return urgent(sized("new", i)).port(80) })}
+		},
+		"evicting for replicas that keep apart": func() fixtures {
+			return fixtures{nodes(), full(), each(2*n, func(i int) fixture { return urgent(pod(name(app(i), i), 2)).apart(app(i), zone) })}
+		},
+		"evicting for too few local volumes": func() fixtures {
+			return fixtures{nodes(), full(), localClass(), each(n/50, func(i int) fixture { return localVolume(name("disk", i), name("n", i), 1) }),
+				each(n, func(i int) fixture { return claiming(urgent(pod(name(app(i), i), 2)), 1) })}
+		},
+		"too few attach slots": func() fixtures {
+			return fixtures{nodes(), attachLimits(n, 3), each(4*n, func(i int) fixture { return attaching(pod(name(app(i), i), 1).apart(app(i), host), name("z", i%3)) })}
+		},
+		"spread with volumes in each zone": func() fixtures {
+			return fixtures{nodes(), attachLimits(n, 8), each(2*n, func(i int) fixture {
+				return attaching(pod(name(app(i), i), 2).spreads(zone, v1.DoNotSchedule), name("z", i%3))
+			})}
+		},
+		"a host for each namespace": pods(3*n, func(i int) fixture {
+			return pod(name("p", i), 2).apart("", host).edit(func(p *v1.Pod) {
+				term := &p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0]
+				p.Namespace, term.LabelSelector, term.NamespaceSelector = app(i), &metav1.LabelSelector{}, &metav1.LabelSelector{
+					MatchExpressions: []metav1.LabelSelectorRequirement{{Key: v1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{app(i)}}},
+				}
+			})
+		}),
 		"evicting for gangs": func() fixtures {
 			return fixtures{nodes(), full(), each(n/100, func(i int) fixture {
 				g := name("g", i)

@@ -254,6 +254,24 @@ func claiming(p podBuilder, gibibytes int64) fixture {
 	return fixtures{p, raw{claim}}
 }
 
+// attachLimits lets each of the first nodes, named n-0 and so on, attach so many volumes.
+func attachLimits(nodes int, volumes int32) fixtures {
+	return times(nodes, "n", func(name string) raw {
+		driver := storagev1.CSINodeDriver{Name: "csi", NodeID: name, Allocatable: &storagev1.VolumeNodeResources{Count: &volumes}}
+		return raw{&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{driver}}}}
+	})
+}
+
+// attaching returns the pod with a claim of its own, which is bound to a volume of that driver in a zone.
+func attaching(p podBuilder, inZone string) fixture {
+	claim := claiming(p, 1).objects()[1].(*v1.PersistentVolumeClaim)
+	claim.Annotations, claim.Spec.VolumeName, claim.Status.Phase = map[string]string{"pv.kubernetes.io/bind-completed": "yes"}, p.Name, v1.ClaimBound
+	pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: p.Name}}
+	pv.Spec.CSI, pv.Spec.ClaimRef = &v1.CSIPersistentVolumeSource{Driver: "csi", VolumeHandle: p.Name}, &v1.ObjectReference{Namespace: p.Namespace, Name: p.Name}
+	pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{nodeTerm(zone, []string{inZone})}}}
+	return fixtures{p, raw{claim}, raw{pv}}
+}
+
 // failer is a *testing.T or a *rapid.T.
 type failer interface {
 	Helper()

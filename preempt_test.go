@@ -29,12 +29,11 @@ func budget(app string, allowed int32) fixture {
 func TestAPodThatHoldsAnUrgentPodsClaimElsewhereIsNotReprieved(t *testing.T) {
 	// The first pod evicts the holder, whose room the second's victim then frees as well.
 	holder, heir := pod("holder", 1).on("a"), pod("heir", 1).priority(50).selects(host, "b")
-	claim := claiming(holder, 1).objects()[1].(*v1.PersistentVolumeClaim)
-	claim.Spec.AccessModes, claim.Spec.VolumeName = []v1.PersistentVolumeAccessMode{v1.ReadWriteOncePod}, "disk"
-	claim.Annotations, claim.Status.Phase = map[string]string{"pv.kubernetes.io/bind-completed": "yes"}, v1.ClaimBound
+	withClaim := attaching(holder, "z")
+	withClaim.objects()[1].(*v1.PersistentVolumeClaim).Spec.AccessModes = []v1.PersistentVolumeAccessMode{v1.ReadWriteOncePod}
 	heir.Spec.Volumes = holder.Spec.Volumes
 	cluster := fixtures{
-		node("a", 4), node("b", 1), holder, pod("large", 3).priority(5).on("a"), raw{claim}, raw{&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}}},
+		node("a", 4).label(zone, "z"), node("b", 1).label(zone, "z"), withClaim, pod("large", 3).priority(5).on("a"),
 		pod("first", 1).priority(100).selects(host, "a"), pod("second", 2).priority(90).selects(host, "a"), heir,
 	}
 	plan := planInAnyOrder(t, flowsched.Config{Preempt: true}, cluster)

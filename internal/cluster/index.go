@@ -10,6 +10,7 @@ import (
 	"github.com/flowsched/flowsched/affinity"
 	"github.com/flowsched/flowsched/internal/cow"
 	"github.com/flowsched/flowsched/internal/match"
+	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/parallel"
 	"github.com/flowsched/flowsched/labels"
 )
@@ -28,6 +29,7 @@ type boundIndex struct {
 	indexed  KeySet // the label keys in byLabel; replaced, never changed. The empty one files every pod under the zero label.
 	byLabel  cow.Multimap[match.Anchor, *Pod]
 	spaces   cow.Multimap[match.Label, string] // the namespaces that have each in byLabel
+	values   cow.Multimap[model.Key, string]   // by namespace and label key: those in byLabel
 	byTerm   cow.Multimap[string, *Pod]
 	byPort   cow.Multimap[portKey, *Pod]
 	byClass  cow.Multimap[affinity.TaskClass, *Pod] // but Sheep
@@ -38,7 +40,7 @@ type boundIndex struct {
 
 func (x *boundIndex) fork() boundIndex {
 	return boundIndex{
-		x.indexed, x.byLabel.Fork(), x.spaces.Fork(), x.byTerm.Fork(), x.byPort.Fork(),
+		x.indexed, x.byLabel.Fork(), x.spaces.Fork(), x.values.Fork(), x.byTerm.Fork(), x.byPort.Fork(),
 		x.byClass.Fork(), x.terms.Fork(), x.anchored.Fork(), x.reading.Fork(),
 	}
 }
@@ -48,7 +50,7 @@ func (x *boundIndex) file(pod *Pod, sign int) {
 		var room [4]match.Label
 		for _, label := range x.indexed.anchors(room[:0], pod) {
 			if anchor := (match.Anchor{Namespace: pod.Namespace, Label: label}); x.byLabel.File(anchor, pod, sign) {
-				x.spaces.File(label, pod.Namespace, sign)
+				x.fileAnchor(anchor, sign)
 			}
 		}
 	}
@@ -59,9 +61,14 @@ func (x *boundIndex) fileRuns(l *labelled) {
 	for _, r := range l.runs {
 		first := x.byLabel.Add(r.Anchor, l.bound[r.from:r.to]...)
 		if first {
-			x.spaces.Add(r.Label, r.Namespace)
+			x.fileAnchor(r.Anchor, 1)
 		}
 	}
+}
+
+func (x *boundIndex) fileAnchor(a match.Anchor, sign int) {
+	x.spaces.File(a.Label, a.Namespace, sign)
+	x.values.File(model.Key{Namespace: a.Namespace, Name: a.Key}, a.Value, sign)
 }
 
 func (x *boundIndex) fileShape(pod *Pod, sign int) {
@@ -153,12 +160,25 @@ func (x *boundIndex) unindexed(selectors []*affinity.PodSelector) *KeySet {
 				need(r.Key)
 			}
 		}
+		if key := onlyExists(selector.Labels); key != "" {
+			need(key)
+		}
 	}
 	return missing
 }
 
 func (x *boundIndex) forgetLabels() {
-	x.indexed, x.byLabel, x.spaces = KeySet{}, cow.Multimap[match.Anchor, *Pod]{}, cow.Multimap[match.Label, string]{}
+	x.indexed, x.byLabel = KeySet{}, cow.Multimap[match.Anchor, *Pod]{}
+	x.spaces, x.values = cow.Multimap[match.Label, string]{}, cow.Multimap[model.Key, string]{}
+}
+
+// onlyExists returns a key that a selector asks for, if it lists the values of none. Otherwise it returns "".
+func onlyExists(s labels.Selector) string {
+	i := slices.IndexFunc(s, func(r labels.Requirement) bool { return r.Operator == labels.Exists })
+	if i < 0 || slices.ContainsFunc(s, match.IsIn) {
+		return ""
+	}
+	return s[i].Key
 }
 
 // Matching yields the bound pods that an indexed selector picks.
@@ -209,7 +229,11 @@ func (x *boundIndex) candidates(namespace string, selector labels.Selector) [][]
 	sets, found := fewest(selector, func(label match.Label) []*Pod {
 		return x.byLabel.Members(match.Anchor{Namespace: namespace, Label: label})
 	})
-	if !found {
+	if key := onlyExists(selector); key != "" {
+		for _, value := range x.values.Members(model.Key{Namespace: namespace, Name: key}) {
+			sets = append(sets, x.byLabel.Members(match.Anchor{Namespace: namespace, Label: match.Label{Key: key, Value: value}}))
+		}
+	} else if !found {
 		sets = append(sets, x.byLabel.Members(match.Anchor{Namespace: namespace}))
 	}
 	return sets

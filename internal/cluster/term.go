@@ -23,8 +23,22 @@ type Term struct {
 	// its Family, which repels them all, less the Kin, which are those with one value of a label.
 	Family *Term
 	Kin    *affinity.PodSelector
-	// By is the key of that label. It is set on the family.
+	// By is the key of that label, or ByNamespace if the kin are those of one namespace. It is set on the family.
 	By string
+}
+
+// ByNamespace is not a valid label key.
+const ByNamespace = "/"
+
+// Sparing returns the key of the member of a family that would spare a pod, or "".
+func (t *Term) Sparing(pod *Pod) string {
+	if t.By == ByNamespace {
+		return t.memberKey(pod.Namespace)
+	}
+	if value, has := pod.Object.Labels[t.By]; has && t.By != "" {
+		return t.memberKey(value)
+	}
+	return ""
 }
 
 // TermKind says which list of the pod a term is from.
@@ -43,8 +57,8 @@ func (t *Term) ReadsNamespaceLabels() bool {
 	return t.Pods.NamespaceLabels != nil && slices.ContainsFunc(*t.Pods.NamespaceLabels, byLabel)
 }
 
-// MemberKey returns the key of the family's term that spares one value of its label.
-func (t *Term) MemberKey(value string) string { return t.Key + strconv.Quote(value) }
+// memberKey returns the key of the family's term that spares one value of its label.
+func (t *Term) memberKey(value string) string { return t.Key + strconv.Quote(value) }
 
 func newTerm(t affinity.Term, kind TermKind, weight int32) *Term {
 	selector := t.Pods.String()
@@ -84,21 +98,40 @@ func (t *Term) inFamily() *Term {
 	if t.Weight > 0 || t.Pods.None || t.ReadsNamespaceLabels() {
 		return nil
 	}
-	all, at := t.Pods.Labels, -1
+	wider, kin := t.Term, t.Pods
+	var by, value string
+	if at := spared(t.Pods.Labels); at >= 0 {
+		by, value = t.Pods.Labels[at].Key, t.Pods.Labels[at].Values[0]
+		wider.Pods.Labels, kin.Labels = splitAt(t.Pods.Labels, at)
+	} else if spaces := t.Pods.NamespaceLabels; spaces != nil && len(t.Pods.Namespaces) == 0 && spared(*spaces) >= 0 {
+		without, only := splitAt(*spaces, spared(*spaces))
+		by, value, wider.Pods.NamespaceLabels, kin.NamespaceLabels = ByNamespace, (*spaces)[spared(*spaces)].Values[0], &without, &only
+	}
+	if by == "" {
+		return nil
+	}
+	member := new(*t)
+	member.Family, member.Kin = newTerm(wider, t.Kind, t.Weight), &kin
+	member.Family.By, member.Family.Key = by, "family"+strconv.Quote(by)+member.Family.Key
+	member.Key = member.Family.memberKey(value)
+	return member
+}
+
+// spared returns the position of a requirement that rules out one value, or -1.
+func spared(all labels.Selector) int {
+	at := -1
 	for i, r := range all {
 		exists := func(other labels.Requirement) bool { return other.Key == r.Key && other.Operator == labels.Exists }
-		if r.Operator == labels.NotIn && len(r.Values) == 1 && r.Key != "" && (at < 0 || slices.ContainsFunc(all, exists)) {
+		if r.Operator == labels.NotIn && len(r.Values) == 1 && r.Key != "" && r.Key != ByNamespace && (at < 0 || slices.ContainsFunc(all, exists)) {
 			at = i
 		}
 	}
-	if at < 0 {
-		return nil
-	}
-	wider, member := t.Term, new(*t)
-	wider.Pods.Labels = slices.Concat(all[:at], all[at+1:])
-	member.Family, member.Kin = newTerm(wider, t.Kind, t.Weight), new(t.Pods)
-	member.Family.By, member.Family.Key = all[at].Key, "family"+strconv.Quote(all[at].Key)+member.Family.Key
-	member.Key, member.Kin.Labels = member.Family.MemberKey(all[at].Values[0]), slices.Clone(all)
-	member.Kin.Labels[at].Operator = labels.In
-	return member
+	return at
+}
+
+// splitAt returns a selector without such a requirement, and one of what that rules out.
+func splitAt(all labels.Selector, at int) (without, only labels.Selector) {
+	only = slices.Clone(all)
+	only[at].Operator = labels.In
+	return slices.Concat(all[:at], all[at+1:]), only
 }

@@ -128,7 +128,7 @@ func (l *Ledger) Objection(c *problem.Class, node int32) model.Objection {
 
 // needsMet reports whether there is no objection, and is quicker where there is one.
 func (l *Ledger) needsMet(c *problem.Class, node int32) bool {
-	nodes := l.Candidates(c)
+	nodes := l.prospects(c)
 	return (nodes == nil || nodes.Has(int(node))) && l.Objection(c, node).Cause == ""
 }
 

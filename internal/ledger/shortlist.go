@@ -38,7 +38,7 @@ func (l *Ledger) Shortlist(c *problem.Class) labels.Bitset {
 // Open returns a set of nodes outside which the class does not fit, or nil. It leaves out those with
 // a pod to avoid, where they are many, and those where something has run out. It may be in the scratch set.
 func (l *Ledger) Open(c *problem.Class, scratch *labels.Bitset) labels.Bitset {
-	open := l.Candidates(c)
+	open := l.prospects(c)
 	for i := range c.Local {
 		if r := &c.Local[i]; r.Kind == problem.Apart && int(l.tallies[r.Counter].Sum)*nodesPerListed >= len(l.Nodes) {
 			if open == nil {
@@ -110,6 +110,15 @@ func (l *Ledger) Candidates(c *problem.Class) labels.Bitset {
 		}
 	}
 	return nil
+}
+
+// prospects is [Ledger.Candidates], or a set like that which holds only while pods are placed.
+func (l *Ledger) prospects(c *problem.Class) labels.Bitset {
+	nodes := l.Candidates(c)
+	for i := 0; i < len(c.Needs) && nodes == nil; i++ {
+		nodes = l.states[c.Needs[i].Rule].Prospects(c.Needs[i].Need)
+	}
+	return nodes
 }
 
 // occupiedBy returns the nodes where a counter by node is above zero, and keeps that up to date.

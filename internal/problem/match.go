@@ -181,7 +181,7 @@ func (m *matcher) search(pod *cluster.Pod, own []match.Label) *picked {
 			}
 			if picks(&t.Pods) {
 				found = append(found, m.term(t).selector)
-				if spares := m.state.Term(sparing(t, pod)); spares != nil {
+				if spares := m.state.Term(t.Sparing(pod)); spares != nil {
 					found = append(found, m.term(spares).selector)
 				}
 			}
@@ -196,12 +196,4 @@ func (m *matcher) search(pod *cluster.Pod, own []match.Label) *picked {
 		m.byResult[string(ids)] = &picked{found, ids[0] == 1}
 	}
 	return m.byResult[string(ids)]
-}
-
-// sparing returns the key of the member of a family that would spare a pod, or "".
-func sparing(family *cluster.Term, pod *cluster.Pod) string {
-	if value, has := pod.Object.Labels[family.By]; has && family.By != "" {
-		return family.MemberKey(value)
-	}
-	return ""
 }

@@ -136,7 +136,7 @@ func (c *compiler) othersRules(class *Class) {
 				continue // it must be there already
 			}
 			count := Net{Counter: c.owning(t)}
-			if spares := c.matcher.terms[sparing(t.Term, class.First)]; spares != nil {
+			if spares := c.matcher.terms[t.Sparing(class.First)]; spares != nil {
 				count.Less = c.owning(spares) + 1
 			}
 			c.feel(class, t.Term, count, model.CauseExistingAntiAffinity)

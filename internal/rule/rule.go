@@ -187,6 +187,8 @@ type State interface {
 	Check(need Need, node int32) (detail string)
 	// Candidates returns a set outside which Check fails, or nil. It holds until a grant is undone.
 	Candidates(need Need) labels.Bitset
+	// Prospects is a set like that, or nil, which holds only until a grant is undone or a pod leaves.
+	Prospects(need Need) labels.Bitset
 	// Choose returns what a pod would be given on a node where Check passes.
 	Choose(need Need, node int32) Grant
 	// Adopt returns what a pod would be given on a node of its masks if it followed the bindings of

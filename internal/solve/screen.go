@@ -6,6 +6,7 @@ import (
 
 	"github.com/flowsched/flowsched/internal/place/room"
 	"github.com/flowsched/flowsched/internal/problem"
+	"github.com/flowsched/flowsched/labels"
 )
 
 // Screen finds, on an empty ledger, the classes that no node would take whatever else
@@ -44,6 +45,9 @@ func mightFit(l *room.Index, c *problem.Class, growing []bool) bool {
 	}
 	var query room.Query
 	query.Ask(l.Sieve(), c.Asks)
+	if l.Graded() {
+		query.Within(l.Open(c, new(labels.Bitset)))
+	}
 	for i := range c.Rules {
 		if r := &c.Rules[i]; r.Kind == problem.Near && r.Fine() && !growing[r.Counter] && !l.Founds(r) {
 			query.Within(r.NodesIn(l.Tally(r.Counter).Occupied()...))

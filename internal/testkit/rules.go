@@ -123,7 +123,8 @@ func (g *generator) podTerm(pod *v1.Pod) v1.PodAffinityTerm {
 		t.NamespaceSelector = &metav1.LabelSelector{MatchLabels: pick(g, nil, labels{"team": "x"}, labels{v1.LabelMetadataName: "blue"})}
 		if g.oneIn(4) {
 			t.NamespaceSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-				{Key: "team", Operator: metav1.LabelSelectorOpNotIn, Values: []string{"x"}},
+				pick(g, metav1.LabelSelectorRequirement{Key: "team", Operator: metav1.LabelSelectorOpNotIn, Values: []string{"x"}},
+					metav1.LabelSelectorRequirement{Key: v1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{pod.Namespace}}),
 			}}
 		}
 	}

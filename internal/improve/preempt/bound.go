@@ -74,6 +74,14 @@ func (e *Evictor) follow() {
 	e.Changed(&e.cursor, func(node int32) { e.holdings[node].all.current, e.holdings[node].lent.current = false, false })
 }
 
+// review has a node summed again if some of its residents have been spent since.
+func (e *Evictor) review(c *problem.Class, node int32) {
+	reach := e.reach(c)
+	if slices.ContainsFunc(e.holdings[node].residents, func(o ledger.Occupant) bool { return e.spent(o, reach) }) {
+		e.Touch(node)
+	}
+}
+
 // spent reports whether the evictions so far keep any class with some reach from evicting a resident.
 func (e *Evictor) spent(o ledger.Occupant, reach int64) bool {
 	return reach == lentOnly && !e.Account.Lends(o.Pod) || !e.Running.Waivable && e.Budgets.Spent(o.Pod.Object)

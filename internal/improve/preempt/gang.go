@@ -27,8 +27,9 @@ func (e *Evictor) Gang(goal joint.Goal) bool {
 		e.Try(func() bool { return e.memberwise(goal, problem.Tie{}, nil) }) || e.Try(func() bool { return e.wholesale(goal) })
 }
 
-// domainLooks is how many of the domains that can be had are compared. See BenchmarkAwkward/evicting_for_gangs.
-const domainLooks = 8
+// domainLooks is how many of the domains that can be had are compared. Very many gangs share a budget, down to two each.
+// See BenchmarkAwkward/evicting_for_gangs.
+const domainLooks, allDomainLooks = 8, 1024
 
 // inOneDomain tries the most promising domains of a tie, and keeps the least harmful.
 func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
@@ -42,7 +43,7 @@ func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
 			}
 			return met
 		})
-		if len(possible) == domainLooks || e.ctx.Err() != nil {
+		if len(possible) == min(max(allDomainLooks/len(e.Gangs), 2), domainLooks) || e.ctx.Err() != nil {
 			break
 		}
 	}

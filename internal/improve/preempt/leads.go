@@ -26,6 +26,9 @@ const firstLeads = 128
 
 func (e *Evictor) leads(c *problem.Class, within labels.Bitset, expected int) *leads {
 	nodes := allowedWithin(c, within)
+	if supplied := e.Candidates(c); supplied != nil && !isRemote(c) { // which no eviction adds to
+		nodes.And(supplied)
+	}
 	repelled := func(r problem.Rule) bool { return r.Kind == problem.Apart && len(e.Counters[r.Counter].Bound) > 0 }
 	if !slices.ContainsFunc(c.Rules, repelled) { // or its victims may be on other nodes
 		for i := range c.Rules {
@@ -68,13 +71,6 @@ func allowedWithin(c *problem.Class, within labels.Bitset) labels.Bitset {
 	return nodes
 }
 
-// drop leaves out some nodes that have not been listed.
-func (l *leads) drop(nodes ...int32) {
-	for _, node := range nodes {
-		l.nodes[node/64] &^= 1 << (node % 64)
-	}
-}
-
 // peek returns the next lead, or nil.
 func (l *leads) peek() *option {
 	if len(l.next) == 0 && l.batch > 0 {
@@ -100,6 +96,7 @@ func (l *leads) list() {
 		cut = cut || len(l.next) > l.batch
 		l.next = l.next[:min(len(l.next), l.batch)]
 	}
+	l.keepUnblocked(l.class, l.nodes)
 	floors := l.floorsFor(l.class, reach)
 	for node := range l.nodes.All() {
 		if node%cancelEvery == 0 && l.ctx.Err() != nil {
@@ -123,7 +120,7 @@ func (l *leads) list() {
 		return
 	}
 	for _, lead := range l.next {
-		l.drop(lead.node)
+		remove(l.nodes, lead.node)
 	}
 	l.batch *= 8
 }
@@ -155,8 +152,9 @@ func (e *Evictor) floorsFor(c *problem.Class, reach int64) *floors {
 	refresh := func(node int32) {
 		var possible bool
 		f.harms[node], possible = e.bound(asks, reach, node)
-		if possible != f.possible.Has(int(node)) {
-			f.possible[node/64] ^= 1 << (node % 64)
+		remove(f.possible, node)
+		if possible {
+			f.possible.Add(int(node))
 		}
 	}
 	switch {

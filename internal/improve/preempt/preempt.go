@@ -36,8 +36,9 @@ type Evictor struct {
 	remote    []*problem.Class // whose grants those may bear on at all
 	holdings  []holding        // by node, made on first use
 	cursor    ledger.Cursor    // of the holdings
-	writeOffs []writeOff       // in the order in which they were made
-	loans     int              // of the account, as of those
+	blocked   map[blockKey]*blocked
+	writeOffs []writeOff // in the order in which they were made
+	loans     int        // of the account, as of those
 	floors    map[string]*floors
 	guesses   map[guessKey]*guesses
 	listed    []domain // scratch
@@ -50,6 +51,7 @@ func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Pick
 	e := &Evictor{
 		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix, Entitled: func(c *problem.Class) bool { return c.Entitled },
 		pending: map[gang.Key]*problem.Gang{}, holdings: make([]holding, len(l.Nodes)), floors: map[string]*floors{}, guesses: map[guessKey]*guesses{},
+		blocked: map[blockKey]*blocked{},
 	}
 	for _, g := range l.Gangs {
 		e.pending[g.Key] = g
@@ -133,6 +135,8 @@ func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 const (
 	firstLooks = 100
 	moreLooks  = 4
+	// Very many classes share a budget of first looks.
+	allLooks, fewestLooks = 25_000, 12
 	// After so many leads without an option, a class whose pods have changed where it may go lists them afresh.
 	maxMisses = 64
 )
@@ -148,8 +152,8 @@ func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset, n
 		i, _ := slices.BinarySearchFunc(options, o, order)
 		options = slices.Insert(options, i, o)
 	}
-	leads, looks, misses := e.leads(c, within, int(n)+moreLooks), firstLooks, 0
-	leads.drop(*needed...)
+	leads, looks, misses := e.leads(c, within, int(n)+moreLooks), min(max(allLooks/len(e.Classes), fewestLooks), firstLooks), 0
+	remove(leads.nodes, *needed...)
 	if node := c.Nominated; node >= 0 && leads.nodes.Has(int(node)) {
 		if o, ok := e.option(c, node); ok {
 			options, looks = append(options, o), moreLooks
@@ -169,7 +173,7 @@ func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset, n
 				looks--
 			} else {
 				misses++
-				e.Touch(node) // its sums may be out of date
+				e.review(c, node)
 			}
 			continue
 		}

@@ -85,11 +85,15 @@ func (e *Evictor) blockers(c *problem.Class, node int32) (forced []ledger.Occupa
 				continue
 			}
 			if !e.mayEvict(c, pod) {
+				if e.lasts(pod, c) {
+					e.block(c, r, node)
+				}
 				return nil, false
 			}
 			count, forced = count-1, append(forced, e.Resident(pod))
 		}
 		if count > 0 { // this plan put the rest there
+			e.block(c, r, node)
 			return nil, false
 		}
 	}

@@ -116,6 +116,11 @@ func (p *Picker) beats(best, floor int64) bool {
 	return p.found >= max(p.window, narrowestWindow) && floor<<p.shift+scoreSpan >= best
 }
 
+// isOpen reports whether the wide rules let the next pod into an area.
+func (p *Picker) isOpen(area Area) bool {
+	return area.Quota > 0 && p.ledger.Broken(p.class.Wide, p.groups.Nodes[area.Group][0]) == nil
+}
+
 // isClosed reports whether a wide rule keeps the wanted pods out of a group. Only a spread can be
 // mended by placing some of them elsewhere.
 func (p *Picker) isClosed(group int32) bool {

@@ -59,6 +59,7 @@ type Picker struct {
 	passed      int           // nodes that a class did not fit, since a sieve was last missed
 	scanned     int           // nodes, by Spread or Pack
 	window      int
+	turns       int // of ordered classes so far
 	query       room.Query
 	scratch     labels.Bitset
 	listedAreas int // so far
@@ -94,10 +95,9 @@ func NewPicker(ctx context.Context, l *room.Index, groups *problem.Groups, mix *
 		ctx: ctx, ledger: l, groups: groups, mix: mix, style: style, width: len(l.Resources), sharers: 1,
 		trees: make([]*tree, len(groups.Nodes)), scanAt: make([]int32, len(groups.Nodes)),
 		ceilings: newCeilings(len(groups.Nodes), len(l.Resources)),
-		window:   min(max(windowBudget/max(mix.classes, 1), narrowestWindow), widestWindow),
 	}
 	if style == Ahead {
-		p.sight, p.shift, p.window = newForesight(l.Ledger, mix.Outlook), scoreShift, min(aheadBudget/max(mix.classes, 1), widestWindow)
+		p.sight, p.shift = newForesight(l.Ledger, mix.Outlook), scoreShift
 	}
 	return p
 }
@@ -147,6 +147,9 @@ func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area) int32 {
 	// A node turned down may qualify later, once the emptiest has filled up.
 	for before := int32(0); p.wanted > 0 && p.wanted != before && p.ctx.Err() == nil; {
 		before = p.wanted
+		if c.Ordered && !slices.ContainsFunc(areas, p.isOpen) {
+			return n - p.wanted
+		}
 		p.start(areas)
 		for p.wanted > 0 && p.ctx.Err() == nil && p.placeOne() {
 			p.wanted--
@@ -173,6 +176,7 @@ func (p *Picker) start(areas []Area) {
 	}
 	p.cursors, p.found = p.cursors[:len(areas)], 0
 	p.findPartners()
+	p.setWindow()
 	enough, used := p.enough(), 0
 	floors, best := p.floors(areas), int64(math.MaxInt64)
 	for i := range areas {

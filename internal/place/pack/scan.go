@@ -32,6 +32,19 @@ const (
 	fewNodes = 16
 )
 
+// setWindow shares out the budget among the classes, or among the turns of those that wait for one another, if they are more.
+// See BenchmarkAwkward/spread_with_volumes_in_each_zone.
+func (p *Picker) setWindow() {
+	if p.class.Ordered {
+		p.turns++
+	}
+	sharers := max(p.mix.classes, p.turns, 1)
+	p.window = min(max(windowBudget/sharers, narrowestWindow), widestWindow)
+	if p.style == Ahead {
+		p.window = min(aheadBudget/sharers, widestWindow)
+	}
+}
+
 // roomy yields the nodes of a group that have room for the class, from some node on and
 // wrapping around.
 func (p *Picker) roomy(group, start int32) iter.Seq[int32] {

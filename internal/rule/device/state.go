@@ -323,5 +323,8 @@ func (s *state) Reside(pod *v1.Pod, _ int32, sign int) {
 	clear(s.refusals)
 }
 
+// Prospects adds nothing to the candidates.
+func (*state) Prospects(rule.Need) labels.Bitset { return nil }
+
 // Nominate sets no device aside. The counts keep room for a nominated pod.
 func (*state) Nominate(*v1.Pod, int32, int) {}

@@ -25,6 +25,7 @@ type capacities struct {
 type report struct {
 	largest int64 // volume
 	free    int64 // beyond the claims that are being provisioned
+	nodes   int   // that it covers
 }
 
 // draw is a volume to provision from a class whose driver reports its capacity.
@@ -62,7 +63,8 @@ func (r *Rules) newCapacities(class string) *capacities {
 		if largest == nil {
 			continue
 		}
-		for node := range r.topology(obj.NodeTopology).All() {
+		covered := r.topology(obj.NodeTopology)
+		for node := range covered.All() {
 			c.covering[node] = append(c.covering[node], int32(len(c.reports)))
 			c.overlap = c.overlap || len(c.covering[node]) > 1
 		}
@@ -70,7 +72,7 @@ func (r *Rules) newCapacities(class string) *capacities {
 		if obj.Capacity != nil {
 			free = bytesOf(*obj.Capacity)
 		}
-		c.reports = append(c.reports, report{bytesOf(*largest), free})
+		c.reports = append(c.reports, report{bytesOf(*largest), free, covered.Count()})
 	}
 	// The driver may not have counted the claims that it is still provisioning.
 	for _, pending := range byName(r.store.provisioning.Members(class)) {

@@ -31,6 +31,7 @@ const (
 
 // Need is what a pod's volumes ask of a node. It does not change once made.
 type Need struct {
+	id     int // counts from zero
 	traits rule.Traits
 	plain  grant // for a need that leaves nothing to choose
 
@@ -340,7 +341,7 @@ func (d *draft) finish() *Need {
 	if len(n.disks)+len(n.solo)+len(n.demands) == 0 { // which are checked first
 		n.traits.Spent = reasonNoVolume
 	}
-	n.plain.need = n
+	n.id, n.plain.need = len(d.needs), n
 	if n.traits.Stateful {
 		d.freeze()
 	}

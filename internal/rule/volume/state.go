@@ -21,6 +21,7 @@ type state struct {
 
 	supplies  []supply // by choice
 	givenBack int
+	shortages shortages
 
 	volumesOf map[*v1.Pod][]volumeID // of the pods that have been evicted or nominated, mostly on trial
 }
@@ -66,6 +67,7 @@ func (r *Rules) NewState() rule.State {
 	s := &state{
 		rules: r, pages: map[int32]*page{}, holders: map[*soloClaim]int{}, drawn: map[drawing]int64{},
 		settled: make([]settlement, len(r.unbound)), taken: make([]labels.Bitset, len(r.pools)), supplies: make([]supply, r.choices),
+		shortages: shortages{byNeed: make([]shortage, len(r.needs))},
 	}
 	for _, c := range r.unbound {
 		s.settled[c.id] = c.initial
@@ -74,8 +76,15 @@ func (r *Rules) NewState() rule.State {
 }
 
 // Check returns why the need cannot be met on a node of its masks, or "".
-func (s *state) Check(need rule.Need, node int32) (reason string) {
-	n := need.(*Need)
+func (s *state) Check(need rule.Need, node int32) string {
+	reason := s.check(need.(*Need), node)
+	if reason != "" {
+		s.refuse(need.(*Need), node)
+	}
+	return reason
+}
+
+func (s *state) check(n *Need, node int32) (reason string) {
 	if len(n.disks) > 0 && s.diskInUse(n, node) {
 		return reasonDisk
 	}
@@ -125,9 +134,15 @@ func (s *state) Confirms(g rule.Grant, node int32) bool {
 func (s *state) Apply(g rule.Grant, node int32, sign int) {
 	n, picks := g.(*grant).need, g.(*grant).picks
 	s.change(n, node, sign)
+	if sign < 0 {
+		s.shortages.reopen(node)
+	}
 	for i, p := range picks {
 		if p.from != nil {
 			s.drawn[p.drawing] += int64(sign) * p.size
+		}
+		if p.from != nil && sign < 0 && (p.from.overlap || p.from.reports[p.report].nodes > 1) {
+			s.shortages.reopenAll()
 		}
 		if i < len(n.unbound) {
 			s.settle(n.unbound[i], p, node, sign)
@@ -155,6 +170,7 @@ func (s *state) Nominate(pod *v1.Pod, node int32, sign int) {
 
 func (s *state) reside(pod *v1.Pod, node int32, delta int) {
 	r := s.rules
+	s.shortages.reopen(node)
 	volumes, known := s.volumesOf[pod]
 	if !known {
 		if s.volumesOf == nil {
@@ -307,33 +323,5 @@ func (s *state) settle(c *unbound, p pick, node int32, sign int) {
 	s.taken[pool.id][p.position/64] ^= 1 << (p.position % 64)
 	if sign < 0 {
 		s.givenBack++
-	}
-}
-
-// supply is the nodes not yet found to have run out of a choice's volumes. Each pod with
-// a claim of its own would otherwise find that out anew, node by node.
-type supply struct {
-	nodes labels.Bitset
-	asOf  int // how many volumes had been given back
-}
-
-// Candidates shrinks as later checks find that more nodes have run out.
-func (s *state) Candidates(need rule.Need) labels.Bitset {
-	n := need.(*Need)
-	if len(n.unbound) == 0 || s.settled[n.unbound[0].id] != (settlement{node: anyNode}) {
-		return nil
-	}
-	c := n.unbound[0].choice
-	left := &s.supplies[c.id]
-	if left.nodes == nil || left.asOf != s.givenBack {
-		left.nodes, left.asOf = append(left.nodes[:0], c.nodes.Bitset...), s.givenBack
-	}
-	return left.nodes
-}
-
-// runOut notes that a node has no volume left for a choice, and cannot be given one.
-func (s *state) runOut(c *choice, node int32) {
-	if nodes := s.supplies[c.id].nodes; nodes != nil {
-		nodes[node>>6] &^= 1 << (node & 63)
 	}
 }
