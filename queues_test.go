@@ -270,3 +270,16 @@ func TestVerifyChecksQueuesAndReservations(t *testing.T) {
 		want(t, fmt.Sprint(c), c.want, strings.Join(rules, " "))
 	}
 }
+
+func TestAFirstMemberThatItsGangStartsWithoutHasItsOwnTurn(t *testing.T) {
+	queued := func(p podBuilder) podBuilder { return p.label(gang.QueueLabel, "q") }
+	for name, members := range map[string]fixtures{
+		"alone":     {group("g", 2, 0), queued(pod("large-0", 3).gang("g")), replicas(2, "small", 1, in("g"), queued, later)},
+		"in a part": {partitioned(2, 1, 1), queued(inParts(1)(pod("large-0", 3))), replicas(2, "small", 1, inParts(1), queued, later)},
+	} {
+		// The gang must evict for its quota, and that makes room for all of it.
+		limit := raw{&gang.Queue{ObjectMeta: metav1.ObjectMeta{Name: "q"}, Cap: v1.ResourceList{v1.ResourceCPU: resource.MustParse("5")}}}
+		cluster := fixtures{node("a", 6), limit, queued(pod("low", 4).priority(-1).on("a")), members}
+		want(t, name, counts{"large": 1, "small": 2}, byApp(planInAnyOrder(t, flowsched.Config{Preempt: true}, cluster)))
+	}
+}

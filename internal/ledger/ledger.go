@@ -230,7 +230,7 @@ func (l *Ledger) reseat(rank int32, old seat, to int32) bool {
 	// The pod keeps its turn and its domains, so the rules that depend on the order
 	// see what they saw. The others hold in any order if they hold at the end,
 	// except where room is kept for a nominee.
-	if len(l.NomineesOn(to)) > 0 || !l.Vacant(c, to) || l.Objection(c, to).Cause != "" {
+	if len(l.NomineesOn(to)) > 0 || !l.Vacant(c, to) || !l.needsMet(c, to) {
 		return false
 	}
 	s := l.lastSeat(c, to)

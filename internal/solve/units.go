@@ -15,7 +15,10 @@ type Unit struct {
 }
 
 // Units returns the pods that are not held as units, in queue order.
-func Units(p *problem.Problem) (units []Unit) {
+func Units(p *problem.Problem) []Unit { return unitsOf(p, false) }
+
+// unitsOf may list a gang's first members again, as spare ones: it may start with others.
+func unitsOf(p *problem.Problem, again bool) (units []Unit) {
 	var minimums []Unit
 	first := map[*problem.Class]int32{}
 	for _, g := range p.Gangs {
@@ -26,6 +29,9 @@ func Units(p *problem.Problem) (units []Unit) {
 		if len(u.Ranks) > 0 {
 			minimums = append(minimums, u)
 		}
+	}
+	if again {
+		clear(first)
 	}
 	parts := sparePartUnits(p, first)
 	for rank := range len(p.Pods) + 1 {

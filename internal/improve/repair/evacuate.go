@@ -151,6 +151,9 @@ func (e *evacuation) rehouse(rank, from int32) bool {
 		return false
 	}
 	e.query.Ask(e.Sieve(), c.Asks)
+	if c.Stateful() {
+		e.query.Within(e.Open(c, new(labels.Bitset)))
+	}
 	nodes, span := c.Nodes.Allowed, c.Nodes.Size
 	if group := e.Groups.Of[from]; c.Mobility != problem.Anywhere {
 		nodes, span = e.Groups.Set(group), len(e.Groups.Nodes[group])
