@@ -73,11 +73,12 @@ func takeCensus(l *room.Index, c *problem.Class, within labels.Bitset) *census {
 	}
 	s.byPorts()
 	roomy := s.byResources()
-	if !c.Stateful() && l.Nominees == nil {
+	s.bySupply(roomy)
+	if l.Nominees == nil {
+		s.byNeeds(roomy)
 		s.byRules(roomy)
 		return s
 	}
-	s.bySupply(roomy)
 	for node := range roomy.All() {
 		if objection := s.objection(int32(node)); objection.Cause != "" {
 			s.after.add(objection, 1)
@@ -146,6 +147,17 @@ func (s *census) bySupply(nodes labels.Bitset) {
 		all := nodes.Count()
 		nodes.And(left)
 		s.after.add(model.Objection{Cause: traits.Cause, Detail: traits.Spent}, all-nodes.Count())
+	}
+}
+
+// byNeeds counts the nodes of a set that the rules with state turn down, and takes them out of it.
+func (s *census) byNeeds(nodes labels.Bitset) {
+	for _, need := range s.class.Needs {
+		for _, refusal := range s.l.Refusals(need, nodes) {
+			all := nodes.Count()
+			nodes.AndNot(refusal.Nodes)
+			s.after.add(refusal.Objection, all-nodes.Count())
+		}
 	}
 }
 

@@ -119,9 +119,17 @@ func (l *Ledger) Founds(r *problem.Rule) bool {
 // Objection returns why a rule with state keeps the class off the node, if one does.
 func (l *Ledger) Objection(c *problem.Class, node int32) model.Objection {
 	for _, need := range c.Needs {
-		if detail := l.states[need.Rule].Check(need.Need, node); detail != "" {
-			return model.Objection{Cause: need.Traits().Cause, Detail: detail}
+		if objection := l.ObjectionTo(need, node); objection.Cause != "" {
+			return objection
 		}
+	}
+	return model.Objection{}
+}
+
+// ObjectionTo is Objection for one need.
+func (l *Ledger) ObjectionTo(need problem.Need, node int32) model.Objection {
+	if detail := l.states[need.Rule].Check(need.Need, node); detail != "" {
+		return model.Objection{Cause: need.Traits().Cause, Detail: detail}
 	}
 	return model.Objection{}
 }

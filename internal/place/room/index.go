@@ -15,11 +15,12 @@ const gradeAfter = 32
 // Index is a ledger with a sieve that follows its free room.
 type Index struct {
 	*ledger.Ledger
-	sieve   Sieve
-	grades  grades // made on first use
-	cursor  ledger.Cursor
-	passes  int
-	records records
+	sieve    Sieve
+	grades   grades // made on first use
+	cursor   ledger.Cursor
+	passes   int
+	records  records
+	refusals refusals
 }
 
 // New returns the index of a ledger.
