@@ -31,9 +31,10 @@ const (
 
 // Need is what a pod's volumes ask of a node. It does not change once made.
 type Need struct {
-	id     int // counts from zero
-	traits rule.Traits
-	plain  grant // for a need that leaves nothing to choose
+	id      int // counts from zero
+	traits  rule.Traits
+	plain   grant // for a need that leaves nothing to choose
+	counted bool  // only the number and sizes of its volumes matter
 
 	disks   []disk
 	solo    []*soloClaim
@@ -342,6 +343,7 @@ func (d *draft) finish() *Need {
 		n.traits.Spent = reasonNoVolume
 	}
 	n.id, n.plain.need = len(d.needs), n
+	n.counted = len(n.disks)+len(n.solo)+len(n.unbound) == 0 && !slices.ContainsFunc(n.demands, func(d demand) bool { return len(d.shared) > 0 })
 	if n.traits.Stateful {
 		d.freeze()
 	}

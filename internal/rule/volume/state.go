@@ -21,7 +21,7 @@ type state struct {
 
 	supplies  []supply // by choice
 	givenBack int
-	shortages shortages
+	memo      memo
 
 	volumesOf map[*v1.Pod][]volumeID // of the pods that have been evicted or nominated, mostly on trial
 }
@@ -67,7 +67,7 @@ func (r *Rules) NewState() rule.State {
 	s := &state{
 		rules: r, pages: map[int32]*page{}, holders: map[*soloClaim]int{}, drawn: map[drawing]int64{},
 		settled: make([]settlement, len(r.unbound)), taken: make([]labels.Bitset, len(r.pools)), supplies: make([]supply, r.choices),
-		shortages: shortages{byNeed: make([]shortage, len(r.needs))},
+		memo: memo{byNeed: make([]findings, len(r.needs))},
 	}
 	for _, c := range r.unbound {
 		s.settled[c.id] = c.initial
@@ -77,9 +77,19 @@ func (r *Rules) NewState() rule.State {
 
 // Check returns why the need cannot be met on a node of its masks, or "".
 func (s *state) Check(need rule.Need, node int32) string {
-	reason := s.check(need.(*Need), node)
+	n := need.(*Need)
+	known := s.findings(n)
+	if known == nil {
+		return s.check(n, node)
+	}
+	if known.passed.Has(int(node)) {
+		return ""
+	}
+	reason := s.check(n, node)
 	if reason != "" {
-		s.refuse(need.(*Need), node)
+		known.open[node>>6] &^= 1 << (node & 63)
+	} else if len(n.draws) == 0 { // which pods on other nodes may leave no room for
+		known.passed.Add(int(node))
 	}
 	return reason
 }
@@ -134,15 +144,13 @@ func (s *state) Confirms(g rule.Grant, node int32) bool {
 func (s *state) Apply(g rule.Grant, node int32, sign int) {
 	n, picks := g.(*grant).need, g.(*grant).picks
 	s.change(n, node, sign)
-	if sign < 0 {
-		s.shortages.reopen(node)
-	}
+	s.memo.note(node)
 	for i, p := range picks {
 		if p.from != nil {
 			s.drawn[p.drawing] += int64(sign) * p.size
 		}
 		if p.from != nil && sign < 0 && (p.from.overlap || p.from.reports[p.report].nodes > 1) {
-			s.shortages.reopenAll()
+			s.memo.forget()
 		}
 		if i < len(n.unbound) {
 			s.settle(n.unbound[i], p, node, sign)
@@ -170,7 +178,7 @@ func (s *state) Nominate(pod *v1.Pod, node int32, sign int) {
 
 func (s *state) reside(pod *v1.Pod, node int32, delta int) {
 	r := s.rules
-	s.shortages.reopen(node)
+	s.memo.note(node)
 	volumes, known := s.volumesOf[pod]
 	if !known {
 		if s.volumesOf == nil {

@@ -1,8 +1,6 @@
 package volume
 
 import (
-	"slices"
-
 	"github.com/flowsched/flowsched/internal/rule"
 	"github.com/flowsched/flowsched/labels"
 )
@@ -36,57 +34,59 @@ func (s *state) runOut(c *choice, node int32) {
 	}
 }
 
-// refusalsBefore is how often a need is refused before the nodes are noted.
-const refusalsBefore = 64
+// checksBefore is how often a need is checked before the answers are kept.
+const checksBefore = 256
 
-// shortages is for the needs that only count against attach limits and capacities. Only giving
-// something back can open a node to those. See BenchmarkAwkward/too_few_attach_slots.
-type shortages struct {
-	byNeed    []shortage
-	reopened  []int32 // the nodes where something has been given back
+// memo keeps the answers for the needs that only count against attach limits and capacities, until their nodes
+// change. See BenchmarkAwkward/too_few_attach_slots.
+type memo struct {
+	byNeed    []findings
+	changed   []int32 // nodes
 	forgotten int     // how many came before those
 }
 
-type shortage struct {
-	open     labels.Bitset // as of some position in reopened
-	asOf     int
-	refusals int
+type findings struct {
+	open, passed labels.Bitset // not known to fail, and known not to
+	asOf         int           // a position among the changes
+	asked        int
 }
 
-func (all *shortages) reopen(node int32) {
+func (m *memo) note(node int32) {
 	const most = 1 << 16
-	if len(all.reopened) == most {
-		all.reopenAll()
+	if len(m.changed) == most {
+		m.forget()
 	}
-	all.reopened = append(all.reopened, node)
+	m.changed = append(m.changed, node)
 }
 
-func (all *shortages) reopenAll() {
-	all.reopened, all.forgotten = all.reopened[:0], all.forgotten+len(all.reopened)+1
-}
+func (m *memo) forget() { m.changed, m.forgotten = m.changed[:0], m.forgotten+len(m.changed)+1 }
 
-// Prospects shrinks as checks fail, and grows as things are given back.
-func (s *state) Prospects(need rule.Need) labels.Bitset {
-	all := &s.shortages
-	short := &all.byNeed[need.(*Need).id]
-	if short.refusals < refusalsBefore {
+// findings returns those of a need, up to date, or nil if none are kept.
+func (s *state) findings(n *Need) *findings {
+	if !n.counted {
 		return nil
 	}
-	if short.open == nil || short.asOf < all.forgotten {
-		short.open, short.asOf = append(short.open[:0], s.rules.all.Bitset...), all.forgotten+len(all.reopened)
+	m, f := &s.memo, &s.memo.byNeed[n.id]
+	f.asked++
+	if f.asked < checksBefore {
+		return nil
 	}
-	for ; short.asOf < all.forgotten+len(all.reopened); short.asOf++ {
-		short.open.Add(int(all.reopened[short.asOf-all.forgotten]))
+	present := m.forgotten + len(m.changed)
+	if f.open == nil || f.asOf < m.forgotten {
+		f.open, f.passed, f.asOf = append(f.open[:0], s.rules.all.Bitset...), labels.NewBitset(len(s.rules.Nodes)), present
 	}
-	return short.open
+	for ; f.asOf < present; f.asOf++ {
+		node := m.changed[f.asOf-m.forgotten]
+		f.open.Add(int(node))
+		f.passed[node>>6] &^= 1 << (node & 63)
+	}
+	return f
 }
 
-func (s *state) refuse(n *Need, node int32) {
-	if len(n.disks)+len(n.solo)+len(n.unbound) > 0 || slices.ContainsFunc(n.demands, func(d demand) bool { return len(d.shared) > 0 }) {
-		return
+// Prospects shrinks as checks fail, and grows as nodes change.
+func (s *state) Prospects(need rule.Need) labels.Bitset {
+	if f := s.findings(need.(*Need)); f != nil {
+		return f.open
 	}
-	s.shortages.byNeed[n.id].refusals++
-	if open := s.Prospects(n); open != nil {
-		open[node>>6] &^= 1 << (node & 63)
-	}
+	return nil
 }
