@@ -31,6 +31,9 @@ func (b Bitset) Has(i int) bool { return b[i>>6]&(1<<(i&63)) != 0 }
 // Add puts i in the set.
 func (b Bitset) Add(i int) { b[i>>6] |= 1 << (i & 63) }
 
+// Remove takes i out of the set.
+func (b Bitset) Remove(i int) { b[i>>6] &^= 1 << (i & 63) }
+
 // Clone returns a copy.
 func (b Bitset) Clone() Bitset { return slices.Clone(b) }
 

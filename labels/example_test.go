@@ -52,5 +52,9 @@ func ExampleBitset() {
 	left.And(nodes.Select(labels.Selector{labels.Requirement{Key: "gpu", Operator: labels.Exists}}))
 	left.AndNot(nodes.Select(labels.Selector{{Key: "spot", Operator: labels.Exists}}))
 	fmt.Println(slices.Collect(left.All()))
-	// Output: [0]
+	left.Remove(0) // once it is taken
+	fmt.Println(left.Count())
+	// Output:
+	// [0]
+	// 0
 }

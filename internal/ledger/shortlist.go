@@ -88,14 +88,14 @@ func (l *Ledger) Keep(r *problem.Rule, nodes labels.Bitset) {
 		for domain := range int32(r.Domains) {
 			if members := r.Members(domain); !l.Holds(r, members[0]) {
 				for _, node := range members {
-					nodes[node/64] &^= 1 << (node % 64)
+					nodes.Remove(int(node))
 				}
 			}
 		}
 	default:
 		for node := range nodes.All() {
 			if !l.Holds(r, int32(node)) {
-				nodes[node/64] &^= 1 << (node % 64)
+				nodes.Remove(node)
 			}
 		}
 	}

@@ -37,7 +37,7 @@ func (o *Outlooks) Follow(state *cluster.State, now time.Time) {
 	for i := 0; i < len(news.Pods) && o.known != nil; i++ {
 		if pod := news.Pods[i]; pod.Phase == cluster.Bound && pod.Ends {
 			if node := state.Table().NodeOf(pod.Pod); node >= 0 {
-				o.known[node/64] &^= 1 << (node % 64)
+				o.known.Remove(int(node))
 			}
 		}
 	}

@@ -59,7 +59,7 @@ func (a *attempt) setPrecedent(g *problem.Gang, goal joint.Goal, refusal *explai
 // likeness is equal for gangs that fit the same ledgers. It is empty for one that is like no other.
 func (a *attempt) likeness(g *problem.Gang, goal joint.Goal) string {
 	begun := func(tie problem.Tie) bool { return a.Tally(tie.Counter).Sum > 0 }
-	if a.Account != nil || goal.Divided || g.Counted > 0 || g.Resides || slices.ContainsFunc(goal.Ties, begun) {
+	if a.Account != nil || a.Nominees != nil || goal.Divided || g.Counted > 0 || g.Resides || slices.ContainsFunc(goal.Ties, begun) {
 		return ""
 	}
 	var key []byte
@@ -76,7 +76,7 @@ func (a *attempt) likeness(g *problem.Gang, goal joint.Goal) string {
 	}
 	for _, role := range goal.Roles {
 		c, sets := role.Class, a.precedents.sets
-		if c.Stateful() || c.Nominated >= 0 || slices.ContainsFunc(c.Rules, func(r problem.Rule) bool { return r.Less > 0 }) {
+		if c.Stateful() || slices.ContainsFunc(c.Rules, func(r problem.Rule) bool { return r.Less > 0 }) {
 			return ""
 		}
 		sets[c.Nodes] = cmp.Or(sets[c.Nodes], len(sets)+1)

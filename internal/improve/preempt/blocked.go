@@ -49,8 +49,11 @@ func (e *Evictor) blockedFor(c *problem.Class, r *problem.Rule) labels.Bitset {
 		return nil
 	}
 	e.Changed(&b.cursor, func(node int32) {
-		if b.nodes.Has(int(node)) {
-			remove(b.nodes, r.Members(r.Domain[node])...)
+		if !b.nodes.Has(int(node)) {
+			return
+		}
+		for _, member := range r.Members(r.Domain[node]) {
+			b.nodes.Remove(int(member))
 		}
 	})
 	return b.nodes
@@ -69,11 +72,5 @@ func (e *Evictor) keepUnblocked(c *problem.Class, nodes labels.Bitset) {
 			blocked.AndNot(r.NodesIn(e.Tally(r.Less - 1).Occupied()...))
 		}
 		nodes.AndNot(blocked)
-	}
-}
-
-func remove(set labels.Bitset, nodes ...int32) {
-	for _, node := range nodes {
-		set[node/64] &^= 1 << (node % 64)
 	}
 }

@@ -80,7 +80,7 @@ func (e *Evictor) toClear(goal joint.Goal) labels.Bitset {
 			continue
 		}
 		want := int(e.Left(role.Class)) + moreLooks
-		for leads := e.leads(role.Class, nil, want); want > 0 && leads.peek() != nil; want-- {
+		for leads := e.newLeads(role.Class, nil, want); want > 0 && leads.peek() != nil; want-- {
 			nodes.Add(int(leads.pop()))
 		}
 	}

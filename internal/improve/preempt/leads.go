@@ -24,7 +24,7 @@ type leads struct {
 // firstLeads is the most that are sorted at first, as a class may soon list them afresh.
 const firstLeads = 128
 
-func (e *Evictor) leads(c *problem.Class, within labels.Bitset, expected int) *leads {
+func (e *Evictor) newLeads(c *problem.Class, within labels.Bitset, expected int) *leads {
 	nodes := allowedWithin(c, within)
 	if supplied := e.Candidates(c); supplied != nil && !isRemote(c) { // which no eviction adds to
 		nodes.And(supplied)
@@ -34,7 +34,7 @@ func (e *Evictor) leads(c *problem.Class, within labels.Bitset, expected int) *l
 		for i := range c.Rules {
 			e.keepMendable(&c.Rules[i], nodes)
 		}
-		if turf := e.Account.Turf(c.First, e.Running.OnNode); turf != nil && !e.onlyShare {
+		if turf := e.Account.Turf(c.First, e.Running.OnNode); turf != nil && !e.onlyShare && !e.waived {
 			nodes.And(turf)
 		}
 	}
@@ -120,7 +120,7 @@ func (l *leads) list() {
 		return
 	}
 	for _, lead := range l.next {
-		remove(l.nodes, lead.node)
+		l.nodes.Remove(int(lead.node))
 	}
 	l.batch *= 8
 }
@@ -152,7 +152,7 @@ func (e *Evictor) floorsFor(c *problem.Class, reach int64) *floors {
 	refresh := func(node int32) {
 		var possible bool
 		f.harms[node], possible = e.bound(asks, reach, node)
-		remove(f.possible, node)
+		f.possible.Remove(int(node))
 		if possible {
 			f.possible.Add(int(node))
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/flowsched/flowsched/gang"
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
-	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/place/joint"
 	"github.com/flowsched/flowsched/internal/place/pack"
 	"github.com/flowsched/flowsched/internal/problem"
@@ -120,94 +119,11 @@ func (e *Evictor) grounds(c *problem.Class) queue.Grounds {
 }
 
 func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
-	left := n - e.picker.Fill(c, n, within)
-	var needed []int32 // nodes whose victims some placements rest on
+	s, left := &search{Evictor: e, class: c, within: within}, n-e.picker.Fill(c, n, within)
 	// Once the options run out, the evictions made meanwhile may have opened new ones.
 	for before := int32(0); left > 0 && left != before && c.Preempts && e.ctx.Err() == nil && e.Account.HasVictims(c.First, e.grounds(c)); {
 		before = left
-		left -= e.takeOptions(c, left, within, &needed)
+		left -= s.run(left)
 	}
 	return n - left
-}
-
-// Where bounds are loose, as among gangs and budgets, a class compares only so many nodes that have
-// an option, and a few more for each pod. With all of them, BenchmarkAwkward grows as classes times nodes.
-const (
-	firstLooks = 100
-	moreLooks  = 4
-	// Very many classes share a budget of first looks.
-	allLooks, fewestLooks = 25_000, 12
-	// After so many leads without an option, a class whose pods have changed where it may go lists them afresh.
-	maxMisses = 64
-)
-
-// takeOptions seats up to n pods, each by the least harmful option, and returns how many. Options
-// are kept from pod to pod and checked before use. It passes over some nodes, and adds to those the ones whose victims turn out to be needed.
-func (e *Evictor) takeOptions(c *problem.Class, n int32, within labels.Bitset, needed *[]int32) (seated int32) {
-	var options []option
-	order := func(a, b option) int { // a nominated pod goes elsewhere only for less harm
-		return cmp.Or(a.harm.Compare(b.harm), model.TrueFirst(a.node == c.Nominated, b.node == c.Nominated), a.compare(b))
-	}
-	offer := func(o option) {
-		i, _ := slices.BinarySearchFunc(options, o, order)
-		options = slices.Insert(options, i, o)
-	}
-	leads, looks, misses := e.leads(c, within, int(n)+moreLooks), min(max(allLooks/len(e.Classes), fewestLooks), firstLooks), 0
-	remove(leads.nodes, *needed...)
-	if node := c.Nominated; node >= 0 && leads.nodes.Has(int(node)) {
-		if o, ok := e.option(c, node); ok {
-			options, looks = append(options, o), moreLooks
-		}
-	}
-	for seated < n && e.ctx.Err() == nil {
-		if misses > maxMisses && seated > 0 && c.Ordered {
-			break
-		}
-		// Where leads have missed, a nominated pod's own node will do.
-		content := len(options) > 0 && (looks <= 0 || options[0].node == c.Nominated && (misses > moreLooks || options[0].harm == queue.Harm{}))
-		if !content && leads.peek() != nil && (len(options) == 0 || order(*leads.peek(), options[0]) < 0) {
-			node := leads.pop()
-			o, ok := e.option(c, node)
-			if ok {
-				offer(o)
-				looks--
-			} else {
-				misses++
-				e.review(c, node)
-			}
-			continue
-		}
-		if len(options) == 0 {
-			break
-		}
-		stale := options[0]
-		options = options[1:]
-		fresh, ok := e.option(c, stale.node)
-		if ok && fresh.compare(stale) <= 0 {
-			taken := e.seat(c, fresh)
-			if !taken {
-				*needed = append(*needed, fresh.node)
-				continue
-			}
-			seated += 1 + e.picker.Fill(c, n-seated-1, within)
-			looks = max(looks, 0) + moreLooks
-			fresh, ok = e.option(c, stale.node)
-		}
-		if ok {
-			offer(fresh)
-		}
-	}
-	return seated
-}
-
-// seat evicts the victims and places a pod, unless earlier placements rest on them.
-func (e *Evictor) seat(c *problem.Class, o option) bool {
-	return e.Try(func() bool {
-		e.Remove(o.victims, c)
-		if !e.Fits(c, o.node) || !e.bearsLoss(o.victims) {
-			return false
-		}
-		e.Place(c, o.node)
-		return true
-	})
 }

@@ -190,7 +190,7 @@ func (g *gatherer) findScraps(cohort []*problem.Class) {
 		if slices.ContainsFunc(kinds, func(c *problem.Class) bool {
 			return g.Room(int32(node))[g.lead] >= c.Request[g.lead] && g.Objection(c, int32(node)).Cause == ""
 		}) {
-			g.scraps[node/64] &^= 1 << (node % 64)
+			g.scraps.Remove(node)
 		}
 	}
 	g.steps -= len(kinds) * g.nodes.Size

@@ -51,18 +51,19 @@ type Picker struct {
 	sight  *foresight // for Ahead
 	shift  uint8      // of the costs of preferences
 
-	trees       []*tree // by group, made on first use
-	ceilings    ceilings
-	leafOf      []int32       // by node
-	read        ledger.Cursor // by those
-	scanAt      []int32       // by group: the node at which the next scan starts
-	passed      int           // nodes that a class did not fit, since a sieve was last missed
-	scanned     int           // nodes, by Spread or Pack
+	trees    []*tree // by group, made on first use
+	leafOf   []int32 // by node
+	ceilings ceilings
+	read     ledger.Cursor // by those
+
+	scanAt      []int32 // by group: the node at which the next scan starts
+	passed      int     // nodes that a class did not fit, since a sieve was last missed
+	scanned     int     // nodes, by Spread or Pack
+	listedAreas int     // so far
+	turns       int     // of ordered classes, so far
 	window      int
-	turns       int // of ordered classes so far
 	query       room.Query
 	scratch     labels.Bitset
-	listedAreas int // so far
 	order       []candidate
 
 	class    *problem.Class

@@ -87,7 +87,7 @@ func (s *state) Check(need rule.Need, node int32) string {
 	}
 	reason := s.check(n, node)
 	if reason != "" {
-		known.open[node>>6] &^= 1 << (node & 63)
+		known.open.Remove(int(node))
 	} else if len(n.draws) == 0 { // which pods on other nodes may leave no room for
 		known.passed.Add(int(node))
 	}

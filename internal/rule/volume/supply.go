@@ -30,7 +30,7 @@ func (s *state) Candidates(need rule.Need) labels.Bitset {
 // runOut notes that a node has no volume left for a choice, and cannot be given one.
 func (s *state) runOut(c *choice, node int32) {
 	if nodes := s.supplies[c.id].nodes; nodes != nil {
-		nodes[node>>6] &^= 1 << (node & 63)
+		nodes.Remove(int(node))
 	}
 }
 
@@ -78,7 +78,7 @@ func (s *state) findings(n *Need) *findings {
 	for ; f.asOf < present; f.asOf++ {
 		node := m.changed[f.asOf-m.forgotten]
 		f.open.Add(int(node))
-		f.passed[node>>6] &^= 1 << (node & 63)
+		f.passed.Remove(int(node))
 	}
 	return f
 }
