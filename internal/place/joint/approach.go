@@ -156,10 +156,10 @@ func (p *placing) advance(c *choice, within scope) bool {
 }
 
 // Cramped returns a required tie that no domain has room for, counting the pods that are
-// still to be created. It is for a goal whose pods are alike.
+// still to be created. It is for a goal whose pods are alike, and that is not met already.
 func (p *Placer) Cramped(goal Goal) (tie problem.Tie, found bool) {
 	for _, tie := range goal.Ties {
-		if !tie.Required || tie.Absent == 0 || p.ledger.Tally(tie.Counter).Sum > 0 {
+		if goal.Total == 0 || !tie.Required || tie.Absent == 0 || p.ledger.Tally(tie.Counter).Sum > 0 {
 			continue
 		}
 		g, pods := p.begin(goal), int64(tie.Absent)
