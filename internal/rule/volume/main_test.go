@@ -147,10 +147,10 @@ type attempt struct {
 
 func start(r *Rules) *attempt { return &attempt{state: r.NewState().(*state)} }
 
-func (a *attempt) Add(n *Need, node int32) []binding {
+func (a *attempt) Add(pod *v1.Pod, n *Need, node int32) []binding {
 	a.grants = append(a.grants, a.Choose(n, node))
 	a.Apply(a.grants[len(a.grants)-1], node, 1)
-	return describe(a.rules, nil, a.grants[len(a.grants)-1])
+	return describe(a.rules, pod, a.grants[len(a.grants)-1])
 }
 
 // Remove undoes the latest grant for the need.

@@ -59,7 +59,7 @@ func TestStateAgreesWithVerifier(t *testing.T) {
 		}
 		for moves := compare(t, s, plan, state, waiting, needs); len(moves) > 0; moves = compare(t, s, plan, state, waiting, needs) {
 			m := moves[rapid.IntRange(0, len(moves)-1).Draw(t, "move")]
-			bindings := slices.Concat(state.Add(needs[m.pod], m.node), describe(rules, m.pod, nil))
+			bindings := state.Add(m.pod, needs[m.pod], m.node)
 			if rapid.IntRange(0, 3).Draw(t, "undo") == 3 {
 				state.Remove(needs[m.pod], m.node)
 				continue

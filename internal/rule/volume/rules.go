@@ -75,7 +75,10 @@ type Rules struct {
 	needs      map[string]*Need
 	provisions map[*v1.Pod][]model.ClaimBinding
 	solo       map[model.Key]*soloClaim
-	unbound    map[model.Key]*unbound
+	waitingOf  map[*v1.Pod][]waiting // in the order of its need
+	unbound    []*unbound            // by id
+	named      map[model.Key]*unbound
+	alike      map[unbound]*unbound
 	pools      map[string]*pool
 	choices    int
 	capacities map[string]*capacities // by class
@@ -89,7 +92,8 @@ func (s *Store) Begin(scene rule.Scene, pods []*v1.Pod) rule.Rule {
 	r := &Rules{
 		Scene: scene, store: s, expected: make(map[ref]int, len(pods)), sets: map[string]*nodeSet{}, answers: map[question]*nodeSet{},
 		datasets: map[dataset.Dataset][]preference{}, needs: map[string]*Need{}, provisions: map[*v1.Pod][]model.ClaimBinding{},
-		solo: map[model.Key]*soloClaim{}, unbound: map[model.Key]*unbound{}, pools: map[string]*pool{}, capacities: map[string]*capacities{},
+		solo: map[model.Key]*soloClaim{}, named: map[model.Key]*unbound{}, alike: map[unbound]*unbound{},
+		waitingOf: map[*v1.Pod][]waiting{}, pools: map[string]*pool{}, capacities: map[string]*capacities{},
 	}
 	r.all = r.intern(labels.FullBitset(len(r.Nodes)))
 	for _, pod := range pods {
@@ -143,8 +147,8 @@ func mountOf(name model.Key) ref { return ref{mounted, name.Namespace, name.Name
 func (r *Rules) Describe(pod *v1.Pod, g rule.Grant, into *model.Bindings) {
 	into.Claims = slices.Clone(r.provisions[pod])
 	if g, ok := g.(*grant); ok {
-		for i, c := range g.need.unbound {
-			binding := model.ClaimBinding{Claim: c.name.Name}
+		for i, c := range r.waitingOf[pod] {
+			binding := model.ClaimBinding{Claim: c.name}
 			if volume := g.picks[i].volume; volume != nil {
 				binding.Volume = volume.name
 			}
@@ -194,6 +198,7 @@ type draft struct {
 	masks       []mask
 	preferences []preference
 	provision   []model.ClaimBinding
+	waiting     []waiting
 }
 
 type mask struct {
@@ -324,6 +329,10 @@ func (d *draft) finish() *Need {
 	if len(d.provision) > 0 {
 		d.provisions[d.pod] = d.provision
 	}
+	if len(d.waiting) > 0 {
+		slices.SortStableFunc(d.waiting, func(a, b waiting) int { return cmp.Compare(a.size, b.size) })
+		d.waitingOf[d.pod] = d.waiting
+	}
 	key := d.appendKey(make([]byte, 0, 256))
 	if n := d.needs[string(key)]; n != nil {
 		return n
@@ -376,7 +385,7 @@ func (d *draft) appendKey(key []byte) []byte {
 		key = model.AppendText(key, "solo", c.name.Namespace, c.name.Name)
 	}
 	for _, c := range n.unbound {
-		key = model.AppendText(key, "unbound", c.name.Namespace, c.name.Name)
+		key = model.AppendInt(model.AppendText(key, "unbound"), c.id)
 	}
 	return key
 }

@@ -109,15 +109,17 @@ func TestPodWaitsUntilItsClaimIsBound(t *testing.T) {
 func TestSmallestClaimTakesSmallestVolume(t *testing.T) {
 	store := storeOf(lateClass("disk"), lateClaim("big", 3), lateClaim("small", 1), lateClaim("next", 1), lateClaim("last", 1),
 		freeVolume("v3", 3, ""), freeVolume("v9b", 9, onHost("a")), freeVolume("v9a", 9, ""))
-	rules, needs := plan(t, store, threeNodes(), pending("big", "small"), pending("next"), pending("last"))
+	pods := []*v1.Pod{pending("big", "small"), pending("next"), pending("last")}
+	rules, needs := plan(t, store, threeNodes(), pods...)
+	same(t, "alike claims share a need", true, needs[1] == needs[2])
 	state := start(rules)
-	same(t, "first", []binding{{"big", "v9a"}, {"small", "v3"}}, state.Add(needs[0], 0))
-	same(t, "second", []binding{{"next", "v9b"}}, state.Add(needs[1], 0))
-	same(t, "third", []binding{{"last", ""}}, state.Add(needs[2], 0))
+	same(t, "first", []binding{{"big", "v9a"}, {"small", "v3"}}, state.Add(pods[0], needs[0], 0))
+	same(t, "second", []binding{{"next", "v9b"}}, state.Add(pods[1], needs[1], 0))
+	same(t, "third", []binding{{"last", ""}}, state.Add(pods[2], needs[2], 0))
 	state.Remove(needs[2], 0)
 	state.Remove(needs[1], 0)
-	same(t, "after undoing two", []binding{{"last", "v9b"}}, state.Add(needs[2], 0))
-	same(t, "another state", []binding{{"next", "v3"}}, start(rules).Add(needs[1], 0))
+	same(t, "after undoing two", []binding{{"last", "v9b"}}, state.Add(pods[2], needs[2], 0))
+	same(t, "another state", []binding{{"next", "v3"}}, start(rules).Add(pods[1], needs[1], 0))
 	same(t, "allocations", 0, testing.AllocsPerRun(10, func() { state.Check(needs[1], 1) }))
 }
 
@@ -141,7 +143,7 @@ func TestReplicasShareANeed(t *testing.T) {
 	for i := range got {
 		states.Go(func() {
 			state := start(rules)
-			state.Add(needs[2*i], 0)
+			state.Add(pods[2*i], needs[2*i], 0)
 			got[i] = verdicts(state, needs[2*i])
 		})
 	}
@@ -204,7 +206,7 @@ func TestLimitHoldsAsANodeFills(t *testing.T) {
 	rules, needs := plan(t, store, threeNodes(), pending("x1"))
 	state, placed := start(rules), 0
 	for ; placed <= limit && state.Check(needs[0], 0) == ""; placed++ {
-		state.Add(needs[0], 0) // stands for another replica, with a volume of its own
+		state.Add(nil, needs[0], 0) // stands for another replica, with a volume of its own
 	}
 	same(t, "replicas placed", limit, placed)
 }

@@ -272,7 +272,7 @@ func (s *state) match(picks []pick, n *Need, node int32) (_ []pick, reason strin
 		if p.volume == nil && !c.roomy.Has(int(node)) {
 			return nil, reasonNoSpace
 		}
-		fresh := p.volume == nil && p.before.node == anyNode && !slices.Contains(n.unbound[:len(picks)], c)
+		fresh := p.volume == nil && p.before.node == anyNode && (c.alike || !slices.Contains(n.unbound[:len(picks)], c))
 		if fresh && !s.findRoom(&p, c.draw, node, picks) {
 			return nil, reasonNoSpace
 		}
@@ -314,6 +314,7 @@ func isPicked(picks []pick, volume *offer) bool {
 // settle records a pick, or undoes it.
 func (s *state) settle(c *unbound, p pick, node int32, sign int) {
 	switch now := &s.settled[c.id]; {
+	case c.alike:
 	case sign < 0:
 		*now = p.before
 	case p.volume == nil:

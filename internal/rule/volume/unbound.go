@@ -22,10 +22,11 @@ const (
 	unknownNode = -2
 )
 
-// unbound is a claim that waits for its first consumer.
+// unbound is a claim that waits for its first consumer. Alike claims that each have one pod share one, so
+// that replicas are one class. Nothing is ever settled for that.
 type unbound struct {
 	id      int
-	name    model.Key
+	alike   bool
 	size    int64
 	initial settlement
 	choice  *choice  // nil if a node is selected already
@@ -49,14 +50,9 @@ type offer struct {
 
 // bind adds a claim that waits for its first consumer.
 func (d *draft) bind(name model.Key, m claim.Mount, private bool) error {
-	c := d.unbound[name]
-	if c == nil {
-		var err error
-		c, err = d.newUnbound(name, m)
-		if err != nil {
-			return err
-		}
-		d.unbound[name] = c
+	c, err := d.unboundFor(name, m, private)
+	if err != nil {
+		return err
 	}
 	switch {
 	case c.initial.node != anyNode:
@@ -77,12 +73,40 @@ func (d *draft) bind(name model.Key, m claim.Mount, private bool) error {
 	case c.initial.volume == nil:
 		d.allow(reasonNoVolume, c.choice.nodes)
 	}
-	d.need.unbound = append(d.need.unbound, c)
+	d.need.unbound, d.waiting = append(d.need.unbound, c), append(d.waiting, waiting{name.Name, c.size})
 	return nil
 }
 
-func (r *Rules) newUnbound(name model.Key, m claim.Mount) (*unbound, error) {
-	c := &unbound{id: len(r.unbound), name: name, size: requestedSize(m.Claim), zones: r.provisionable(m.Class), draw: r.drawOf(m)}
+// waiting is one pod's name for an unbound claim.
+type waiting struct {
+	name string
+	size int64
+}
+
+func (r *Rules) unboundFor(name model.Key, m claim.Mount, private bool) (*unbound, error) {
+	if c := r.named[name]; c != nil {
+		return c, nil
+	}
+	c, err := r.newUnbound(name, m)
+	if err != nil {
+		return nil, err
+	}
+	c.alike = private && c.initial == settlement{node: anyNode}
+	if known := r.alike[c]; known != nil {
+		return known, nil
+	}
+	made := new(c)
+	made.id, r.unbound = len(r.unbound), append(r.unbound, made)
+	if c.alike {
+		r.alike[c] = made
+	} else {
+		r.named[name] = made
+	}
+	return made, nil
+}
+
+func (r *Rules) newUnbound(name model.Key, m claim.Mount) (unbound, error) {
+	c := unbound{size: requestedSize(m.Claim), zones: r.provisionable(m.Class), draw: r.drawOf(m)}
 	c.roomy = r.roomy(m.Class.Name, c.draw)
 	volume, node, selected := r.store.decided(name, m.Claim)
 	if selected {
@@ -99,7 +123,7 @@ func (r *Rules) newUnbound(name model.Key, m claim.Mount) (*unbound, error) {
 	var err error
 	c.choice, err = r.choice(m)
 	if err != nil {
-		return nil, fmt.Errorf("invalid spec.selector: %w", err)
+		return c, fmt.Errorf("invalid spec.selector: %w", err)
 	}
 	return c, nil
 }
