@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/engine"
+	"github.com/flowsched/flowsched/internal/explain"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/queue"
 )
@@ -79,9 +80,7 @@ func publicEviction(e model.Eviction) Eviction {
 
 func publicPending(p engine.Pending) Pending {
 	pending := Pending{PodRef: PodRef(*p.Ref), Reason: Reason(p.Reason), Message: p.Message}
-	for _, r := range p.Rejections {
-		pending.Rejections = append(pending.Rejections, Rejection{Cause(r.Cause), r.Detail, r.Nodes})
-	}
+	pending.Rejections = some(p.Rejections, func(r explain.Rejection) Rejection { return Rejection{Cause(r.Cause), r.Detail, r.Nodes} })
 	if p.Nearest != "" {
 		pending.Nearest = &Shortfall{p.Nearest, p.Missing}
 	}
