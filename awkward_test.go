@@ -142,6 +142,23 @@ func awkward(n int) map[string]func() fixtures {
 				}
 			})
 		}),
+		"a host for each tenant beside agents": func() fixtures {
+			return fixtures{nodes(), each(3*n, func(i int) fixture { return pod(name("agent", i), 1).on(name("n", i%n)) }), each(2*n, func(i int) fixture {
+				return pod(name(app(i), i), 2).apart("", host).edit(func(p *v1.Pod) {
+					p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector = &metav1.LabelSelector{
+						MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpNotIn, Values: []string{app(i), "agent"}}},
+					}
+				})
+			})}
+		},
+		"apart by two common labels": func() fixtures {
+			cell := func(p podBuilder, i int) podBuilder { return p.label("row", name("r", i%(n/100))).label("column", name("c", i/(n/100)%50)) }
+			return fixtures{nodes(), each(8*n, func(i int) fixture { return cell(pod(name("old", i), 1), i).on(name("n", (i+i/n*7)%n)) }), each(2*n, func(i int) fixture {
+				return cell(pod(name("p", i), 1), i).apart("", host).edit(func(p *v1.Pod) {
+					p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels = map[string]string{"row": p.Labels["row"], "column": p.Labels["column"]}
+				})
+			})}
+		},
 		"each prefers its own node": pods(2*n, func(i int) fixture {
 			return pod(name("p", i), 10).prefers(10, host, name("n", i*7%n)).prefers(5, rack, name("r", i*7%n/20))
 		}),

@@ -34,7 +34,7 @@ type boundIndex struct {
 	byPort   cow.Multimap[portKey, *Pod]
 	byClass  cow.Multimap[affinity.TaskClass, *Pod] // but Sheep
 	terms    cow.Map[string, *Term]
-	anchored match.Anchored[*Term]       // families in place of their members
+	anchored match.Anchored[*Term]       // but no kin
 	reading  cow.Multimap[string, *Term] // by label key
 }
 
@@ -72,11 +72,8 @@ func (x *boundIndex) fileAnchor(a match.Anchor, sign int) {
 }
 
 func (x *boundIndex) fileShape(pod *Pod, sign int) {
-	for _, t := range pod.Shape.Terms {
+	for t := range pod.Shape.Owned {
 		x.fileTerm(t, pod, sign)
-		if t.Family != nil {
-			x.fileTerm(t.Family, pod, sign)
-		}
 	}
 	for _, port := range pod.Shape.Ports {
 		x.byPort.File(portKey{port.Protocol, port.Number}, pod, sign)
@@ -272,7 +269,7 @@ func (s *State) HasTerms() bool { return s.bound.terms.Len() > 0 }
 // Term returns the bound pods' term of that key, or nil.
 func (s *State) Term(key string) *Term { return s.bound.terms.Get(key) }
 
-// TermsAt returns the terms of bound pods that have the anchor, with families in place of their members.
+// TermsAt returns the terms of bound pods that have the anchor, with families but without their kin.
 func (s *State) TermsAt(anchor match.Anchor) []*Term {
 	return s.bound.anchored.Members(anchor)
 }

@@ -172,8 +172,8 @@ func (s *State) pendingSelectors() (selectors []*affinity.PodSelector) {
 			continue
 		}
 		seen[shape], last = true, shape
-		for _, t := range shape.Terms {
-			selectors = append(selectors, cmp.Or(t.Kin, &t.Pods))
+		for t := range shape.Owned {
+			selectors = append(selectors, &t.Pods)
 		}
 		for i := range shape.Spread {
 			selectors = append(selectors, &shape.Spread[i].Pods)

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strconv"
 
@@ -20,9 +22,10 @@ type Term struct {
 
 	// A term that repels "all of these pods but my own kind" picks nearly every pod, and each
 	// workload has its own. So that those are not counted once for each workload, it is taken as
-	// its Family, which repels them all, less the Kin, which are those with one value of a label.
-	Family *Term
-	Kin    *affinity.PodSelector
+	// its Family, which repels them all, less its Kin. Each of those picks the pods with one value
+	// of a label, and is shared by the terms of the family that spare that value.
+	Family *Term // of such a term, and of its kin
+	Kin    []*Term
 	// By is the key of that label, or ByNamespace if the kin are those of one namespace. It is set on the family.
 	By string
 }
@@ -30,13 +33,13 @@ type Term struct {
 // ByNamespace is not a valid label key.
 const ByNamespace = "/"
 
-// Sparing returns the key of the member of a family that would spare a pod, or "".
+// Sparing returns the key of a family's kin that a pod would be among, or "".
 func (t *Term) Sparing(pod *Pod) string {
 	if t.By == ByNamespace {
-		return t.memberKey(pod.Namespace)
+		return t.kinKey(pod.Namespace)
 	}
 	if value, has := pod.Object.Labels[t.By]; has && t.By != "" {
-		return t.memberKey(value)
+		return t.kinKey(value)
 	}
 	return ""
 }
@@ -57,8 +60,8 @@ func (t *Term) ReadsNamespaceLabels() bool {
 	return t.Pods.NamespaceLabels != nil && slices.ContainsFunc(*t.Pods.NamespaceLabels, byLabel)
 }
 
-// memberKey returns the key of the family's term that spares one value of its label.
-func (t *Term) memberKey(value string) string { return t.Key + strconv.Quote(value) }
+// kinKey returns the key of a family's kin with one value of its label.
+func (t *Term) kinKey(value string) string { return t.Key + strconv.Quote(value) }
 
 func newTerm(t affinity.Term, kind TermKind, weight int32) *Term {
 	selector := t.Pods.String()
@@ -84,54 +87,94 @@ func termsOf(c *affinity.Constraints) (terms []*Term) {
 	}
 	for i, t := range terms {
 		// A pod counts once in a family, so only one of its terms can be in each.
-		if member := t.inFamily(); member != nil && !slices.ContainsFunc(terms[:i], func(other *Term) bool {
-			return other.Family != nil && other.Family.Key == member.Family.Key
+		if family, kin := t.split(); family != nil && !slices.ContainsFunc(terms[:i], func(other *Term) bool {
+			return other.Family != nil && other.Family.Key == family.Key
 		}) {
-			terms[i] = member
+			t.Family, t.Kin = family, kin
 		}
 	}
 	return terms
 }
 
-// inFamily returns the term as one of a family, or nil if it is not of that form.
-func (t *Term) inFamily() *Term {
-	if t.Weight > 0 || t.Pods.None || t.ReadsNamespaceLabels() {
-		return nil
-	}
-	wider, kin := t.Term, t.Pods
-	var by, value string
-	if at := spared(t.Pods.Labels); at >= 0 {
-		by, value = t.Pods.Labels[at].Key, t.Pods.Labels[at].Values[0]
-		wider.Pods.Labels, kin.Labels = splitAt(t.Pods.Labels, at)
-	} else if spaces := t.Pods.NamespaceLabels; spaces != nil && len(t.Pods.Namespaces) == 0 && spared(*spaces) >= 0 {
-		without, only := splitAt(*spaces, spared(*spaces))
-		by, value, wider.Pods.NamespaceLabels, kin.NamespaceLabels = ByNamespace, (*spaces)[spared(*spaces)].Values[0], &without, &only
-	}
-	if by == "" {
-		return nil
-	}
-	member := new(*t)
-	member.Family, member.Kin = newTerm(wider, t.Kind, t.Weight), &kin
-	member.Family.By, member.Family.Key = by, "family"+strconv.Quote(by)+member.Family.Key
-	member.Key = member.Family.memberKey(value)
-	return member
-}
-
-// spared returns the position of a requirement that rules out one value, or -1.
-func spared(all labels.Selector) int {
-	at := -1
-	for i, r := range all {
-		exists := func(other labels.Requirement) bool { return other.Key == r.Key && other.Operator == labels.Exists }
-		if r.Operator == labels.NotIn && len(r.Values) == 1 && r.Key != "" && r.Key != ByNamespace && (at < 0 || slices.ContainsFunc(all, exists)) {
-			at = i
+// Owned yields the terms of which a pod of the shape is an owner: its own, but with a family and
+// the kin in place of each that has them.
+func (s *Shape) Owned(yield func(*Term) bool) {
+	for _, t := range s.Terms {
+		if !yield(cmp.Or(t.Family, t)) {
+			return
+		}
+		for _, kin := range t.Kin {
+			if !yield(kin) {
+				return
+			}
 		}
 	}
-	return at
 }
 
-// splitAt returns a selector without such a requirement, and one of what that rules out.
-func splitAt(all labels.Selector, at int) (without, only labels.Selector) {
-	only = slices.Clone(all)
-	only[at].Operator = labels.In
-	return slices.Concat(all[:at], all[at+1:]), only
+// maxKin bounds what it costs to file one pod. A term that spares more values is in no family.
+const maxKin = 32
+
+// split returns the family and the kin of a term, or nil if it is not of that form.
+func (t *Term) split() (family *Term, kin []*Term) {
+	if t.Weight > 0 || t.Pods.None || t.ReadsNamespaceLabels() {
+		return nil, nil
+	}
+	selector, with := t.Pods.Labels, func(s labels.Selector) affinity.Term {
+		other := t.Term
+		other.Pods.Labels = s
+		return other
+	}
+	key := sparedKey(selector)
+	by := key
+	if spaces := t.Pods.NamespaceLabels; key == "" && spaces != nil && len(t.Pods.Namespaces) == 0 {
+		selector, key, by, with = *spaces, sparedKey(*spaces), ByNamespace, func(s labels.Selector) affinity.Term {
+			other := t.Term
+			other.Pods.NamespaceLabels = &s
+			return other
+		}
+	}
+	if key == "" {
+		return nil, nil
+	}
+	rest := slices.DeleteFunc(slices.Clone(selector), func(r labels.Requirement) bool { return r.Key == key && r.Operator == labels.NotIn })
+	family = newTerm(with(rest), t.Kind, t.Weight)
+	family.By, family.Key = by, "family"+strconv.Quote(by)+family.Key
+	for _, value := range ruledOut(selector, key) {
+		only := with(append(slices.Clip(rest), labels.Requirement{Key: key, Operator: labels.In, Values: []string{value}}))
+		kin = append(kin, &Term{Term: only, Key: family.kinKey(value), Selector: only.Pods.String(), Kind: t.Kind, Family: family})
+	}
+	return family, kin
+}
+
+// sparedKey returns the label that is likeliest to tell a workload's own pods, among those of which a selector rules
+// out some values: one that it requires, and then the one with the fewest values. Otherwise it returns "".
+func sparedKey(all labels.Selector) (key string) {
+	least := math.MaxInt
+	for _, r := range all {
+		if r.Operator != labels.NotIn || r.Key == "" || r.Key == ByNamespace {
+			continue
+		}
+		doubt := len(ruledOut(all, r.Key))
+		if doubt == 0 || doubt > maxKin {
+			continue
+		}
+		if !slices.ContainsFunc(all, func(other labels.Requirement) bool { return other.Key == r.Key && other.Operator == labels.Exists }) {
+			doubt += maxKin
+		}
+		if doubt < least {
+			key, least = r.Key, doubt
+		}
+	}
+	return key
+}
+
+// ruledOut returns the distinct values of a label that a selector rules out.
+func ruledOut(all labels.Selector, key string) (values []string) {
+	for _, r := range all {
+		if r.Key == key && r.Operator == labels.NotIn {
+			values = append(values, r.Values...)
+		}
+	}
+	slices.Sort(values)
+	return slices.Compact(values)
 }

@@ -43,14 +43,16 @@ type selector struct {
 	missing []string // the Namespaces without which it cannot be told whether it picks some pending pods
 }
 
+// conjunction counts those of the pods that some selector picks which all of some others pick, and none of yet others.
 type conjunction struct {
-	counter int32
-	all     []*selector
+	counter   int32
+	all, none []*selector
 }
 
 type term struct {
 	*cluster.Term
-	selector *selector // for the member of a family, that of its kin
+	selector *selector
+	shapes   int // of pending pods, that own it
 	// These are the counters of the pods that have it and of those that it picks, plus one.
 	owners, picked int32
 }
@@ -62,6 +64,10 @@ type picked struct {
 }
 
 func (m *picked) has(s *selector) bool { return slices.Contains(m.selectors, s) }
+
+func (t *conjunction) holds(picks func(*selector) bool) bool {
+	return !slices.ContainsFunc(t.all, func(s *selector) bool { return !picks(s) }) && !slices.ContainsFunc(t.none, picks)
+}
 
 func (m *matcher) reset() {
 	renew(&m.byText)
@@ -86,11 +92,8 @@ func (m *matcher) term(t *cluster.Term) *term {
 	if m.terms[t.Key] != nil {
 		return m.terms[t.Key]
 	}
-	made := &term{Term: t}
-	if t.Family != nil {
-		made.selector = m.selector(t.Kin, t.Kin.String())
-	} else {
-		made.selector = m.selector(&t.Pods, t.Selector)
+	made := &term{Term: t, selector: m.selector(&t.Pods, t.Selector)}
+	if t.Family == nil {
 		made.selector.terms = append(made.selector.terms, made)
 	}
 	m.terms[t.Key] = made
@@ -100,11 +103,8 @@ func (m *matcher) term(t *cluster.Term) *term {
 // addShape takes in the selectors of a pending pod.
 func (m *matcher) addShape(shape *cluster.Shape) {
 	known := len(m.selectors)
-	for _, t := range shape.Terms {
-		m.term(t)
-		if t.Family != nil {
-			m.term(t.Family)
-		}
+	for t := range shape.Owned {
+		m.term(t).shapes++
 	}
 	for i := range shape.Spread {
 		m.selector(&shape.Spread[i].Pods, shape.Spread[i].Pods.String())

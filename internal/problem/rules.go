@@ -59,24 +59,33 @@ func (c *compiler) counter(key string, t *cluster.Topology, s cluster.Scope, bou
 	return id, true
 }
 
-// matching returns the counter of the pods that all the selectors pick.
-func (c *compiler) matching(all []*selector, t *cluster.Topology) int32 {
+// matching returns the counter of the pods that pass a conjunction, among those that some selectors pick.
+// No pod may be picked by two of those.
+func (c *compiler) matching(among []*selector, test conjunction, t *cluster.Topology) int32 {
 	key := []byte("matching")
-	for _, s := range all {
-		key = model.AppendText(key, s.text)
+	for _, list := range [][]*selector{among, test.all, test.none} {
+		for _, s := range list {
+			key = model.AppendText(key, s.text)
+		}
+		key = model.AppendText(key, "")
 	}
 	id, isNew := c.counter(string(key), t, cluster.Scope{}, func(yield func(*cluster.Pod) bool) {
-		for pod := range c.state.Matching(all[0].PodSelector) {
-			misses := func(s *selector) bool {
-				return !s.Matches(pod.Namespace, c.state.Namespace(pod.Namespace), pod.Object.Labels)
-			}
-			if !slices.ContainsFunc(all[1:], misses) && !yield(pod) {
-				return
+		for _, source := range among {
+			for pod := range c.state.Matching(source.PodSelector) {
+				picks := func(s *selector) bool {
+					return s.Matches(pod.Namespace, c.state.Namespace(pod.Namespace), pod.Object.Labels)
+				}
+				if test.holds(picks) && !yield(pod) {
+					return
+				}
 			}
 		}
 	})
 	if isNew {
-		all[0].tallies = append(all[0].tallies, conjunction{id, all})
+		test.counter = id
+		for _, source := range among {
+			source.tallies = append(source.tallies, test)
+		}
 	}
 	return id
 }
@@ -103,7 +112,7 @@ func (c *compiler) ownRules(class *Class) {
 	}
 	var counters, founding []int32
 	for _, t := range near {
-		counters = append(counters, c.matching(all, c.topology(t.TopologyKey)))
+		counters = append(counters, c.matching(all[:1], conjunction{all: all[1:]}, c.topology(t.TopologyKey)))
 	}
 	if c.keys[class.ID].match.hasAll(all) {
 		founding = counters
@@ -112,14 +121,9 @@ func (c *compiler) ownRules(class *Class) {
 		c.require(class, Rule{Kind: Near, Net: Net{Counter: id}, Cause: model.CausePodAffinity, Founding: founding})
 	}
 	for _, t := range class.Shape.Terms {
-		if t.Kind == cluster.RequiredAffinity {
-			continue
+		if t.Kind != cluster.RequiredAffinity {
+			c.feel(class, t, c.picking(t), model.CausePodAntiAffinity)
 		}
-		count := Net{Counter: c.picking(cmp.Or(t.Family, t))}
-		if t.Family != nil {
-			count.Less = c.picking(t) + 1
-		}
-		c.feel(class, t, count, model.CausePodAntiAffinity)
 	}
 }
 
@@ -135,22 +139,43 @@ func (c *compiler) othersRules(class *Class) {
 			if t.Kind == cluster.RequiredAffinity && slices.ContainsFunc(class.Shape.Terms, own) {
 				continue // it must be there already
 			}
+			kin := c.matcher.terms[t.Sparing(class.First)]
+			if kin != nil && kin.shapes == t.shapes && len(c.state.Owners(kin.Term)) == len(c.state.Owners(t.Term)) {
+				continue // every owner spares it
+			}
 			count := Net{Counter: c.owning(t)}
-			if spares := c.matcher.terms[t.Sparing(class.First)]; spares != nil {
-				count.Less = c.owning(spares) + 1
+			if kin != nil {
+				count.Less = c.owning(kin) + 1
 			}
 			c.feel(class, t.Term, count, model.CauseExistingAntiAffinity)
 		}
 	}
 }
 
-// picking returns the counter of the pods that a term picks.
-func (c *compiler) picking(of *cluster.Term) int32 {
-	t := c.matcher.terms[of.Key]
-	if t.picked == 0 {
-		t.picked = c.matching([]*selector{t.selector}, c.topology(t.TopologyKey)) + 1
+// picking returns the count of the pods that a term picks. Kin that much of a family spares, such as
+// the pods of the infrastructure, are left out of one counter that those terms share, and not counted by each.
+func (c *compiler) picking(of *cluster.Term) Net {
+	const commonShare = 4
+	t, topology := c.matcher.terms[cmp.Or(of.Family, of).Key], c.topology(of.TopologyKey)
+	if of.Family == nil {
+		if t.picked == 0 {
+			t.picked = c.matching([]*selector{t.selector}, conjunction{}, topology) + 1
+		}
+		return Net{Counter: t.picked - 1}
 	}
-	return t.picked - 1
+	var common, own []*selector
+	for _, k := range of.Kin {
+		if kin := c.matcher.terms[k.Key]; kin.shapes*commonShare > t.shapes {
+			common = append(common, kin.selector)
+		} else {
+			own = append(own, kin.selector)
+		}
+	}
+	count := Net{Counter: c.matching([]*selector{t.selector}, conjunction{none: common}, topology)}
+	if own != nil {
+		count.Less = c.matching(own, conjunction{}, topology) + 1
+	}
+	return count
 }
 
 // owning returns the counter of the pods that have a term.
@@ -177,16 +202,14 @@ func (c *compiler) joinCounters(class *Class) {
 	match := c.keys[class.ID].match
 	for _, s := range match.selectors {
 		for _, tally := range s.tallies {
-			if match.hasAll(tally.all) {
+			if tally.holds(match.has) {
 				c.join(class, tally.counter)
 			}
 		}
 	}
-	for _, t := range class.Shape.Terms {
-		for ; t != nil; t = t.Family {
-			if owners := c.matcher.terms[t.Key].owners; owners > 0 {
-				c.join(class, owners-1)
-			}
+	for t := range class.Shape.Owned {
+		if owners := c.matcher.terms[t.Key].owners; owners > 0 {
+			c.join(class, owners-1)
 		}
 	}
 	var heaviest int64

@@ -43,7 +43,7 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 		}
 	})
 	if isNew {
-		picked.tallies = append(picked.tallies, conjunction{id, nil})
+		picked.tallies = append(picked.tallies, conjunction{counter: id})
 	}
 	if isNew && empty {
 		for _, nominee := range slices.Concat(c.Nominees...) {

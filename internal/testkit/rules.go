@@ -107,11 +107,19 @@ func (g *generator) podSelector(own string) *metav1.LabelSelector {
 	return pick(g,
 		&metav1.LabelSelector{MatchLabels: labels{tierKey: "front"}},
 		&metav1.LabelSelector{MatchLabels: labels{appKey: own, tierKey: "back"}},
-		one(appKey, metav1.LabelSelectorOpIn, "web", "db"), one(appKey, metav1.LabelSelectorOpNotIn, own),
+		one(appKey, metav1.LabelSelectorOpIn, "web", "db"), one(appKey, metav1.LabelSelectorOpNotIn, g.spared(own, g.app)...),
 		one(tierKey, metav1.LabelSelectorOpExists), one(tierKey, metav1.LabelSelectorOpDoesNotExist),
 		&metav1.LabelSelector{MatchExpressions: append(
-			one(appKey, metav1.LabelSelectorOpExists).MatchExpressions, one(appKey, metav1.LabelSelectorOpNotIn, own).MatchExpressions...)},
+			one(appKey, metav1.LabelSelectorOpExists).MatchExpressions, one(appKey, metav1.LabelSelectorOpNotIn, g.spared(own, g.app)...).MatchExpressions...)},
 		&metav1.LabelSelector{}, nil)
+}
+
+// spared returns a pod's own value of a label, and at times another.
+func (g *generator) spared(own string, other func() string) []string {
+	if g.oneIn(3) {
+		return []string{own, other()}
+	}
+	return []string{own}
 }
 
 func (g *generator) podTerm(pod *v1.Pod) v1.PodAffinityTerm {
@@ -124,7 +132,7 @@ func (g *generator) podTerm(pod *v1.Pod) v1.PodAffinityTerm {
 		if g.oneIn(4) {
 			t.NamespaceSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 				pick(g, metav1.LabelSelectorRequirement{Key: "team", Operator: metav1.LabelSelectorOpNotIn, Values: []string{"x"}},
-					metav1.LabelSelectorRequirement{Key: v1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{pod.Namespace}}),
+					metav1.LabelSelectorRequirement{Key: v1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: g.spared(pod.Namespace, g.namespace)}),
 			}}
 		}
 	}

@@ -13,7 +13,7 @@ import (
 func TestClustersAreNeitherHopelessNorEasy(t *testing.T) {
 	var pending, placeable, choosy int
 	selectors := cel.NewCompiler()
-	for seed := range 200 {
+	for seed := range 1000 {
 		s := testkit.Cluster(testkit.All).Example(seed)
 		o, err := verify.Replay(s, verify.Plan{Selectors: selectors})
 		if err != nil {
