@@ -152,7 +152,9 @@ func awkward(n int) map[string]func() fixtures {
 			})}
 		},
 		"apart by two common labels": func() fixtures {
-			cell := func(p podBuilder, i int) podBuilder { return p.label("row", name("r", i%(n/100))).label("column", name("c", i/(n/100)%50)) }
+			cell := func(p podBuilder, i int) podBuilder {
+				return p.label("row", name("r", i%(n/100))).label("column", name("c", i/(n/100)%50))
+			}
 			return fixtures{nodes(), each(8*n, func(i int) fixture { return cell(pod(name("old", i), 1), i).on(name("n", (i+i/n*7)%n)) }), each(2*n, func(i int) fixture {
 				return cell(pod(name("p", i), 1), i).apart("", host).edit(func(p *v1.Pod) {
 					p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels = map[string]string{"row": p.Labels["row"], "column": p.Labels["column"]}

@@ -181,7 +181,7 @@ func (s *State) running(namespace string, selector labels.Selector) iter.Seq[*v1
 	return func(yield func(*v1.Pod) bool) {
 		pods := &affinity.PodSelector{Namespaces: []string{namespace}, Labels: selector}
 		_ = s.Index(context.Background(), []*affinity.PodSelector{pods}) // only a context can make it fail
-		for pod := range s.Matching(pods) {
+		for pod := range s.Search().Matching(pods) {
 			if !yield(pod.Object) {
 				return
 			}

@@ -103,7 +103,7 @@ func (x *boundIndex) fileTerm(t *Term, pod *Pod, sign int) {
 	}
 }
 
-// Index prepares [State.Matching] for the selectors, in one pass over the bound pods
+// Index prepares [Search.Matching] for the selectors, in one pass over the bound pods
 // if any reads a label key that is not indexed yet.
 func (s *State) Index(ctx context.Context, selectors []*affinity.PodSelector) error {
 	x := &s.bound
@@ -176,88 +176,6 @@ func onlyExists(s labels.Selector) string {
 		return ""
 	}
 	return s[i].Key
-}
-
-// Matching yields the bound pods that an indexed selector picks.
-func (s *State) Matching(selector *affinity.PodSelector) iter.Seq[*Pod] {
-	return func(yield func(*Pod) bool) {
-		if selector.None {
-			return
-		}
-		exact := len(selector.Labels) == 1 && match.IsIn(selector.Labels[0])
-		for _, namespace := range s.namespacesOf(selector) {
-			for _, set := range s.bound.candidates(namespace, selector.Labels) {
-				for _, pod := range set {
-					if (exact || selector.Labels.Matches(pod.Object.Labels)) && !yield(pod) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
-// namespacesOf returns the namespaces that a selector covers, or at least those with a pod that it picks.
-func (s *State) namespacesOf(selector *affinity.PodSelector) []string {
-	if selector.NamespaceLabels == nil {
-		return selector.Namespaces
-	}
-	names := match.Namespaces(selector)
-	if names[0] == "" {
-		byPods, found := fewest(selector.Labels, s.bound.spaces.Members)
-		if byOwn, listed := fewest(*selector.NamespaceLabels, s.namespaces.Members); listed && (!found || size(byOwn) < size(byPods)) {
-			byPods, found = byOwn, true
-		}
-		names = slices.Clone(selector.Namespaces)
-		for _, set := range byPods {
-			names = append(names, set...)
-		}
-		if !found {
-			names = append(names, s.bound.spaces.Members(match.Label{})...)
-		}
-		slices.Sort(names)
-	}
-	scope := affinity.PodSelector{Namespaces: selector.Namespaces, NamespaceLabels: selector.NamespaceLabels}
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !scope.Matches(name, s.Namespace(name), nil) })
-}
-
-// candidates returns disjoint sets that hold every match.
-func (x *boundIndex) candidates(namespace string, selector labels.Selector) [][]*Pod {
-	sets, found := fewest(selector, func(label match.Label) []*Pod {
-		return x.byLabel.Members(match.Anchor{Namespace: namespace, Label: label})
-	})
-	if key := onlyExists(selector); key != "" {
-		for _, value := range x.values.Members(model.Key{Namespace: namespace, Name: key}) {
-			sets = append(sets, x.byLabel.Members(match.Anchor{Namespace: namespace, Label: match.Label{Key: key, Value: value}}))
-		}
-	} else if !found {
-		sets = append(sets, x.byLabel.Members(match.Anchor{Namespace: namespace}))
-	}
-	return sets
-}
-
-// fewest returns what has the labels of the requirement that the least meets, if any lists its labels.
-func fewest[T comparable](selector labels.Selector, having func(match.Label) []T) (best [][]T, found bool) {
-	for i := range selector {
-		if !match.IsIn(selector[i]) {
-			continue
-		}
-		var sets [][]T
-		for _, label := range match.LabelsOf(&selector[i]) {
-			sets = append(sets, having(label))
-		}
-		if !found || size(sets) < size(best) {
-			best, found = sets, true
-		}
-	}
-	return best, found
-}
-
-func size[T comparable](sets [][]T) (sum int) {
-	for _, set := range sets {
-		sum += len(set)
-	}
-	return sum
 }
 
 // TermKeys yields the label keys that the terms of bound pods read.

@@ -81,8 +81,14 @@ func (a *Account) Allows(pods []*v1.Pod) bool {
 	})
 }
 
+// Idle reports whether there is no budget, so that only a futile eviction is refused.
+func (a *Account) Idle() bool { return a.budgets.index.Len() == 0 }
+
 // Charge counts an eviction of the pod, or with -1 takes one back.
 func (a *Account) Charge(pod *v1.Pod, evictions int32) {
+	if a.Idle() {
+		return
+	}
 	if b := a.termsOf(pod).budget; b != nil {
 		a.spent[model.KeyOf(b.Value)] += evictions
 	}
@@ -98,7 +104,7 @@ func (a *Account) Remainder(b *policyv1.PodDisruptionBudget) *policyv1.PodDisrup
 }
 
 func (a *Account) termsOf(pod *v1.Pod) terms {
-	if a.budgets.index.Len() == 0 {
+	if a.Idle() {
 		return a.budgets.termsOf(pod)
 	}
 	t, known := a.terms[pod]

@@ -40,8 +40,9 @@ type Options struct {
 type compiler struct {
 	*Problem
 	Options
-	ctx   context.Context
-	state *cluster.State
+	ctx    context.Context
+	state  *cluster.State
+	search *cluster.Search
 	*tables
 	scratch *Scratch
 
@@ -72,7 +73,7 @@ type source struct {
 func Compile(ctx context.Context, state *cluster.State, order *queue.Order, options Options) (*Problem, error) {
 	c := &compiler{
 		Problem: &Problem{Table: state.Table(), Queue: order, Pods: make([]Pod, len(order.Pods))},
-		Options: options, ctx: ctx, state: state, shapes: make([]*shape, len(order.Pods)), needs: make([]*needs, len(order.Pods)),
+		Options: options, ctx: ctx, state: state, search: state.Search(), shapes: make([]*shape, len(order.Pods)), needs: make([]*needs, len(order.Pods)),
 		picks: make([]*picked, len(order.Pods)), scratch: cmp.Or(options.Scratch, &Scratch{}),
 	}
 	if options.Scratch != nil && len(order.Pods) <= keptEntries {

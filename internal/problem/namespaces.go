@@ -76,7 +76,7 @@ func (c *compiler) undecidedTerm(pod *cluster.Pod, unknown func() []string) *mod
 
 // runsIn reports whether a bound pod in a namespace has the labels that a term asks for.
 func (c *compiler) runsIn(namespace string, t *cluster.Term) bool {
-	for range c.state.Matching(&affinity.PodSelector{Namespaces: []string{namespace}, Labels: t.Pods.Labels}) {
+	for range c.search.Matching(&affinity.PodSelector{Namespaces: []string{namespace}, Labels: t.Pods.Labels}) {
 		return true
 	}
 	return false

@@ -71,7 +71,7 @@ func (c *compiler) matching(among []*selector, test conjunction, t *cluster.Topo
 	}
 	id, isNew := c.counter(string(key), t, cluster.Scope{}, func(yield func(*cluster.Pod) bool) {
 		for _, source := range among {
-			for pod := range c.state.Matching(source.PodSelector) {
+			for pod := range c.search.Matching(source.PodSelector) {
 				picks := func(s *selector) bool {
 					return s.Matches(pod.Namespace, c.state.Namespace(pod.Namespace), pod.Object.Labels)
 				}

@@ -36,7 +36,7 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 		key = model.AppendText(append(key, 'e'), namespace)
 	}
 	id, isNew := c.counter("spreading"+string(model.AppendText(key, picked.text)), t, over, func(yield func(*cluster.Pod) bool) {
-		for pod := range c.state.Matching(picked.PodSelector) {
+		for pod := range c.search.Matching(picked.PodSelector) {
 			if !pod.Terminating && !yield(pod) {
 				return
 			}

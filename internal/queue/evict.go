@@ -65,11 +65,11 @@ func (a *Account) Loans() int {
 	return a.loans
 }
 
-// Turf returns the only nodes where a pending pod may evict on the grounds of its priority, or nil for all. The running pods
+// KeepTurf takes out of a set the nodes where a pending pod may not evict on the grounds of its priority. The running pods
 // are by node, and the same in each call. The account may be nil.
-func (a *Account) Turf(pod *cluster.Pod, running [][]*cluster.Pod) labels.Bitset {
+func (a *Account) KeepTurf(pod *cluster.Pod, running [][]*cluster.Pod, nodes labels.Bitset) {
 	if a == nil || a.leafOf(pod) == nil {
-		return nil
+		return
 	}
 	if a.turfs == nil {
 		a.turfs = map[*node][]int{}
@@ -87,7 +87,7 @@ func (a *Account) Turf(pod *cluster.Pod, running [][]*cluster.Pod) labels.Bitset
 	for _, at := range a.turfs[a.leafOf(pod)] {
 		turf.Add(at)
 	}
-	return turf
+	nodes.And(turf)
 }
 
 // Reach returns a priority from which a pending pod may evict no running one.
@@ -101,7 +101,8 @@ func (a *Account) Reach(pod *cluster.Pod, on Grounds) int64 {
 // hasRun reports whether a pod has run for as long as the nearest queue that says so demands.
 func (a *Account) hasRun(pod *cluster.Pod, leaf *node, least func(*node) *time.Duration) bool {
 	for n := leaf; n != nil; n = n.parent {
-		if d, started := least(n), pod.Object.Status.StartTime; d != nil {
+		if d := least(n); d != nil {
+			started := pod.Object.Status.StartTime
 			return *d <= 0 || started != nil && !a.Now.IsZero() && a.Now.Sub(started.Time) >= *d
 		}
 	}

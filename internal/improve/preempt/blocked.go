@@ -63,8 +63,11 @@ func (e *Evictor) blockedFor(c *problem.Class, r *problem.Rule) labels.Bitset {
 func (e *Evictor) keepUnblocked(c *problem.Class, nodes labels.Bitset) {
 	for i := range c.Rules {
 		r := &c.Rules[i]
+		if r.Kind != problem.Apart {
+			continue
+		}
 		blocked := e.blockedFor(c, r)
-		if r.Kind != problem.Apart || blocked == nil {
+		if blocked == nil {
 			continue
 		}
 		if r.Less > 0 { // the pod there may be of its own kin

@@ -34,8 +34,8 @@ func (e *Evictor) newLeads(c *problem.Class, within labels.Bitset, expected int)
 		for i := range c.Rules {
 			e.keepMendable(&c.Rules[i], nodes)
 		}
-		if turf := e.Account.Turf(c.First, e.Running.OnNode); turf != nil && !e.onlyShare && !e.waived {
-			nodes.And(turf)
+		if !e.onlyShare && !e.waived {
+			e.Account.KeepTurf(c.First, e.Running.OnNode, nodes)
 		}
 	}
 	return &leads{Evictor: e, class: c, nodes: nodes, batch: min(expected, firstLeads)}

@@ -106,7 +106,7 @@ func (e *Evictor) blockers(c *problem.Class, node int32) (forced []ledger.Occupa
 // left to evict.
 func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occupant) []ledger.Occupant {
 	pods := slices.DeleteFunc(slices.Clone(e.residents(node)), func(o ledger.Occupant) bool {
-		return !e.outranks(c, o.Pod) || slices.Contains(forced, o) || !e.waived && e.Budgets.Allowance(o.Pod.Object) <= 0
+		return !e.outranks(c, o.Pod) || slices.Contains(forced, o) || e.allowance(o) <= 0
 	})
 	relief := func(o ledger.Occupant) (share float64) {
 		for _, ask := range c.Asks {
@@ -133,14 +133,18 @@ func (e *Evictor) outranks(c *problem.Class, pod *cluster.Pod) bool {
 
 // exposure is how many pods like this one could go before a budget or its gang objects.
 func (e *Evictor) exposure(o ledger.Occupant) int32 {
-	allowance := int32(disruption.Unlimited)
-	if !e.waived {
-		allowance = e.Budgets.Allowance(o.Pod.Object)
-	}
 	if g := e.gangOf(o.Pod); g != nil && e.short(g, []ledger.Occupant{o}) {
-		return min(allowance, 1)
+		return min(e.allowance(o), 1)
 	}
-	return allowance
+	return e.allowance(o)
+}
+
+// allowance is that for the budgets alone. The pod must be one of the residents.
+func (e *Evictor) allowance(o ledger.Occupant) int32 {
+	if e.waived || e.Budgets.Idle() {
+		return disruption.Unlimited
+	}
+	return e.Budgets.Allowance(o.Pod.Object)
 }
 
 // withinBudgets reports whether the disruption budgets let all the victims go.

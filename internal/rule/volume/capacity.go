@@ -15,6 +15,7 @@ import (
 // capacities is what one storage class reports that it can still provision. Claims add up
 // against it, each taking from the first report, by name, that covers its node and has room.
 type capacities struct {
+	id       int
 	class    string
 	reports  []report
 	covering [][]int32 // by node: indexes into reports
@@ -57,7 +58,7 @@ func byName[T interface {
 }
 
 func (r *Rules) newCapacities(class string) *capacities {
-	c := &capacities{class: class, covering: make([][]int32, len(r.Nodes))}
+	c := &capacities{id: len(r.capacities), class: class, covering: make([][]int32, len(r.Nodes))}
 	for _, obj := range byName[*storagev1.CSIStorageCapacity](r.store.classCapacities.Members(class)) {
 		largest := cmp.Or(obj.MaximumVolumeSize, obj.Capacity)
 		if largest == nil {

@@ -16,7 +16,7 @@ const headroom = 2
 type attachments struct {
 	mounts  map[volumeID]int  // by bound pods
 	objects map[volumeID]bool // has a VolumeAttachment but no pod, and counts all the same
-	count   map[string]int    // by driver
+	count   counts
 }
 
 func (s *state) attachments(node int32) *attachments {
@@ -24,10 +24,10 @@ func (s *state) attachments(node int32) *attachments {
 	if p.before != nil {
 		return p.before
 	}
-	a := &attachments{map[volumeID]int{}, map[volumeID]bool{}, map[string]int{}}
+	a := &attachments{map[volumeID]int{}, map[volumeID]bool{}, nil}
 	note := func(v volumeID) {
 		if a.mounts[v] == 0 && !a.objects[v] {
-			a.count[v.driver]++
+			a.count.add(v.driver, 1)
 		}
 	}
 	h := r.host(int(node))
@@ -51,10 +51,7 @@ func (s *state) attachments(node int32) *attachments {
 // exceeds reports whether the demand takes the node past its driver's limit. A pod
 // that brings no new volume passes even on a node that is past it already.
 func (s *state) exceeds(d *demand, node int32) bool {
-	p, planned := s.pages[node], 0
-	if p != nil {
-		planned = p.attached[d.driver]
-	}
+	planned := s.peek(node).attached.of(d.driver)
 	// Two bounds spare most nodes the look-up of their limits, and of their claims.
 	most := planned + d.private + len(d.shared)
 	if most <= headroom && !s.rules.crowded.Has(int(node)) {
@@ -71,24 +68,27 @@ func (s *state) exceeds(d *demand, node int32) bool {
 			fresh++
 		}
 	}
-	return fresh > 0 && int64(a.count[d.driver]+planned+fresh) > h.limits[i].count
+	return fresh > 0 && int64(a.count.of(d.driver)+planned+fresh) > h.limits[i].count
 }
 
 // mount records one more or one fewer use of a volume on a node.
 func (s *state) mount(node int32, v volumeID, delta int) {
 	a, p := s.attachments(node), s.page(node)
 	before := a.mounts[v] + p.mounts[v]
+	if p.mounts == nil {
+		p.mounts = map[volumeID]int{}
+	}
 	p.mounts[v] += delta
 	if !a.objects[v] && (before == 0 || before+delta == 0) {
-		p.attached[v.driver] += delta
+		p.attached.add(v.driver, delta)
 	}
 }
 
 // Leans reports whether nominees take the node past a limit, so that the need passes only because
 // some placed pod has attached a volume that they share.
 func (s *state) Leans(need rule.Need, node int32) bool {
-	p := s.pages[node]
-	if p == nil || len(p.reserved) == 0 {
+	p := s.peek(node)
+	if len(p.reserved) == 0 {
 		return false
 	}
 	byPlan := func(v volumeID) bool {
@@ -97,7 +97,7 @@ func (s *state) Leans(need rule.Need, node int32) bool {
 	}
 	return slices.ContainsFunc(need.(*Need).demands, func(d demand) bool {
 		past := func(l limit) bool {
-			return l.driver == d.driver && int64(s.attachments(node).count[d.driver]+p.attached[d.driver]) > l.count
+			return l.driver == d.driver && int64(s.attachments(node).count.of(d.driver)+p.attached.of(d.driver)) > l.count
 		}
 		return slices.ContainsFunc(d.shared, byPlan) && slices.ContainsFunc(s.rules.host(int(node)).limits, past)
 	})

@@ -13,11 +13,12 @@ import (
 // state records how one attempt at a plan differs from the store.
 type state struct {
 	rules   *Rules
-	pages   map[int32]*page
+	pages   []*[pagesPerLeaf]page // made on first use
+	blank   page
 	holders map[*soloClaim]int
 	settled []settlement    // by unbound claim
 	taken   []labels.Bitset // by pool
-	drawn   map[drawing]int64
+	drawn   [][]int64       // by capacities and report, made on first use
 
 	supplies  []supply // by choice
 	givenBack int
@@ -26,6 +27,9 @@ type state struct {
 	volumesOf map[*v1.Pod][]volumeID // of the pods that have been evicted or nominated, mostly on trial
 }
 
+// pagesPerLeaf keeps the state of a small batch in a large cluster small.
+const pagesPerLeaf = 32
+
 // page holds the differences on one node.
 type page struct {
 	before    *attachments // made on first use
@@ -33,7 +37,32 @@ type page struct {
 	evicted   []*v1.Pod
 	reserved  []*v1.Pod
 	mounts    map[volumeID]int
-	attached  map[string]int // by driver
+	attached  counts
+}
+
+// counts are numbers of volumes by driver. A node has few drivers.
+type counts []driverCount
+
+type driverCount struct {
+	driver  string
+	volumes int
+}
+
+func (c counts) of(driver string) int {
+	for _, count := range c {
+		if count.driver == driver {
+			return count.volumes
+		}
+	}
+	return 0
+}
+
+func (c *counts) add(driver string, volumes int) {
+	if i := slices.IndexFunc(*c, func(count driverCount) bool { return count.driver == driver }); i >= 0 {
+		(*c)[i].volumes += volumes
+	} else {
+		*c = append(*c, driverCount{driver, volumes})
+	}
 }
 
 // grant is what a pod does about its unbound claims, and then about its draws.
@@ -65,7 +94,7 @@ const smallPod = 8
 // NewState starts an attempt in which nothing is placed yet. It serves the needs made so far.
 func (r *Rules) NewState() rule.State {
 	s := &state{
-		rules: r, pages: map[int32]*page{}, holders: map[*soloClaim]int{}, drawn: map[drawing]int64{},
+		rules: r, pages: make([]*[pagesPerLeaf]page, len(r.Nodes)/pagesPerLeaf+1), holders: map[*soloClaim]int{}, drawn: make([][]int64, len(r.capacities)),
 		settled: make([]settlement, len(r.unbound)), taken: make([]labels.Bitset, len(r.pools)), supplies: make([]supply, r.choices),
 		memo: memo{byNeed: make([]findings, len(r.needs))},
 	}
@@ -147,7 +176,7 @@ func (s *state) Apply(g rule.Grant, node int32, sign int) {
 	s.memo.note(node)
 	for i, p := range picks {
 		if p.from != nil {
-			s.drawn[p.drawing] += int64(sign) * p.size
+			s.drawnFrom(p.from)[p.report] += int64(sign) * p.size
 		}
 		if p.from != nil && sign < 0 && (p.from.overlap || p.from.reports[p.report].nodes > 1) {
 			s.memo.forget()
@@ -210,7 +239,7 @@ func (s *state) change(n *Need, node int32, delta int) {
 		s.holders[c] += delta
 	}
 	for _, d := range n.demands {
-		s.page(node).attached[d.driver] += delta * d.private
+		s.page(node).attached.add(d.driver, delta*d.private)
 		for _, v := range d.shared {
 			s.mount(node, v, delta)
 		}
@@ -227,21 +256,37 @@ func edit[T comparable](list []T, value T, delta int) []T {
 }
 
 func (s *state) page(node int32) *page {
-	if s.pages[node] == nil {
-		s.pages[node] = &page{mounts: map[volumeID]int{}, attached: map[string]int{}}
+	leaf := &s.pages[node/pagesPerLeaf]
+	if *leaf == nil {
+		*leaf = new([pagesPerLeaf]page)
 	}
-	return s.pages[node]
+	return &(*leaf)[node%pagesPerLeaf]
+}
+
+// peek is page for reading, and makes none.
+func (s *state) peek(node int32) *page {
+	if leaf := s.pages[node/pagesPerLeaf]; leaf != nil {
+		return &leaf[node%pagesPerLeaf]
+	}
+	return &s.blank
+}
+
+func (s *state) drawnFrom(c *capacities) []int64 {
+	if s.drawn[c.id] == nil {
+		s.drawn[c.id] = make([]int64, len(c.reports))
+	}
+	return s.drawn[c.id]
 }
 
 func (s *state) diskInUse(n *Need, node int32) bool {
-	p := s.pages[node]
+	p := s.peek(node)
 	for _, pod := range s.rules.host(int(node)).withDisks {
-		if anyConflict(n.disks, disksOf(pod)) && (p == nil || !slices.Contains(p.evicted, pod)) {
+		if anyConflict(n.disks, disksOf(pod)) && !slices.Contains(p.evicted, pod) {
 			return true
 		}
 	}
-	return p != nil && (slices.ContainsFunc(p.withDisks, func(other *Need) bool { return anyConflict(n.disks, other.disks) }) ||
-		slices.ContainsFunc(p.reserved, func(pod *v1.Pod) bool { return anyConflict(n.disks, disksOf(pod)) }))
+	return slices.ContainsFunc(p.withDisks, func(other *Need) bool { return anyConflict(n.disks, other.disks) }) ||
+		slices.ContainsFunc(p.reserved, func(pod *v1.Pod) bool { return anyConflict(n.disks, disksOf(pod)) })
 }
 
 // match appends a pick for each unbound claim, and then for each draw. Smaller claims choose first, each
@@ -296,7 +341,7 @@ func (s *state) findRoom(p *pick, d draw, node int32, earlier []pick) bool {
 	}
 	p.from, p.size = d.from, d.size
 	p.report = d.source(node, func(report int32) int64 {
-		taken := s.drawn[drawing{d.from, report}]
+		taken := s.drawnFrom(d.from)[report]
 		for _, other := range earlier {
 			if other.drawing == (drawing{d.from, report}) {
 				taken += other.size
