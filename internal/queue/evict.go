@@ -24,7 +24,7 @@ type Grounds struct {
 // MayEvict reports whether a pending pod may evict a running one.
 func (a *Account) MayEvict(pod *cluster.Pod, on Grounds, victim *cluster.Pod) bool {
 	outranks := pod.Priority > victim.Priority
-	if a == nil {
+	if a == nil || !on.Share && !outranks {
 		return on.Priority && outranks
 	}
 	own, other := a.leafOf(pod), a.leafOf(victim)

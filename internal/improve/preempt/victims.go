@@ -29,6 +29,7 @@ func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 	if len(all) == 0 || !e.RoomWithout(c, node, all) || e.Bystanders(c, all) && e.Broken(c.Rules, node) != nil {
 		return option{}, false
 	}
+	e.sortToSpare(c, node, candidates)
 	consider := func(leaving []ledger.Occupant) {
 		if ok && harmOf(leaving).Compare(best.harm) >= 0 || !e.FitsWithout(c, node, leaving) {
 			return
@@ -101,13 +102,18 @@ func (e *Evictor) blockers(c *problem.Class, node int32) (forced []ledger.Occupa
 	return slices.Compact(forced), true
 }
 
-// candidates returns the other pods that the class may evict from the node, in the order in
-// which to spare them: the more harmful first, and the small before the large, so that few are
-// left to evict.
-func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occupant) []ledger.Occupant {
-	pods := slices.DeleteFunc(slices.Clone(e.residents(node)), func(o ledger.Occupant) bool {
-		return !e.outranks(c, o.Pod) || slices.Contains(forced, o) || e.allowance(o) <= 0
-	})
+// candidates returns the other pods that the class may evict from the node.
+func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occupant) (pods []ledger.Occupant) {
+	for _, o := range e.residents(node) {
+		if e.outranks(c, o.Pod) && !slices.Contains(forced, o) && e.allowance(o) > 0 {
+			pods = append(pods, o)
+		}
+	}
+	return pods
+}
+
+// sortToSpare puts the more harmful first, and the small before the large, so that few are left to evict.
+func (e *Evictor) sortToSpare(c *problem.Class, node int32, pods []ledger.Occupant) {
 	relief := func(o ledger.Occupant) (share float64) {
 		for _, ask := range c.Asks {
 			if e.Room(node)[ask.Resource] < ask.Amount {
@@ -119,7 +125,6 @@ func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occup
 	slices.SortStableFunc(pods, func(a, b ledger.Occupant) int {
 		return cmp.Or(queue.Harm{}.With(b.Pod).Compare(queue.Harm{}.With(a.Pod)), cmp.Compare(relief(a), relief(b)))
 	})
-	return pods
 }
 
 func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
@@ -128,7 +133,7 @@ func (e *Evictor) mayEvict(c *problem.Class, pod *cluster.Pod) bool {
 
 // outranks is mayEvict for a pod that is known not to stay in any case.
 func (e *Evictor) outranks(c *problem.Class, pod *cluster.Pod) bool {
-	return !e.Evicted(pod) && e.Account.MayEvict(c.First, e.grounds(c), pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
+	return e.Account.MayEvict(c.First, e.grounds(c), pod) && !e.Evicted(pod) && (c.Gang == nil || pod.Gang == nil || *pod.Gang != c.Gang.Key)
 }
 
 // exposure is how many pods like this one could go before a budget or its gang objects.
