@@ -121,6 +121,7 @@ const (
 type Rejection struct {
 	Cause Cause `json:"cause"`
 	// Detail is the resource, taint, hook message or owner of a reservation, where the cause has one.
+	// After 32 rejections, the remaining taints are counted in one that has none.
 	Detail string `json:"detail,omitempty"`
 	Nodes  int    `json:"nodes"`
 }

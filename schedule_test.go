@@ -220,6 +220,16 @@ func TestPendingAsData(t *testing.T) {
 	}, plan.Pending)
 }
 
+func TestManyTaintsAreCountedTogether(t *testing.T) {
+	nodes := times(40, "tenant", func(name string) nodeBuilder { return node(name, 4).taint(name, v1.TaintEffectNoSchedule) })
+	pending := planInAnyOrder(t, flowsched.Config{}, nodes, node("small", 1), pod("p", 2)).Pending[0]
+	want(t, "rejections after the named taints", []flowsched.Rejection{
+		{Cause: flowsched.CauseTaint, Nodes: 8}, {Cause: flowsched.CauseResource, Detail: "cpu", Nodes: 1},
+	}, pending.Rejections[32:])
+	_, end, _ := strings.Cut(pending.Message, "}, 8 ")
+	want(t, "end of the message", "node(s) had other untolerated taints, 1 Insufficient cpu.", end)
+}
+
 func TestSchedulerName(t *testing.T) {
 	named := func(name string) func(*v1.Pod) { return func(p *v1.Pod) { p.Spec.SchedulerName = name } }
 	cluster := fixtures{node("a", 3), pod("theirs", 1).edit(named("other")).on("a"), pod("plain", 1), replicas(3, "ours", 1, func(p podBuilder) podBuilder { return p.edit(named("ours")) })}

@@ -16,6 +16,12 @@ import (
 // gapSteps is how finely the share of an ask that a node lacks is measured.
 const gapSteps = 1 << 24
 
+// After maxNamed rejections, the rest of the taints are counted together. Where each tenant has one, the
+// explanations would otherwise grow as tenants times tenants. Rejection documents the number.
+const maxNamed = 32
+
+var otherTaints = model.Objection{Cause: model.CauseTaint}
+
 // census counts the nodes that turn a class down, in the order of the tests.
 type census struct {
 	l     *room.Index
@@ -62,11 +68,15 @@ func takeCensus(l *room.Index, c *problem.Class, within labels.Bitset) *census {
 		left -= excluded
 		return excluded
 	}
-	for _, m := range c.Nodes.Base.Masks { // one for each taint, and those that read the same are adjacent
-		last := max(len(s.before)-1, 0)
-		tail := s.before[last:]
-		tail.add(m.Objection, exclude(m))
-		s.before = append(s.before[:last], tail...)
+	others := false
+	for _, m := range c.Nodes.Base.Masks {
+		switch {
+		case m.Cause != model.CauseTaint || len(s.before) < maxNamed:
+			s.before.add(m.Objection, exclude(m))
+		case !others:
+			others = true
+			s.before.add(otherTaints, exclude(rule.Mask{Nodes: c.Nodes.Base.Tolerated}))
+		}
 	}
 	for _, m := range c.Nodes.Masks {
 		s.before.add(m.Objection, exclude(m))

@@ -167,6 +167,8 @@ func (r Rejection) appendPhrase(b []byte) []byte {
 	switch {
 	case r.Cause == model.CauseResource && r.Detail == string(v1.ResourcePods):
 		return append(b, "Too many pods"...)
+	case r.Objection == otherTaints:
+		return append(b, "node(s) had other untolerated taints"...)
 	case r.Detail == missingLabel:
 		return append(b, phrases[r.Cause]+" ("+missingLabel+")"...)
 	}

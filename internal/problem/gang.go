@@ -171,28 +171,30 @@ func (c *compiler) addGang(resolved *gang.Gang, ranks []int32) {
 	c.Gangs = append(c.Gangs, g)
 }
 
-// runningMembers returns the bound members of a gang that are not on their way out.
-func (c *compiler) runningMembers(key gang.Key) (running []*cluster.Pod) {
+func (c *compiler) boundMembers(key gang.Key) (bound []*cluster.Pod) {
 	for _, pod := range c.state.Members(key) {
-		if pod.Phase == cluster.Bound && !pod.Terminating {
-			running = append(running, pod)
+		if pod.Phase == cluster.Bound {
+			bound = append(bound, pod)
 		}
 	}
-	return running
+	return bound
+}
+
+// staying takes out of a list the pods that are on their way out.
+func staying(pods []*cluster.Pod) []*cluster.Pod {
+	return slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return pod.Terminating })
 }
 
 // reserve works out what the gang's minResources ask beyond what its members hold. It
 // leaves out what the members that start it are sure to ask for themselves: that is free
 // if they fit, and evictions may free it.
-func (c *compiler) reserve(g *Gang) {
+func (c *compiler) reserve(g *Gang, bound []*cluster.Pod) {
 	if len(g.MinResources) == 0 || g.Need == 0 {
 		return
 	}
 	for _, want := range affinity.Allocatable(&v1.Node{Status: v1.NodeStatus{Allocatable: g.MinResources}}) {
-		for _, pod := range c.state.Members(g.Key) {
-			if pod.Phase == cluster.Bound {
-				want.Amount = max(0, want.Amount-pod.Shape.Amount(want.Name))
-			}
+		for _, pod := range bound {
+			want.Amount = max(0, want.Amount-pod.Shape.Amount(want.Name))
 		}
 		if ask := (Ask{slices.Index(c.Resources, want.Name), want.Amount}); ask.Amount > 0 && !g.surelyAsks(ask) {
 			g.Reserve = append(g.Reserve, ask)

@@ -52,7 +52,7 @@ func (c *compiler) listRunningGangs() {
 	lookup := c.state.GangLookup()
 	c.Running.protected = map[*cluster.Pod]bool{}
 	for key := range c.state.GangKeys() {
-		g := &RunningGang{Bound: c.runningMembers(key)}
+		g := &RunningGang{Bound: staying(c.boundMembers(key))}
 		if len(g.Bound) == 0 || c.ctx.Err() != nil {
 			continue
 		}

@@ -28,15 +28,16 @@ type Tie struct {
 // beyond its minimum too, and as ties, by which a domain is chosen for all at once.
 func (c *compiler) tieGangs() {
 	for _, g := range c.Gangs {
-		running := c.runningMembers(g.Key)
-		g.Resides = slices.ContainsFunc(c.state.Members(g.Key), func(pod *cluster.Pod) bool { return pod.Phase == cluster.Bound })
+		bound := c.boundMembers(g.Key)
+		g.Resides = len(bound) > 0
+		c.reserve(g, bound)
+		running := staying(bound)
 		c.tie(g, g.Classes, running, g.Required, g.Preferred)
 		g.Ties = c.Ties(g.Classes) // with those of pod affinity, and without those of parts
 		for i := range g.Ties {
 			g.Ties[i].Absent = int32(g.Absent)
 		}
 		c.tieParts(g, running)
-		c.reserve(g)
 	}
 }
 

@@ -158,8 +158,11 @@ func (p *placing) advance(c *choice, within scope) bool {
 // Cramped returns a required tie that no domain has room for, counting the pods that are
 // still to be created. It is for a goal whose pods are alike, and that is not met already.
 func (p *Placer) Cramped(goal Goal) (tie problem.Tie, found bool) {
+	if goal.Total == 0 {
+		return problem.Tie{}, false
+	}
 	for _, tie := range goal.Ties {
-		if goal.Total == 0 || !tie.Required || tie.Absent == 0 || p.ledger.Tally(tie.Counter).Sum > 0 {
+		if !tie.Required || tie.Absent == 0 || p.ledger.Tally(tie.Counter).Sum > 0 {
 			continue
 		}
 		g, pods := p.begin(goal), int64(tie.Absent)

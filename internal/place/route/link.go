@@ -63,11 +63,11 @@ func (n *network) linkTo(b *bundle, lead lead, offer problem.Offer) []link {
 // Of very many domains it reaches only a few for each pod.
 func (n *network) linkSparsely(b *bundle, lead lead, share int, offers []problem.Offer) {
 	type reach struct{ links, slots int64 }
-	reached, domains, slots := map[int32]reach{}, 1, roughSpare*int64(b.pods)
+	reached, domains, slots, some := map[int32]reach{}, 1, roughSpare*int64(b.pods), false
 	if lead.topology != nil {
 		domains = max(lead.topology.Domains, 1)
 		if few := max(roughDomains*int(b.pods), share/roughSpare); few < domains {
-			domains, slots = few, 1
+			domains, slots, some = few, 1, true
 		}
 	}
 	enough := func(r reach) bool { return r.links >= int64(share/domains) && r.slots >= slots }
@@ -77,7 +77,7 @@ func (n *network) linkSparsely(b *bundle, lead lead, share int, offers []problem
 			domain = lead.topology.Domain[n.Groups.Nodes[offer.Group][0]]
 		}
 		r, known := reached[domain]
-		if full := len(reached) == domains; enough(r) && lead.topology == nil || full && !known && slots == 1 {
+		if enough(r) && lead.topology == nil || some && !known && len(reached) == domains {
 			break
 		} else if enough(r) {
 			continue
