@@ -73,7 +73,7 @@ func (f *closing) count(c *problem.Class, from int32) {
 }
 
 func (f *closing) listUnits() {
-	f.units = slices.DeleteFunc(unitsOf(f.Problem, true), func(u Unit) bool { return !u.Minimum && f.Pods[u.Ranks[0]].Class.Lane > 0 && f.IsPlaced(u.Ranks[0]) })
+	f.units = slices.DeleteFunc(Chances(f.Problem), func(u Unit) bool { return !u.Minimum && f.Pods[u.Ranks[0]].Class.Lane > 0 && f.IsPlaced(u.Ranks[0]) })
 	f.runs = make([]int32, len(f.units))
 	next := map[int32]int{} // by lane
 	for i, u := range slices.Backward(f.units) {

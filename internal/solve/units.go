@@ -17,7 +17,9 @@ type Unit struct {
 // Units returns the pods that are not held as units, in queue order.
 func Units(p *problem.Problem) []Unit { return unitsOf(p, false) }
 
-// unitsOf may list a gang's first members again, as spare ones: it may start with others.
+// Chances is [Units], but lists a gang's first members again as spare ones, as it may start with others.
+func Chances(p *problem.Problem) []Unit { return unitsOf(p, true) }
+
 func unitsOf(p *problem.Problem, again bool) (units []Unit) {
 	var minimums []Unit
 	first := map[*problem.Class]int32{}

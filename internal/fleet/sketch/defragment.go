@@ -50,7 +50,7 @@ func (b *Board) Defragment(homes, placed []Seat, moves int) (seats []Seat, limit
 	}
 	var order []int32 // of the pods that have been seated, which is one in which they can bind
 	refused := map[*problem.Class]bool{}
-	for _, u := range solve.Units(b.Problem) {
+	for _, u := range solve.Chances(b.Problem) {
 		pods := slices.DeleteFunc(slices.Clone(u.Ranks), func(pod int32) bool { return b.at[pod] != nowhere })
 		if len(pods) == 0 || b.ctx.Err() != nil || refused[b.Pods[pods[0]].Class] || !d.hasTurn(u) {
 			continue
