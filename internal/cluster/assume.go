@@ -73,7 +73,7 @@ func (p *Pod) bindsPlainly(obj *v1.Pod) bool {
 func (s *State) bind(old *Pod, node string) *Pod {
 	pod := *old
 	pod.Node, pod.Phase, pod.Shape = node, Bound, s.shapes.onceBound(old.Shape, old.Object)
-	pod.Labelling, pod.Gated, pod.Nominated, pod.plainlyAssumed = Fingerprint{}, false, false, true
+	pod.Labelling, pod.Gated, pod.Nominated, pod.plainlyAssumed = Labelling{}, false, false, true
 	return &pod
 }
 

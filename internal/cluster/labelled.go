@@ -25,6 +25,9 @@ func (k *KeySet) Add(key string) {
 // Len returns the number of keys.
 func (k *KeySet) Len() int { return len(k.list) }
 
+// HasOrdinals reports whether any key is that of an ordinal.
+func (k *KeySet) HasOrdinals() bool { return slices.ContainsFunc(k.list, IsOrdinal) }
+
 // Project appends to found the labels of set that have one of the keys, in no
 // particular order. Its cost is that of the smaller of the two.
 func (k *KeySet) Project(found []match.Label, set map[string]string) []match.Label {

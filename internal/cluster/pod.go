@@ -34,8 +34,8 @@ type Pod struct {
 	invalid *model.Hold // why a pending pod is not valid
 	Gang    *gang.Key   // nil outside a gang
 	Ticket  *Ticket     // nil until the cluster has had a queue
-	// Labelling is equal for pending pods with the same namespace and labels.
-	Labelling Fingerprint
+	// Labelling is set only for pending pods.
+	Labelling Labelling
 
 	Created      int64 // Unix seconds
 	CreatedNanos int32

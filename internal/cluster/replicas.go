@@ -18,6 +18,11 @@ import (
 
 func (s *State) indexService(service *v1.Service, sign int) {
 	key := model.KeyOf(service)
+	for label := range service.Spec.Selector {
+		if IsOrdinal(label) {
+			s.ordinalReaders += sign
+		}
+	}
 	if sign < 0 {
 		s.services.Remove(key.Namespace, key.Name)
 	} else if len(service.Spec.Selector) > 0 {
@@ -30,6 +35,14 @@ func (s *State) KnowsReplicas() bool {
 	o := &s.Objects
 	return s.services.Len()+model.Len[*appsv1.ReplicaSet](o)+model.Len[*appsv1.Deployment](o)+
 		model.Len[*appsv1.StatefulSet](o)+model.Len[*v1.ReplicationController](o) > 0
+}
+
+// ServiceLabelling is equal for pending pods whose labels make no difference to [State.Replicas].
+func (s *State) ServiceLabelling(pod *Pod) Labelling {
+	if s.ordinalReaders > 0 {
+		return pod.Labelling
+	}
+	return pod.Labelling.Unnumbered()
 }
 
 // Replicas returns the selector by which kube-scheduler spreads a pod that states no spread

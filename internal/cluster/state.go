@@ -20,26 +20,6 @@ import (
 	"github.com/flowsched/flowsched/internal/rule"
 )
 
-// Fingerprint stands for a pod's key, or its labels. It is worked out while the pod is
-// being read, so that later steps need not fetch those from memory again. At 128 randomly
-// seeded bits, different ones do not share a fingerprint.
-type Fingerprint [2]uint64
-
-type seeds [2]maphash.Seed
-
-func (s seeds) of(key model.Key) Fingerprint {
-	return Fingerprint{maphash.Comparable(s[0], key), maphash.Comparable(s[1], key)}
-}
-
-func (s seeds) ofLabels(namespace string, set map[string]string) Fingerprint {
-	sum := Fingerprint{maphash.String(s[0], namespace), maphash.String(s[1], namespace)}
-	for key, value := range set {
-		label := s.of(model.Key{Namespace: key, Name: value})
-		sum[0], sum[1] = sum[0]+label[0], sum[1]+label[1]
-	}
-	return sum
-}
-
 // State is one cluster. It is not safe for concurrent use, reads included, as they
 // fill its indexes.
 type State struct {
@@ -63,6 +43,7 @@ type State struct {
 	priorities map[int32]int
 	// namespaceReaders counts the pods with a term that picks namespaces by their labels.
 	namespaceReaders int
+	ordinalReaders   int // among the keys of the Services' selectors
 	log              changeLog
 
 	ticketed bool
@@ -117,7 +98,7 @@ func (s *State) Fork() *State {
 		namespaces:    s.namespaces.Fork(),
 		services:      s.services.Fork(),
 	}
-	f.groupPriorities, f.namespaceReaders = s.groupPriorities, s.namespaceReaders
+	f.groupPriorities, f.namespaceReaders, f.ordinalReaders = s.groupPriorities, s.namespaceReaders, s.ordinalReaders
 	f.ticketed, f.lots, f.ending = s.ticketed, s.lots.Fork(), s.ending
 	for _, store := range s.Rules {
 		f.Rules = append(f.Rules, store.Fork())

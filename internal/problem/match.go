@@ -22,10 +22,11 @@ type matcher struct {
 	terms     map[string]*term
 	anchored  map[match.Anchor][]*selector
 	keys      cluster.KeySet // the label keys that any selector reads
+	ordinals  bool           // are among those
 	idle      bool           // there is no selector at all
 
 	unpicked    *picked // by any selector
-	byLabelling map[cluster.Fingerprint]*picked
+	byLabelling map[cluster.Labelling]*picked
 	recalled    int                // answers that came from byLabelling
 	byLabels    map[string]*picked // only those that selectors read
 	byResult    map[string]*picked
@@ -128,6 +129,7 @@ func (m *matcher) watch(state *cluster.State) {
 			m.keys.Add(r.Key)
 		}
 	}
+	m.ordinals = m.keys.HasOrdinals()
 	m.idle = len(m.selectors) == 0 && !state.HasTerms()
 }
 
@@ -135,7 +137,11 @@ func (m *matcher) match(pod *cluster.Pod) *picked {
 	if m.idle {
 		return m.unpicked
 	}
-	if result := m.byLabelling[pod.Labelling]; result != nil {
+	labelling := pod.Labelling
+	if !m.ordinals {
+		labelling = labelling.Unnumbered()
+	}
+	if result := m.byLabelling[labelling]; result != nil {
 		m.recalled++
 		return result
 	}
@@ -150,10 +156,10 @@ func (m *matcher) match(pod *cluster.Pod) *picked {
 		result = m.search(pod, append(m.seen, match.Label{}))
 		m.byLabels[string(m.text)] = result
 	}
-	// The pods of indexed Jobs and StatefulSets all differ in a label, so the table grows only as it is of use.
-	const onTrust = 256
+	// Pods may all differ in some other label, so the table grows only as it is of use.
+	const onTrust = 1024
 	if len(m.byLabelling) < onTrust+m.recalled {
-		m.byLabelling[pod.Labelling] = result
+		m.byLabelling[labelling] = result
 	}
 	return result
 }

@@ -24,7 +24,7 @@ type shapeTable struct {
 // shapeSource is all that a pod's shape follows from.
 type shapeSource struct {
 	stated     *cluster.Shape
-	labelling  cluster.Fingerprint
+	labelling  cluster.Labelling
 	controller [3]string
 }
 
@@ -43,7 +43,7 @@ func (c *compiler) findShapes() {
 func (t *shapeTable) of(pod *cluster.Pod) *shape {
 	source, spreads := shapeSource{stated: pod.Shape}, t.spreads && len(pod.Shape.Spread) == 0
 	if spreads {
-		source.labelling = pod.Labelling
+		source.labelling = t.state.ServiceLabelling(pod)
 		if owner := metav1.GetControllerOfNoCopy(pod.Object); owner != nil {
 			source.controller = [3]string{owner.APIVersion, owner.Kind, owner.Name}
 		}

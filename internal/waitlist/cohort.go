@@ -36,13 +36,13 @@ type cohort struct {
 type cohortKey struct {
 	hold      model.Hold
 	shape     string
-	labelling cluster.Fingerprint
+	labelling cluster.Labelling
 }
 
 // likeness is equal for pending pods that the same cohorts feel.
 type likeness struct {
 	shape     *cluster.Shape
-	labelling cluster.Fingerprint
+	labelling cluster.Labelling
 	rules     rule.Set
 	nominated bool
 }

@@ -144,7 +144,7 @@ func (s *Sifting) watch(lot *lot) bool {
 	}
 	// Ports are tested before room, and a lack of pods to join is told whatever the room.
 	lot.watchful = lot.watchful || len(c.Shape.Ports)+len(c.Shape.Affinity) > 0 || roomy
-	seen := map[cluster.Fingerprint]bool{}
+	seen := map[cluster.Labelling]bool{}
 	for i := 0; i < len(lot.ranks) && lot.watchful; i++ {
 		if pod := s.index.Pods[lot.ranks[i]].Pod; !seen[pod.Labelling] {
 			seen[pod.Labelling], lot.shape, lot.samples = true, pod.Shape, append(lot.samples, pod)
