@@ -96,21 +96,34 @@ func (l *Ledger) apply(e *entry, sign int8) {
 		if l.Account != nil {
 			l.Account.Reside(e.running, int(sign))
 		}
-		if e.node < 0 {
-			return
-		}
-		l.charge(l.running[e.running], e.node, sign)
-		for i := range e.running.Rules.All() {
-			if l.states[i] != nil {
-				l.states[i].Reside(e.running.Object, e.node, int(sign))
-				l.recount(i, e.node)
-			}
-		}
+		l.reside(e.running, e.node, sign)
 	case nominatedPod:
 		l.count(e.class.Adds, e.node, sign)
 		l.count(e.class.WhileNominated, e.node, sign)
 		for i := range e.class.First.Rules.All() {
 			l.states[i].Nominate(e.class.First.Object, e.node, int(sign))
+		}
+	}
+}
+
+// reside takes a running pod off its node, or puts it back. If that node is gone, the pod
+// may still hold what only one of the others can reach.
+func (l *Ledger) reside(pod *cluster.Pod, node int32, sign int8) {
+	if node >= 0 {
+		l.charge(l.running[pod], node, sign)
+	}
+	for i := range pod.Rules.All() {
+		if l.states[i] == nil {
+			continue
+		}
+		l.states[i].Reside(pod.Object, node, int(sign))
+		if node >= 0 {
+			l.recount(i, node)
+		} else if slices.ContainsFunc(l.Counts, func(c problem.Count) bool { return c.Rule == i }) {
+			for other := range int32(len(l.Nodes)) {
+				l.recount(i, other)
+				l.Touch(other)
+			}
 		}
 	}
 }

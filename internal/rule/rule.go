@@ -198,7 +198,7 @@ type State interface {
 	Confirms(grant Grant, node int32) bool
 	// Apply gives a grant.
 	Apply(grant Grant, node int32, sign int)
-	// Reside puts a bound pod that the rule concerns on a node, or with -1 takes it off.
+	// Reside puts a bound pod that the rule concerns on a node, or with -1 takes it off. The node is -1 if it is gone.
 	Reside(pod *v1.Pod, node int32, sign int)
 	// Nominate counts a pending pod that the rule concerns as being on a node.
 	Nominate(pod *v1.Pod, node int32, sign int)

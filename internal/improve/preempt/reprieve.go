@@ -18,7 +18,7 @@ func (e *Evictor) supports(o ledger.Occupant) bool {
 	ordering := func(id int32) bool { return e.Counters[id].Ordering && e.isRead(id) }
 	stateful := func(rank int32) bool { return e.Pods[rank].Class.Stateful() }
 	return slices.ContainsFunc(o.Adds, ordering) ||
-		o.Pod.Rules != 0 && o.Node >= 0 && (slices.ContainsFunc(e.On(o.Node), stateful) || slices.ContainsFunc(e.spanning, e.hasPlaced))
+		o.Pod.Rules != 0 && (o.Node >= 0 && slices.ContainsFunc(e.On(o.Node), stateful) || slices.ContainsFunc(e.spanning, e.hasPlaced))
 }
 
 // isRead reports whether a hard rule of a placed pod reads the counter.
@@ -44,8 +44,9 @@ func (e *Evictor) stand(pods []ledger.Occupant) bool {
 			}
 		}
 		if o.Node >= 0 && (o.Pod.Rules != 0 || len(e.NomineesOn(o.Node)) > 0) {
-			ranks, stateful = append(ranks, e.On(o.Node)...), stateful || o.Pod.Rules != 0
+			ranks = append(ranks, e.On(o.Node)...)
 		}
+		stateful = stateful || o.Pod.Rules != 0
 	}
 	remote := func(rank int32) bool { return isRemote(e.Pods[rank].Class) }
 	if stateful && slices.ContainsFunc(e.remote, e.hasPlaced) || slices.ContainsFunc(ranks, remote) {

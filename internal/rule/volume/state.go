@@ -189,7 +189,7 @@ func (s *state) Apply(g rule.Grant, node int32, sign int) {
 
 // Reside leaves an evicted pod's claims bound, and detaches the volumes that no other pod there mounts.
 func (s *state) Reside(pod *v1.Pod, node int32, sign int) {
-	if s.rules.frozen {
+	if s.rules.frozen && node >= 0 {
 		p := s.page(node)
 		p.evicted = edit(p.evicted, pod, -sign)
 		s.reside(pod, node, sign)
