@@ -16,6 +16,17 @@ import (
 	"github.com/flowsched/flowsched/gang"
 )
 
+func requirement(key string, operator metav1.LabelSelectorOperator, values ...string) metav1.LabelSelectorRequirement {
+	return metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: values}
+}
+
+// avoiding keeps a pod off the hosts of the pods that meet some requirements.
+func avoiding(p podBuilder, all ...metav1.LabelSelectorRequirement) podBuilder {
+	return p.apart("", host).edit(func(p *v1.Pod) {
+		p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector = &metav1.LabelSelector{MatchExpressions: all}
+	})
+}
+
 // awkward returns batches for n nodes that defeat the grouping of pods or of nodes, or
 // that ask much of repair and preemption.
 func awkward(n int) map[string]func() fixtures {
@@ -134,20 +145,41 @@ func awkward(n int) map[string]func() fixtures {
 		},
 		"a host for each job": pods(4*n, func(i int) fixture {
 			job := name("job", i/3)
-			return pod(name(job, i), 1).near(job, host).apart(job, host).edit(func(p *v1.Pod) {
-				p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector = &metav1.LabelSelector{
-					MatchExpressions: []metav1.LabelSelectorRequirement{
-						{Key: "app", Operator: metav1.LabelSelectorOpExists}, {Key: "app", Operator: metav1.LabelSelectorOpNotIn, Values: []string{job}},
-					},
-				}
-			})
+			return avoiding(pod(name(job, i), 1).near(job, host), requirement("app", metav1.LabelSelectorOpExists), requirement("app", metav1.LabelSelectorOpNotIn, job))
 		}),
 		"a host for each tenant beside agents": func() fixtures {
 			return fixtures{nodes(), each(3*n, func(i int) fixture { return pod(name("agent", i), 1).on(name("n", i%n)) }), each(2*n, func(i int) fixture {
-				return pod(name(app(i), i), 2).apart("", host).edit(func(p *v1.Pod) {
-					p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector = &metav1.LabelSelector{
-						MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpNotIn, Values: []string{app(i), "agent"}}},
+				return avoiding(pod(name(app(i), i), 2), requirement("app", metav1.LabelSelectorOpNotIn, app(i), "agent"))
+			})}
+		},
+		"apart from a common database": pods(4*n, func(i int) fixture {
+			if i%2 == 0 {
+				return pod(name("db", i), 1)
+			}
+			return avoiding(pod(name(app(i), i), 1), requirement("app", metav1.LabelSelectorOpIn, app(i), "db"))
+		}),
+		"a host for each label": pods(2*n, func(i int) fixture {
+			return avoiding(pod(name("p", i), 2).label(app(i), "yes"), requirement(app(i), metav1.LabelSelectorOpDoesNotExist), requirement("tier", metav1.LabelSelectorOpNotIn, "system"))
+		}),
+		"a host for each team of namespaces": func() fixtures {
+			team := func(i int) string { return name("team", i%(n/10)) }
+			spaces := each(n/5, func(i int) fixture {
+				return raw{&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: app(i), Labels: map[string]string{"team": team(i)}}}}
+			})
+			return fixtures{nodes(), spaces, each(3*n, func(i int) fixture {
+				return avoiding(pod(name("p", i), 2)).edit(func(p *v1.Pod) {
+					p.Namespace, p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].NamespaceSelector = app(i), &metav1.LabelSelector{
+						MatchExpressions: []metav1.LabelSelectorRequirement{requirement("team", metav1.LabelSelectorOpNotIn, team(i))},
 					}
+				})
+			})}
+		},
+		"spread among all on racks of their own": func() fixtures {
+			old := each(8*n, func(i int) fixture { return pod(name("old", i), 1).on(name("n", i%n)) })
+			return fixtures{nodes(), old, each(2*n, func(i int) fixture {
+				racks, a := n/20, i%(n/5)
+				return pod(name(app(i), i), 1).requires(rack, name("r", a%racks), name("r", a*7%(racks-1))).spreads(host, v1.DoNotSchedule).edit(func(p *v1.Pod) {
+					p.Spec.TopologySpreadConstraints[0].LabelSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{requirement("app", metav1.LabelSelectorOpExists)}}
 				})
 			})}
 		},
@@ -156,9 +188,8 @@ func awkward(n int) map[string]func() fixtures {
 				return p.label("row", name("r", i%(n/100))).label("column", name("c", i/(n/100)%50))
 			}
 			return fixtures{nodes(), each(8*n, func(i int) fixture { return cell(pod(name("old", i), 1), i).on(name("n", (i+i/n*7)%n)) }), each(2*n, func(i int) fixture {
-				return cell(pod(name("p", i), 1), i).apart("", host).edit(func(p *v1.Pod) {
-					p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels = map[string]string{"row": p.Labels["row"], "column": p.Labels["column"]}
-				})
+				p := cell(pod(name("p", i), 1), i)
+				return avoiding(p, requirement("row", metav1.LabelSelectorOpIn, p.Labels["row"]), requirement("column", metav1.LabelSelectorOpIn, p.Labels["column"]))
 			})}
 		},
 		"each prefers its own node": pods(2*n, func(i int) fixture {

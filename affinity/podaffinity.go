@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,11 +44,17 @@ func (s *PodSelector) String() string {
 	if s.None {
 		return "no pod"
 	}
-	text := fmt.Sprintf("pods (%s) in %q", s.Labels, s.Namespaces)
-	if s.NamespaceLabels != nil {
-		text += " and namespaces (" + s.NamespaceLabels.String() + ")"
+	text := append(append(append(make([]byte, 0, 128), "pods ("...), s.Labels.String()...), ") in ["...)
+	for i, namespace := range s.Namespaces {
+		if i > 0 {
+			text = append(text, ' ')
+		}
+		text = strconv.AppendQuote(text, namespace)
 	}
-	return text
+	if s.NamespaceLabels != nil {
+		return string(text) + "] and namespaces (" + s.NamespaceLabels.String() + ")"
+	}
+	return string(append(text, ']'))
 }
 
 // podRule is what pod affinity and anti-affinity have in common.

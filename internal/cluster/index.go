@@ -34,7 +34,7 @@ type boundIndex struct {
 	byPort   cow.Multimap[portKey, *Pod]
 	byClass  cow.Multimap[affinity.TaskClass, *Pod] // but Sheep
 	terms    cow.Map[string, *Term]
-	anchored match.Anchored[*Term]       // but no kin
+	anchored match.Anchored[*Term]
 	reading  cow.Multimap[string, *Term] // by label key
 }
 
@@ -91,15 +91,9 @@ func (x *boundIndex) fileTerm(t *Term, pod *Pod, sign int) {
 		t = x.terms.Get(t.Key)
 	}
 	store(&x.terms, t.Key, t, sign)
-	if t.Family != nil {
-		return
-	}
 	x.anchored.File(t, match.Namespaces(&t.Pods), t.Pods.Labels, sign)
 	for _, r := range t.Pods.Labels {
 		x.reading.File(r.Key, t, sign)
-	}
-	if t.By != "" {
-		x.reading.File(t.By, t, sign)
 	}
 }
 
@@ -184,10 +178,7 @@ func (s *State) TermKeys() iter.Seq[string] { return s.bound.reading.Keys() }
 // HasTerms reports whether any bound pod has a term.
 func (s *State) HasTerms() bool { return s.bound.terms.Len() > 0 }
 
-// Term returns the bound pods' term of that key, or nil.
-func (s *State) Term(key string) *Term { return s.bound.terms.Get(key) }
-
-// TermsAt returns the terms of bound pods that have the anchor, with families but without their kin.
+// TermsAt returns the terms of bound pods that have the anchor.
 func (s *State) TermsAt(anchor match.Anchor) []*Term {
 	return s.bound.anchored.Members(anchor)
 }

@@ -49,6 +49,17 @@ func (s *Search) Matching(selector *affinity.PodSelector) iter.Seq[*Pod] {
 	}
 }
 
+// Size returns about how many pods it takes a look at to find those that a selector picks.
+func (s *Search) Size(selector *affinity.PodSelector) (pods int) {
+	if selector.None {
+		return 0
+	}
+	for _, namespace := range s.state.namespacesOf(selector) {
+		pods += size(s.state.bound.candidates(namespace, selector.Labels))
+	}
+	return pods
+}
+
 // narrow returns a part of a set that holds every match.
 func (s *Search) narrow(namespace string, set []*Pod, selector labels.Selector) []*Pod {
 	for i := 0; i < len(selector) && len(set) >= largeSet && len(selector) > 1; i++ {

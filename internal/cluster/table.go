@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"crypto/sha256"
 	"math"
 	"slices"
 	"strings"
@@ -239,6 +240,7 @@ func (t *Table) Remember(key string, evaluate func() labels.Bitset) labels.Bitse
 type Scope struct {
 	Nodes   labels.Bitset
 	Domains int32
+	Digest  [sha256.Size]byte // of the set
 }
 
 // Scope returns one, evaluating it only if its key is new. That may ask the table anything else.

@@ -136,11 +136,33 @@ func (l *Ledger) FitsWithout(c *problem.Class, node int32, leaving []Occupant) b
 		return false
 	case l.Bystanders(c, leaving):
 		return l.Broken(c.Rules, node) == nil
+	case l.staysRepelled(c, node, leaving):
+		return false
 	}
 	return l.Probe(func() bool {
 		l.Remove(leaving, c)
 		return l.Fits(c, node)
 	})
+}
+
+// staysRepelled reports whether more pods repel the class from a node than are leaving, which saves a trial.
+func (l *Ledger) staysRepelled(c *problem.Class, node int32, leaving []Occupant) bool {
+	for i := range c.Rules {
+		r := &c.Rules[i]
+		if r.Kind != problem.Apart {
+			continue
+		}
+		left := l.Count(r.Net, r.Domain[node])
+		for j := 0; j < len(leaving) && left > 0; j++ {
+			if r.Counts(leaving[j].Adds) {
+				left--
+			}
+		}
+		if left > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Spare shrinks a set of occupants without which the class fits the node, until each of them has

@@ -36,9 +36,9 @@ type matcher struct {
 
 type selector struct {
 	*affinity.PodSelector
-	id    int
-	text  string
-	terms []*term // that have this selector
+	id         int
+	text       string
+	terms, kin []*term // that have this selector
 	// tallies are the counters of pods that match it, and perhaps others too.
 	tallies []conjunction
 	missing []string // the Namespaces without which it cannot be told whether it picks some pending pods
@@ -56,6 +56,7 @@ type term struct {
 	shapes   int // of pending pods, that own it
 	// These are the counters of the pods that have it and of those that it picks, plus one.
 	owners, picked int32
+	unions         []int32 // the counters of the pods that have it or some other kin
 }
 
 // picked is the set of selectors that pick a pod, in the order of their texts.
@@ -65,6 +66,18 @@ type picked struct {
 }
 
 func (m *picked) has(s *selector) bool { return slices.Contains(m.selectors, s) }
+
+// kinIn returns the kin of a family that pick the pod. It returns nil for any other term.
+func (m *picked) kinIn(family *term) (kin []*term) {
+	for i := 0; i < len(m.selectors) && family.IsFamily; i++ {
+		for _, k := range m.selectors[i].kin {
+			if k.Family.Key == family.Key {
+				kin = append(kin, k)
+			}
+		}
+	}
+	return kin
+}
 
 func (t *conjunction) holds(picks func(*selector) bool) bool {
 	return !slices.ContainsFunc(t.all, func(s *selector) bool { return !picks(s) }) && !slices.ContainsFunc(t.none, picks)
@@ -96,6 +109,8 @@ func (m *matcher) term(t *cluster.Term) *term {
 	made := &term{Term: t, selector: m.selector(&t.Pods, t.Selector)}
 	if t.Family == nil {
 		made.selector.terms = append(made.selector.terms, made)
+	} else {
+		made.selector.kin = append(made.selector.kin, made)
 	}
 	m.terms[t.Key] = made
 	return made
@@ -187,9 +202,6 @@ func (m *matcher) search(pod *cluster.Pod, own []match.Label) *picked {
 			}
 			if picks(&t.Pods) {
 				found = append(found, m.term(t).selector)
-				if spares := m.state.Term(t.Sparing(pod)); spares != nil {
-					found = append(found, m.term(spares).selector)
-				}
 			}
 		}
 	}

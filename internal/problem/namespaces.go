@@ -58,7 +58,11 @@ func (c *compiler) undecidedTerm(pod *cluster.Pod, unknown func() []string) *mod
 		if !t.ReadsNamespaceLabels() {
 			continue
 		}
-		missing := c.matcher.terms[t.Key].selector.missing
+		watched := t
+		if t.Family != nil {
+			watched = t.Kin[0]
+		}
+		missing := c.matcher.terms[watched.Key].selector.missing
 		if i := slices.IndexFunc(unknown(), func(name string) bool { return undecided(&t.Pods, name) && c.runsIn(name, t) }); i >= 0 {
 			missing = append(missing, unknown()[i])
 		}

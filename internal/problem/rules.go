@@ -2,9 +2,7 @@ package problem
 
 import (
 	"cmp"
-	"iter"
 	"slices"
-	"strconv"
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/model"
@@ -13,7 +11,9 @@ import (
 // writeRules turns what pods say about pods into counters, rules and costs.
 func (c *compiler) writeRules() {
 	for _, s := range c.matcher.selectors { // bound pods' terms came in map order
-		slices.SortFunc(s.terms, func(a, b *term) int { return cmp.Compare(a.Key, b.Key) })
+		for _, terms := range [][]*term{s.terms, s.kin} {
+			slices.SortFunc(terms, func(a, b *term) int { return cmp.Compare(a.Key, b.Key) })
+		}
 	}
 	// Each pass needs the one before it to have seen every class.
 	for _, pass := range []func(*Class){c.ownRules, c.othersRules, c.joinCounters} {
@@ -29,65 +29,6 @@ func (c *compiler) writeRules() {
 	for _, class := range c.Classes {
 		c.spreadCosts(class)
 	}
-}
-
-// counter returns the counter of that key, making it over the bound pods if need be.
-// Domains is the number of domains whose lowest count is wanted, or zero.
-func (c *compiler) counter(key string, t *cluster.Topology, s cluster.Scope, bound iter.Seq[*cluster.Pod]) (id int32, isNew bool) {
-	key = strconv.Quote(t.Key) + key
-	if id, ok := c.counters[key]; ok {
-		return id, false
-	}
-	counter := &Counter{Topology: t, Only: s.Nodes, Start: Tally{domains: int32(t.Domains)}}
-	if s.Domains > 0 {
-		counter.Start.levels = []int32{s.Domains}
-	}
-	c.counted = c.counted[:0]
-	for pod := range bound {
-		if node := c.NodeOf(pod); node >= 0 && counter.DomainOf(node) >= 0 {
-			c.counted = append(c.counted, pod)
-		}
-	}
-	counter.Bound = slices.Clone(c.counted)
-	clear(c.counted)
-	counter.Start.reserve(len(counter.Bound))
-	for _, pod := range counter.Bound {
-		counter.Start.Add(counter.Domain[c.NodeOf(pod)], 1)
-	}
-	id = int32(len(c.Counters))
-	c.Counters, c.counters[key] = append(c.Counters, counter), id
-	return id, true
-}
-
-// matching returns the counter of the pods that pass a conjunction, among those that some selectors pick.
-// No pod may be picked by two of those.
-func (c *compiler) matching(among []*selector, test conjunction, t *cluster.Topology) int32 {
-	key := []byte("matching")
-	for _, list := range [][]*selector{among, test.all, test.none} {
-		for _, s := range list {
-			key = model.AppendText(key, s.text)
-		}
-		key = model.AppendText(key, "")
-	}
-	id, isNew := c.counter(string(key), t, cluster.Scope{}, func(yield func(*cluster.Pod) bool) {
-		for _, source := range among {
-			for pod := range c.search.Matching(source.PodSelector) {
-				picks := func(s *selector) bool {
-					return s.Matches(pod.Namespace, c.state.Namespace(pod.Namespace), pod.Object.Labels)
-				}
-				if test.holds(picks) && !yield(pod) {
-					return
-				}
-			}
-		}
-	})
-	if isNew {
-		test.counter = id
-		for _, source := range among {
-			source.tallies = append(source.tallies, test)
-		}
-	}
-	return id
 }
 
 // ownRules writes the rules and preferences that the class states. Preferences keep
@@ -133,58 +74,27 @@ func (m *picked) hasAll(all []*selector) bool {
 
 // othersRules writes what the terms that pick the class mean to it.
 func (c *compiler) othersRules(class *Class) {
-	for _, s := range c.keys[class.ID].match.selectors {
+	match := c.keys[class.ID].match
+	for _, s := range match.selectors {
 		for _, t := range s.terms {
 			own := func(o *cluster.Term) bool { return o.Key == t.Key }
 			if t.Kind == cluster.RequiredAffinity && slices.ContainsFunc(class.Shape.Terms, own) {
 				continue // it must be there already
 			}
-			kin := c.matcher.terms[t.Sparing(class.First)]
-			if kin != nil && kin.shapes == t.shapes && len(c.state.Owners(kin.Term)) == len(c.state.Owners(t.Term)) {
-				continue // every owner spares it
+			kin := match.kinIn(t)
+			everyOwners := func(k *term) bool {
+				return k.shapes == t.shapes && len(c.state.Owners(k.Term)) == len(c.state.Owners(t.Term))
+			}
+			if slices.ContainsFunc(kin, everyOwners) {
+				continue
 			}
 			count := Net{Counter: c.owning(t)}
 			if kin != nil {
-				count.Less = c.owning(kin) + 1
+				count.Less = c.owningAny(kin) + 1
 			}
 			c.feel(class, t.Term, count, model.CauseExistingAntiAffinity)
 		}
 	}
-}
-
-// picking returns the count of the pods that a term picks. Kin that much of a family spares, such as
-// the pods of the infrastructure, are left out of one counter that those terms share, and not counted by each.
-func (c *compiler) picking(of *cluster.Term) Net {
-	const commonShare = 4
-	t, topology := c.matcher.terms[cmp.Or(of.Family, of).Key], c.topology(of.TopologyKey)
-	if of.Family == nil {
-		if t.picked == 0 {
-			t.picked = c.matching([]*selector{t.selector}, conjunction{}, topology) + 1
-		}
-		return Net{Counter: t.picked - 1}
-	}
-	var common, own []*selector
-	for _, k := range of.Kin {
-		if kin := c.matcher.terms[k.Key]; kin.shapes*commonShare > t.shapes {
-			common = append(common, kin.selector)
-		} else {
-			own = append(own, kin.selector)
-		}
-	}
-	count := Net{Counter: c.matching([]*selector{t.selector}, conjunction{none: common}, topology)}
-	if own != nil {
-		count.Less = c.matching(own, conjunction{}, topology) + 1
-	}
-	return count
-}
-
-// owning returns the counter of the pods that have a term.
-func (c *compiler) owning(t *term) int32 {
-	if t.owners == 0 {
-		id, _ := c.counter("owning"+t.Key, c.topology(t.TopologyKey), cluster.Scope{}, slices.Values(c.state.Owners(t.Term)))
-		t.owners = id + 1
-	}
-	return t.owners - 1
 }
 
 // feel makes the class answer to a term through a counter.
@@ -208,8 +118,12 @@ func (c *compiler) joinCounters(class *Class) {
 		}
 	}
 	for t := range class.Shape.Owned {
-		if owners := c.matcher.terms[t.Key].owners; owners > 0 {
-			c.join(class, owners-1)
+		owned := c.matcher.terms[t.Key]
+		if owned.owners > 0 {
+			c.join(class, owned.owners-1)
+		}
+		for _, id := range owned.unions {
+			c.join(class, id)
 		}
 	}
 	var heaviest int64
@@ -249,9 +163,9 @@ func (c *compiler) prefer(class *Class, s Soft) {
 	class.softs = append(class.softs, s)
 }
 
-// join makes a counter count the pods of a class.
+// join makes a counter count the pods of a class. It may be told so again, before another class joins.
 func (c *compiler) join(class *Class, counter int32) {
-	if !slices.Contains(class.Adds, counter) {
+	if adders := c.Counters[counter].Adders; len(adders) == 0 || adders[len(adders)-1] != class {
 		class.Adds, c.Counters[counter].Adders = append(class.Adds, counter), append(c.Counters[counter].Adders, class)
 	}
 }

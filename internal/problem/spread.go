@@ -1,6 +1,9 @@
 package problem
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+	"iter"
 	"slices"
 
 	"github.com/flowsched/flowsched/affinity"
@@ -29,6 +32,7 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 		key = model.AppendText(append(key, 't'), class.Shape.NodeKey)
 	}
 	over := c.Scope(string(key), func() cluster.Scope { return c.newScope(class, s, t) })
+	key = append(key[:0], over.Digest[:]...)
 	// An empty selector counts no bound pod, but kube-scheduler lets it count the
 	// nominated pods of its namespace.
 	namespace, empty := class.First.Namespace, s.Self && s.Pods.None
@@ -36,7 +40,7 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 		key = model.AppendText(append(key, 'e'), namespace)
 	}
 	id, isNew := c.counter("spreading"+string(model.AppendText(key, picked.text)), t, over, func(yield func(*cluster.Pod) bool) {
-		for pod := range c.search.Matching(picked.PodSelector) {
+		for pod := range c.matchingOn(picked, over.Nodes) {
 			if !pod.Terminating && !yield(pod) {
 				return
 			}
@@ -54,6 +58,23 @@ func (c *compiler) spreading(class *Class, s *affinity.Spread) (id, domains int3
 		}
 	}
 	return id, over.Domains
+}
+
+// matchingOn yields the bound pods that a selector picks, or at least those on some nodes. Nil stands for all.
+func (c *compiler) matchingOn(s *selector, nodes labels.Bitset) iter.Seq[*cluster.Pod] {
+	const podsPerNode = 32
+	if nodes == nil || c.search.Size(s.PodSelector) <= podsPerNode*nodes.Count() {
+		return c.search.Matching(s.PodSelector)
+	}
+	return func(yield func(*cluster.Pod) bool) {
+		for node := range nodes.All() {
+			for _, pod := range c.state.Residents(c.Hosts[node]) {
+				if c.picksBound(s, pod) && !yield(pod) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topology) cluster.Scope {
@@ -76,7 +97,11 @@ func (c *compiler) newScope(class *Class, s *affinity.Spread, t *cluster.Topolog
 	for node := range over.Nodes.All() {
 		domains.Add(int(t.Domain[node]))
 	}
-	over.Domains = int32(domains.Count())
+	words := make([]byte, 0, 8*len(over.Nodes))
+	for _, word := range over.Nodes {
+		words = binary.LittleEndian.AppendUint64(words, word)
+	}
+	over.Domains, over.Digest = int32(domains.Count()), sha256.Sum256(words)
 	return over
 }
 
