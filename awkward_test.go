@@ -59,6 +59,15 @@ func awkward(n int) map[string]func() fixtures {
 			return fixtures{pod(name(name("db", i), 0), 2), pod(name(name("web", i), 0), 1).likes(50, name("db", i), key)}
 		})
 	}
+	disks := func(match func(i int, pv *v1.PersistentVolume, claim *v1.PersistentVolumeClaim)) func() fixtures {
+		return func() fixtures {
+			return fixtures{nodes(), localClass(), each(2*n, func(i int) fixture {
+				pv, user := localVolume(name("disk", i), name("n", i*7%n), 1), claiming(pod(name(app(i), i), 1), 1)
+				match(i, pv.objects()[0].(*v1.PersistentVolume), user.objects()[1].(*v1.PersistentVolumeClaim))
+				return fixtures{pv, user}
+			})}
+		}
+	}
 	teams := func(ofRunning, ofPending func(i int) int) func() fixtures {
 		return func() fixtures {
 			all := fixtures{nodes(), each(200, func(i int) fixture { return raw{&gang.Queue{ObjectMeta: metav1.ObjectMeta{Name: name("q", i)}}} })}
@@ -118,6 +127,27 @@ func awkward(n int) map[string]func() fixtures {
 		"local volumes too few": func() fixtures {
 			return fixtures{nodes(), localClass(), each(2*n, func(i int) fixture { return localVolume(name("disk", i), name("n", i%n), int64(1+i%3)) }),
 				each(3*n, func(i int) fixture { return claiming(pod(name(app(i), i), 1).apart(app(i), host), int64(1+i%(n/5)%2)) })}
+		},
+		"local volumes of all sizes": func() fixtures {
+			return fixtures{nodes(), localClass(), each(2*n, func(i int) fixture { return localVolume(name("disk", i), name("n", i%n), int64(1+i*7%n)) }),
+				each(2*n, func(i int) fixture { return claiming(pod(name(app(i), i), 1), int64(1+i%n)) })}
+		},
+		"local volumes picked by label": disks(func(i int, pv *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) {
+			pv.Labels, claim.Spec.Selector = map[string]string{"app": name("owner", i)}, appSelector(name("owner", i))
+		}),
+		"local volumes set aside": disks(func(_ int, pv *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) {
+			pv.Spec.ClaimRef = &v1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name}
+		}),
+		"local volumes by threes": func() fixtures {
+			return fixtures{nodes(), localClass(), each(4*n, func(i int) fixture { return localVolume(name("disk", i), name("n", i%n), 1) }), each(2*n, func(i int) fixture {
+				p := pod(name(app(i), i), 1)
+				return fixtures{p, each(3, func(j int) fixture {
+					mount := pod(name(p.Name, j), 0)
+					claim := claiming(mount, 1).objects()[1]
+					p.Spec.Volumes = append(p.Spec.Volumes, v1.Volume{Name: name("data", j), VolumeSource: mount.Spec.Volumes[0].VolumeSource})
+					return raw{claim}
+				})}
+			})}
 		},
 		"crossing ties": func() fixtures {
 			pair := func(app, key string) fixtures {

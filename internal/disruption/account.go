@@ -81,6 +81,11 @@ func (a *Account) Allows(pods []*v1.Pod) bool {
 	})
 }
 
+// Shared reports whether two pods draw on the same budget, or both on none.
+func (a *Account) Shared(pod, other *v1.Pod) bool {
+	return a.termsOf(pod).budget == a.termsOf(other).budget
+}
+
 // Idle reports whether there is no budget, so that only a futile eviction is refused.
 func (a *Account) Idle() bool { return a.budgets.index.Len() == 0 }
 

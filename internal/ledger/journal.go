@@ -86,7 +86,9 @@ func (l *Ledger) apply(e *entry, sign int8) {
 		if sign < 0 {
 			l.evictions++
 			l.evicted[e.running] = eviction{e.class, l.evictions}
+			l.noteDeparture(e.node, l.evictions, 1)
 		} else {
+			l.noteDeparture(e.node, l.evicted[e.running].number, -1)
 			l.lasting = min(l.lasting, l.evicted[e.running].number-1)
 			delete(l.evicted, e.running)
 		}

@@ -56,7 +56,8 @@ type Ledger struct {
 
 	running            map[*cluster.Pod]*problem.Footprint // made on first use
 	evicted            map[*cluster.Pod]eviction
-	evictions, lasting int // see their methods
+	departures         []Departures // by node, made on first use
+	evictions, lasting int          // see their methods
 
 	journal []entry
 	trials  int // that are open

@@ -138,11 +138,46 @@ func (l *Ledger) FitsWithout(c *problem.Class, node int32, leaving []Occupant) b
 		return l.Broken(c.Rules, node) == nil
 	case l.staysRepelled(c, node, leaving):
 		return false
+	case !c.Stateful() && l.Nominees == nil && !slices.ContainsFunc(leaving, func(o Occupant) bool { return o.Node != node }):
+		return l.holdWithout(c.Rules, node, leaving)
 	}
 	return l.Probe(func() bool {
 		l.Remove(leaving, c)
 		return l.Fits(c, node)
 	})
+}
+
+// holdWithout reports whether the rules that do not repel would hold on a node once some of its own pods had left.
+func (l *Ledger) holdWithout(rules []problem.Rule, node int32, leaving []Occupant) bool {
+	lost := func(counter int32) (pods int32) {
+		for _, o := range leaving {
+			if slices.Contains(o.Adds, counter) && l.Counters[counter].DomainOf(node) >= 0 {
+				pods++
+			}
+		}
+		return pods
+	}
+	remains := func(counter int32) bool { return l.tallies[counter].Sum > lost(counter) }
+	for i := range rules {
+		r := &rules[i]
+		if r.Kind == problem.Apart {
+			continue
+		}
+		tally, domain := &l.tallies[r.Counter], r.Domain[node]
+		count, least := tally.Get(domain)-lost(r.Counter), tally.Min
+		if r.FromZero {
+			least = 0
+		}
+		switch {
+		case domain < 0:
+			return false
+		case r.Kind == problem.Even && count-min(least, count) > r.Slack:
+			return false
+		case r.Kind == problem.Near && count == 0 && (len(r.Founding) == 0 || slices.ContainsFunc(r.Founding, remains)):
+			return false
+		}
+	}
+	return true
 }
 
 // staysRepelled reports whether more pods repel the class from a node than are leaving, which saves a trial.
@@ -183,6 +218,28 @@ func (l *Ledger) Spare(c *problem.Class, node int32, leaving []Occupant, anyway 
 type eviction struct {
 	heir   *problem.Class
 	number int
+}
+
+// Departures stands for the evictions from one node. It is equal at two times only if the same ones stand at both:
+// as many, and since each new one has a higher number, none in place of another.
+type Departures struct{ count, numbers int }
+
+// Departures returns those of a node.
+func (l *Ledger) Departures(node int32) Departures {
+	if l.departures == nil {
+		return Departures{}
+	}
+	return l.departures[node]
+}
+
+func (l *Ledger) noteDeparture(node int32, number, sign int) {
+	if l.departures == nil {
+		l.departures = make([]Departures, len(l.Nodes))
+	}
+	if node >= 0 {
+		l.departures[node].count += sign
+		l.departures[node].numbers += sign * number
+	}
 }
 
 // Evictions returns the number of the last eviction.

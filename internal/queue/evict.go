@@ -65,6 +65,14 @@ func (a *Account) Loans() int {
 	return a.loans
 }
 
+// QueueOf returns a number for a pod's queue, or 0 if it is in none. The account may be nil.
+func (a *Account) QueueOf(pod *cluster.Pod) int {
+	if a == nil || a.leafOf(pod) == nil {
+		return 0
+	}
+	return a.leafOf(pod).id + 1
+}
+
 // KeepTurf takes out of a set the nodes where a pending pod may not evict on the grounds of its priority. The running pods
 // are by node, and the same in each call. The account may be nil.
 func (a *Account) KeepTurf(pod *cluster.Pod, running [][]*cluster.Pod, nodes labels.Bitset) {

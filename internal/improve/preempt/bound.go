@@ -27,7 +27,11 @@ type holding struct {
 	residents []ledger.Occupant // that nothing protects, the most important first
 	listed    bool
 	all, lent sums
+	gone      ledger.Departures // as of the sums
+	revivals  int               // how often pods that were written off may have come within reach again
 }
+
+func (h *holding) outdate() { h.all.current, h.lent.current = false, false }
 
 // sums are those of the residents that could still go.
 type sums struct {
@@ -53,6 +57,10 @@ func (e *Evictor) residents(node int32) []ledger.Occupant {
 	return h.residents
 }
 
+func (e *Evictor) hasLeft(o ledger.Occupant) bool {
+	return e.Departures(o.Node) != ledger.Departures{} && e.Evicted(o.Pod)
+}
+
 // stays reports whether a pod may not be evicted for any other.
 func (e *Evictor) stays(pod *cluster.Pod) bool {
 	// Where what is free was clamped, what an eviction frees is unknown.
@@ -68,17 +76,38 @@ func (e *Evictor) follow() {
 		e.loans, lasting = e.Account.Loans(), -1
 	}
 	for last := len(e.writeOffs) - 1; last >= 0 && e.writeOffs[last].evictions > lasting; last-- {
-		e.Touch(e.writeOffs[last].node)
+		node := e.writeOffs[last].node
+		e.holdings[node].revivals++
+		e.resum(node)
 		e.writeOffs = e.writeOffs[:last]
 	}
-	e.Changed(&e.cursor, func(node int32) { e.holdings[node].all.current, e.holdings[node].lent.current = false, false })
+	e.Changed(&e.cursor, func(node int32) {
+		if h := &e.holdings[node]; h.gone != e.Departures(node) {
+			h.gone = e.Departures(node)
+			h.outdate()
+		}
+	})
 }
 
-// review has a node summed again if some of its residents have been spent since.
+func (e *Evictor) resum(node int32) {
+	e.holdings[node].outdate()
+	e.Touch(node)
+}
+
+// writeOff notes that something is remembered of a node which holds only while the evictions so far stand.
+func (e *Evictor) writeOff(node int32) {
+	if off := (writeOff{node, e.Evictions()}); len(e.writeOffs) == 0 || e.writeOffs[len(e.writeOffs)-1] != off {
+		e.writeOffs = append(e.writeOffs, off)
+	}
+}
+
+// review learns from a node where a class has no option. It is summed again if some of its residents have been spent since.
 func (e *Evictor) review(c *problem.Class, node int32) {
+	e.follow()
+	e.noteCeiling(c, node)
 	reach := e.reach(c)
 	if slices.ContainsFunc(e.holdings[node].residents, func(o ledger.Occupant) bool { return e.spent(o, reach) }) {
-		e.Touch(node)
+		e.resum(node)
 	}
 }
 
@@ -98,13 +127,11 @@ func (e *Evictor) sums(node int32, reach int64) *sums {
 	h.current, h.levels, h.freed, h.largest = true, h.levels[:0], h.freed[:0], h.largest[:0]
 	for _, terminating := range []bool{true, false} {
 		for _, o := range slices.Backward(e.residents(node)) {
-			if o.Pod.Terminating != terminating || e.Evicted(o.Pod) {
+			if o.Pod.Terminating != terminating || e.hasLeft(o) {
 				continue
 			}
 			if e.spent(o, reach) {
-				if off := (writeOff{node, e.Evictions()}); len(e.writeOffs) == 0 || e.writeOffs[len(e.writeOffs)-1] != off {
-					e.writeOffs = append(e.writeOffs, off)
-				}
+				e.writeOff(node)
 				continue
 			}
 			level := int64(o.Pod.Priority)

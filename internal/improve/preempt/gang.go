@@ -12,6 +12,21 @@ import (
 
 // Gang meets a gang's goal by evicting, or else changes nothing.
 func (e *Evictor) Gang(goal joint.Goal) bool {
+	before := e.missed
+	e.hasty = e.inVain > maxInVain
+	met := e.gang(goal)
+	e.hasty = false
+	if !met {
+		e.inVain += e.missed - before
+	}
+	return met
+}
+
+// maxInVain is how many leads come to nothing, for gangs that then do not start, before each further gang
+// gives up after a few. See BenchmarkAwkward/evicting_for_gangs_past_a_budget.
+const maxInVain = 100_000
+
+func (e *Evictor) gang(goal joint.Goal) bool {
 	if slices.ContainsFunc(goal.Roles, func(role joint.Role) bool { return !role.Class.Preempts }) {
 		return false
 	}
@@ -80,7 +95,7 @@ func (e *Evictor) toClear(goal joint.Goal) labels.Bitset {
 			continue
 		}
 		want := int(e.Left(role.Class)) + moreLooks
-		for leads := e.newLeads(role.Class, nil, want); want > 0 && leads.peek() != nil; want-- {
+		for leads := e.newLeads(role.Class, nil, want); want > 0 && leads.remain(); want-- {
 			nodes.Add(int(leads.pop()))
 		}
 	}
@@ -97,7 +112,7 @@ func (e *Evictor) wholesale(goal joint.Goal) bool {
 	var candidates []ledger.Occupant
 	for node := range e.toClear(goal).All() {
 		if e.ctx.Err() == nil {
-			candidates = append(candidates, e.candidates(meekest, int32(node), nil)...)
+			candidates = append(candidates, e.appendCandidates(nil, meekest, int32(node))...)
 		}
 	}
 	e.cleared += len(candidates)

@@ -17,8 +17,14 @@ type leads struct {
 	*Evictor
 	class *problem.Class
 	nodes labels.Bitset // that have not been listed
-	next  []option
-	batch int // how many to list next; zero once all have been
+	next  []tier        // from the lowest bound
+	batch int           // how many to list next; zero once all have been
+}
+
+// tier is the leads that have one bound, in order. There are mostly few of them, and many nodes.
+type tier struct {
+	harm  queue.Harm
+	nodes []int32
 }
 
 // firstLeads is the most that are sorted at first, as a class may soon list them afresh.
@@ -71,58 +77,82 @@ func allowedWithin(c *problem.Class, within labels.Bitset) labels.Bitset {
 	return nodes
 }
 
-// peek returns the next lead, or nil.
-func (l *leads) peek() *option {
+// peek returns the next lead, if there is one.
+func (l *leads) peek() (_ option, found bool) {
 	if len(l.next) == 0 && l.batch > 0 {
 		l.list()
 	}
 	if len(l.next) == 0 {
-		return nil
+		return option{}, false
 	}
-	return &l.next[0]
+	return option{node: l.next[0].nodes[0], harm: l.next[0].harm}, true
+}
+
+func (l *leads) remain() bool {
+	_, found := l.peek()
+	return found
 }
 
 func (l *leads) pop() int32 {
-	node := l.next[0].node
-	l.next = l.next[1:]
+	first := &l.next[0]
+	node := first.nodes[0]
+	first.nodes = first.nodes[1:]
+	if len(first.nodes) == 0 {
+		l.next = l.next[1:]
+	}
 	return node
 }
 
 func (l *leads) list() {
 	l.follow()
-	reach, cut := l.reach(l.class), false
-	trim := func() {
-		slices.SortFunc(l.next, option.compare)
-		cut = cut || len(l.next) > l.batch
-		l.next = l.next[:min(len(l.next), l.batch)]
-	}
 	l.keepUnblocked(l.class, l.nodes)
+	l.keepUnderCeilings(l.class, l.nodes)
+	reach, listed := l.reach(l.class), 0
 	floors := l.floorsFor(l.class, reach)
+	outdone := func(harm queue.Harm) bool { return listed == l.batch && harm.Compare(l.next[len(l.next)-1].harm) >= 0 }
 	for node := range l.nodes.All() {
 		if node%cancelEvery == 0 && l.ctx.Err() != nil {
 			break
 		}
-		if floors != nil && (!floors.possible.Has(node) || cut && floors.harms[node].Compare(l.next[l.batch-1].harm) >= 0) {
+		if floors != nil && (!floors.possible.Has(node) || outdone(floors.harms[node])) {
 			continue
 		}
 		harm, possible := l.bound(l.class.Asks, reach, int32(node))
-		if !possible || cut && harm.Compare(l.next[l.batch-1].harm) >= 0 {
+		if !possible || outdone(harm) {
 			continue
 		}
-		l.next = append(l.next, option{node: int32(node), harm: harm})
-		if len(l.next) == 2*l.batch {
-			trim()
+		if listed == l.batch {
+			l.dropLast()
 		}
+		l.add(harm, int32(node))
+		listed = min(listed+1, l.batch)
 	}
-	trim()
-	if !cut {
+	if listed < l.batch {
 		l.batch = 0
 		return
 	}
-	for _, lead := range l.next {
-		l.nodes.Remove(int(lead.node))
+	for _, t := range l.next {
+		for _, node := range t.nodes {
+			l.nodes.Remove(int(node))
+		}
 	}
 	l.batch *= 8
+}
+
+func (l *leads) add(harm queue.Harm, node int32) {
+	i, found := slices.BinarySearchFunc(l.next, harm, func(t tier, harm queue.Harm) int { return t.harm.Compare(harm) })
+	if !found {
+		l.next = slices.Insert(l.next, i, tier{harm: harm})
+	}
+	l.next[i].nodes = append(l.next[i].nodes, node)
+}
+
+func (l *leads) dropLast() {
+	last := &l.next[len(l.next)-1]
+	last.nodes = last.nodes[:len(last.nodes)-1]
+	if len(last.nodes) == 0 {
+		l.next = l.next[:len(l.next)-1]
+	}
 }
 
 // Once leads have been listed floorsAfter times, classes whose asks agree in floorBits leading bits

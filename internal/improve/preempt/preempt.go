@@ -28,21 +28,28 @@ type Evictor struct {
 	// Entitled reports whether a class may evict on the grounds of its queue's share.
 	Entitled func(*problem.Class) bool
 
-	onlyShare bool // for now, priority is no ground
-	waived    bool // the budgets are, for a pod that fits no other way
-	pending   map[gang.Key]*problem.Gang
-	spanning  []*problem.Class // whose grants may rest on the pods of any node
-	remote    []*problem.Class // whose grants those may bear on at all
-	holdings  []holding        // by node, made on first use
-	cursor    ledger.Cursor    // of the holdings
-	blocked   map[blockKey]*blocked
-	writeOffs []writeOff // in the order in which they were made
-	loans     int        // of the account, as of those
-	floors    map[string]*floors
-	guesses   map[guessKey]*guesses
-	listed    []domain // scratch
-	listings  int      // of leads, so far
-	cleared   int      // how many pods were evicted on trial, for all gangs together
+	onlyShare      bool // for now, priority is no ground
+	waived         bool // the budgets are, for a pod that fits no other way
+	pending        map[gang.Key]*problem.Gang
+	spanning       []*problem.Class // whose grants may rest on the pods of any node
+	remote         []*problem.Class // whose grants those may bear on at all
+	holdings       []holding        // by node, made on first use
+	cursor         ledger.Cursor    // of the holdings
+	blocked        map[blockKey]*blocked
+	writeOffs      []writeOff    // in the order in which they were made
+	loans          int           // of the account, as of those
+	pillars        []pillars     // by counter; nil until one is found
+	propped        labels.Bitset // the nodes with pillars where a class has found no option
+	ceilings       map[rights][]ceiling
+	priorities     []int32 // of the running pods, ascending; made on first use
+	floors         map[string]*floors
+	guesses        map[guessKey]*guesses
+	scratch        []ledger.Occupant
+	listed         []domain // scratch
+	listings       int      // of leads, so far
+	missed, inVain int      // leads without an option, and those of them that were for gangs that did not start
+	hasty          bool     // a search gives up after maxMisses
+	cleared        int      // how many pods were evicted on trial, for all gangs together
 }
 
 // New returns an evictor.
@@ -50,7 +57,7 @@ func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Pick
 	e := &Evictor{
 		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix, Entitled: func(c *problem.Class) bool { return c.Entitled },
 		pending: map[gang.Key]*problem.Gang{}, holdings: make([]holding, len(l.Nodes)), floors: map[string]*floors{}, guesses: map[guessKey]*guesses{},
-		blocked: map[blockKey]*blocked{},
+		blocked: map[blockKey]*blocked{}, ceilings: map[rights][]ceiling{},
 	}
 	for _, g := range l.Gangs {
 		e.pending[g.Key] = g
@@ -124,6 +131,9 @@ func (e *Evictor) fill(c *problem.Class, n int32, within labels.Bitset) int32 {
 	for before := int32(0); left > 0 && left != before && c.Preempts && e.ctx.Err() == nil && e.Account.HasVictims(c.First, e.grounds(c)); {
 		before = left
 		left -= s.run(left)
+		if left == before && e.propped != nil && !s.thorough {
+			before, s.thorough = 0, true
+		}
 	}
 	return n - left
 }

@@ -28,6 +28,8 @@ type search struct {
 	within labels.Bitset
 	needed []int32 // the nodes whose victims some placements have turned out to rest on
 
+	thorough bool // it looks at the propped nodes too
+
 	// These are of one run.
 	leads   *leads
 	options []option // the best first
@@ -57,6 +59,9 @@ func (s *search) begin(pods int32) {
 	for _, node := range s.needed {
 		s.leads.nodes.Remove(int(node))
 	}
+	if s.propped != nil && !s.thorough {
+		s.leads.nodes.AndNot(s.propped)
+	}
 	if node := s.class.Nominated; node >= 0 && s.leads.nodes.Has(int(node)) {
 		if o, ok := s.option(s.class, node); ok {
 			s.options, s.looks = append(s.options, o), moreLooks
@@ -71,22 +76,29 @@ func (s *search) order(a, b option) int {
 
 // worthALook reports whether there is a lead that may be better than the best option.
 func (s *search) worthALook() bool {
+	if s.hasty && s.misses > maxMisses {
+		return false
+	}
 	if len(s.options) == 0 {
-		return s.leads.peek() != nil
+		return s.leads.remain()
 	}
 	best := s.options[0]
 	if s.looks <= 0 || best.node == s.class.Nominated && (s.misses > moreLooks || best.harm == queue.Harm{}) {
 		return false
 	}
-	lead := s.leads.peek()
-	return lead != nil && s.order(*lead, best) < 0
+	lead, found := s.leads.peek()
+	return found && s.order(lead, best) < 0
 }
 
 func (s *search) look(node int32) {
 	o, ok := s.option(s.class, node)
 	if !ok {
-		s.misses++
+		s.misses, s.missed = s.misses+1, s.missed+1
 		s.review(s.class, node)
+		if slices.ContainsFunc(s.residents(node), s.isPillar) {
+			s.needed = append(s.needed, node)
+			s.propped.Add(int(node))
+		}
 		return
 	}
 	s.looks--
@@ -105,7 +117,10 @@ func (s *search) takeBest(pods int32) (seated int32) {
 	fresh, ok := s.option(s.class, stale.node)
 	if ok && fresh.compare(stale) <= 0 {
 		taken := s.seat(s.class, fresh)
-		if !taken {
+		if !taken && s.findPillars(fresh.victims) {
+			s.look(fresh.node)
+			return 0
+		} else if !taken {
 			s.needed = append(s.needed, fresh.node)
 			return 0
 		}

@@ -24,11 +24,16 @@ func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 	if !possible {
 		return option{}, false
 	}
-	candidates := e.candidates(c, node, forced)
-	all := slices.Concat(forced, candidates)
-	if len(all) == 0 || !e.RoomWithout(c, node, all) || e.Bystanders(c, all) && e.Broken(c.Rules, node) != nil {
+	all := e.appendCandidates(append(e.scratch[:0], forced...), c, node)
+	e.scratch = all
+	if len(all) == 0 || !e.RoomWithout(c, node, all) {
 		return option{}, false
 	}
+	fitsAlone := e.FitsWithout(c, node, all)
+	if !fitsAlone && (e.Bystanders(c, all) || !needsCompany(c)) {
+		return option{}, false
+	}
+	candidates := slices.Clone(all[len(forced):])
 	e.sortToSpare(c, node, candidates)
 	consider := func(leaving []ledger.Occupant) {
 		if ok && harmOf(leaving).Compare(best.harm) >= 0 || !e.FitsWithout(c, node, leaving) {
@@ -45,14 +50,14 @@ func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 		consider(with(candidate))
 	}
 	// Spare the important first; failing that, those that a budget or gang protects.
-	if e.FitsWithout(c, node, with(candidates...)) {
+	if fitsAlone {
 		consider(e.Spare(c, node, with(candidates...), len(forced)))
 		if slices.ContainsFunc(candidates, func(o ledger.Occupant) bool { return e.exposure(o) < disruption.Unlimited }) {
 			slices.SortStableFunc(with(candidates...)[len(forced):], func(a, b ledger.Occupant) int { return cmp.Compare(e.exposure(a), e.exposure(b)) })
 			consider(e.Spare(c, node, all, len(forced)))
 		}
 	}
-	if !ok && len(candidates) <= exactVictims {
+	if !ok && len(candidates) <= exactVictims && !e.outOfReach(c, node) {
 		for set := 1; set < 1<<len(candidates); set++ {
 			leaving := with()
 			for i, candidate := range candidates {
@@ -64,6 +69,16 @@ func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 		}
 	}
 	return best, ok && e.FitsWithout(c, node, best.victims)
+}
+
+// needsCompany reports whether a class may fit a node that it would not fit with fewer pods on it.
+func needsCompany(c *problem.Class) bool {
+	return c.Stateful() || slices.ContainsFunc(c.Rules, func(r problem.Rule) bool { return r.Kind == problem.Near })
+}
+
+func (e *Evictor) outOfReach(c *problem.Class, node int32) bool {
+	_, found := e.ceilingBelow(c, node)
+	return found
 }
 
 // blockers returns the bound pods that repel the class from the node, wherever in the
@@ -102,10 +117,11 @@ func (e *Evictor) blockers(c *problem.Class, node int32) (forced []ledger.Occupa
 	return slices.Compact(forced), true
 }
 
-// candidates returns the other pods that the class may evict from the node.
-func (e *Evictor) candidates(c *problem.Class, node int32, forced []ledger.Occupant) (pods []ledger.Occupant) {
+// appendCandidates appends the pods that the class may evict from the node, unless they are listed.
+func (e *Evictor) appendCandidates(pods []ledger.Occupant, c *problem.Class, node int32) []ledger.Occupant {
+	listed := pods
 	for _, o := range e.residents(node) {
-		if e.outranks(c, o.Pod) && !slices.Contains(forced, o) && e.allowance(o) > 0 {
+		if !e.isPillar(o) && e.outranks(c, o.Pod) && !slices.Contains(listed, o) && e.allowance(o) > 0 {
 			pods = append(pods, o)
 		}
 	}

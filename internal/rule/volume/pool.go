@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
-	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	k8slabels "k8s.io/apimachinery/pkg/labels"
 
+	"github.com/flowsched/flowsched/internal/match"
 	"github.com/flowsched/flowsched/internal/model"
 	"github.com/flowsched/flowsched/internal/rule/volume/claim"
 	"github.com/flowsched/flowsched/labels"
@@ -22,15 +21,26 @@ type pool struct {
 	offers  []offer
 	volumes []*v1.PersistentVolume // by offer
 	spans   [][]span               // by node; nil for an empty pool
+	shelves []*shelf               // by offer
+	sizes   []int64                // distinct and ascending
 	choices map[string]*choice
+
+	kinds    map[string]labels.Bitset // the offers that suit a claim, but for its size and selector
+	labelled *labels.Index            // made on first use
 }
 
 // span is the positions from lo to hi-1 of a pool.
 type span struct{ lo, hi int }
 
+// shelf is the end of a span, and the nodes that reach it.
+type shelf struct {
+	hi    int
+	nodes []int
+}
+
 // choice is the part of a pool that satisfies a claim.
 type choice struct {
-	id    int
+	id    int // of its supply
 	pool  *pool
 	fits  labels.Bitset // by offer
 	nodes *nodeSet      // that reach one of them, or for which the class provisions
@@ -44,7 +54,7 @@ func (r *Rules) pool(class string) *pool {
 	if p := r.pools[class]; p != nil {
 		return p
 	}
-	p := &pool{id: len(r.pools), choices: map[string]*choice{}}
+	p := &pool{id: len(r.pools), choices: map[string]*choice{}, kinds: map[string]labels.Bitset{}}
 	r.pools[class] = p
 	for _, pv := range r.store.available.Members(class) {
 		p.offers = append(p.offers, r.offer(pv))
@@ -56,48 +66,94 @@ func (r *Rules) pool(class string) *pool {
 	p.spans = make([][]span, len(r.Nodes))
 	lo := 0
 	for i, o := range p.offers {
-		p.volumes = append(p.volumes, r.volume(o.name))
-		if i+1 == len(p.offers) || p.offers[i+1].nodes != o.nodes {
-			for node := range o.nodes.All() {
-				p.spans[node] = append(p.spans[node], span{lo, i + 1})
-			}
-			lo = i + 1
+		p.volumes, p.sizes = append(p.volumes, r.volume(o.name)), append(p.sizes, o.size)
+		if i+1 < len(p.offers) && p.offers[i+1].nodes == o.nodes {
+			continue
+		}
+		s := &shelf{i + 1, slices.Collect(o.nodes.All())}
+		for _, node := range s.nodes {
+			p.spans[node] = append(p.spans[node], span{lo, s.hi})
+		}
+		for ; lo < s.hi; lo++ {
+			p.shelves = append(p.shelves, s)
 		}
 	}
+	slices.Sort(p.sizes)
+	p.sizes = slices.Compact(p.sizes)
 	return p
 }
 
 // choice returns the free volumes that satisfy a claim. Like claims share one.
 func (r *Rules) choice(m claim.Mount) (*choice, error) {
 	spec, p := &m.Claim.Spec, r.pool(m.Class.Name)
-	selector := k8slabels.Everything()
-	if spec.Selector != nil {
-		var err error
-		selector, err = metav1.LabelSelectorAsSelector(spec.Selector)
-		if err != nil {
-			return nil, err
-		}
+	selector, valid := match.Convert(spec.Selector)
+	if !valid && spec.Selector != nil {
+		_, err := metav1.LabelSelectorAsSelector(spec.Selector)
+		return nil, err
 	}
-	key := model.AppendText(nil, strconv.FormatInt(requestedSize(m.Claim), 10), volumeMode(spec.VolumeMode), text(spec.VolumeAttributesClassName), selector.String())
+	kind := model.AppendText(nil, volumeMode(spec.VolumeMode), text(spec.VolumeAttributesClassName))
 	for _, mode := range spec.AccessModes {
-		key = model.AppendText(key, string(mode))
+		kind = model.AppendText(kind, string(mode))
 	}
-	if c := p.choices[string(key)]; c != nil {
+	size := requestedSize(m.Claim)
+	tooSmall, _ := slices.BinarySearch(p.sizes, size)
+	key := string(model.AppendInt(model.AppendText(nil, string(kind), selector.String()), tooSmall))
+	if c := p.choices[key]; c != nil {
 		return c, nil
 	}
-	c := &choice{id: r.choices, pool: p, fits: labels.NewBitset(len(p.offers)), nodes: r.provisionable(m.Class)}
-	for i, pv := range p.volumes {
-		lacks := func(mode v1.PersistentVolumeAccessMode) bool { return !slices.Contains(pv.Spec.AccessModes, mode) }
-		if suits(pv, m.Claim) && selector.Matches(k8slabels.Set(pv.Labels)) && !slices.ContainsFunc(spec.AccessModes, lacks) {
-			c.fits.Add(i)
+	c := &choice{id: r.supplies, pool: p, fits: p.ofKind(string(kind), m.Claim).Clone(), nodes: r.provisionable(m.Class)}
+	if len(selector) > 0 {
+		c.fits.And(p.index().Select(selector))
+	}
+	for i := range c.fits.All() {
+		if p.offers[i].size < size {
+			c.fits.Remove(i)
 		}
 	}
 	if p.spans != nil {
-		c.nodes = r.intern(r.where(func(node int) bool { return c.nodes.Has(node) || c.best(node, nil, nil) >= 0 }))
+		c.nodes = r.intern(c.reach())
 	}
-	p.choices[string(key)] = c
-	r.choices++
+	p.choices[key] = c
+	r.supplies++
 	return c, nil
+}
+
+func (p *pool) ofKind(kind string, c *v1.PersistentVolumeClaim) labels.Bitset {
+	offers, known := p.kinds[kind]
+	if known {
+		return offers
+	}
+	offers = labels.NewBitset(len(p.offers))
+	for i, pv := range p.volumes {
+		lacks := func(mode v1.PersistentVolumeAccessMode) bool { return !slices.Contains(pv.Spec.AccessModes, mode) }
+		if ofKind(pv, c) && !slices.ContainsFunc(c.Spec.AccessModes, lacks) {
+			offers.Add(i)
+		}
+	}
+	p.kinds[kind] = offers
+	return offers
+}
+
+func (p *pool) index() *labels.Index {
+	if p.labelled == nil {
+		sets := make([]map[string]string, len(p.volumes))
+		for i, pv := range p.volumes {
+			sets[i] = pv.Labels
+		}
+		p.labelled = labels.NewIndex(sets)
+	}
+	return p.labelled
+}
+
+// reach returns the choice's nodes so far, and those that reach one of its volumes.
+func (c *choice) reach() labels.Bitset {
+	nodes, p := c.nodes.Clone(), c.pool
+	for i := c.next(0, len(p.offers), nil); i >= 0; i = c.next(p.shelves[i].hi, len(p.offers), nil) {
+		for _, node := range p.shelves[i].nodes {
+			nodes.Add(node)
+		}
+	}
+	return nodes
 }
 
 // best returns the position of the smallest volume that the node reaches and that

@@ -34,7 +34,9 @@ type Need struct {
 	id      int // counts from zero
 	traits  rule.Traits
 	plain   grant // for a need that leaves nothing to choose
-	counted bool  // only the number and sizes of its volumes matter
+	supply  int   // that its first unbound claim draws on or, if they are several and alike, that all do together
+	alike   bool
+	counted bool // only the number and sizes of its volumes matter
 
 	disks   []disk
 	solo    []*soloClaim
@@ -80,7 +82,7 @@ type Rules struct {
 	named      map[model.Key]*unbound
 	alike      map[unbound]*unbound
 	pools      map[string]*pool
-	choices    int
+	supplies   int
 	capacities map[string]*capacities // by class
 	nobody     host
 }
@@ -350,6 +352,13 @@ func (d *draft) finish() *Need {
 	n.traits.Stateful = len(n.disks)+len(n.solo)+len(n.demands)+len(n.unbound)+len(n.draws) > 0
 	if len(n.disks)+len(n.solo)+len(n.demands) == 0 { // which are checked first
 		n.traits.Spent = reasonNoVolume
+	}
+	n.alike = len(n.unbound) > 1 && !slices.ContainsFunc(n.unbound, func(c *unbound) bool { return !c.alike })
+	if n.alike {
+		n.supply = d.supplies
+		d.supplies++
+	} else if len(n.unbound) > 0 && n.unbound[0].choice != nil {
+		n.supply = n.unbound[0].choice.id
 	}
 	n.id, n.plain.need = len(d.needs), n
 	n.counted = len(n.disks)+len(n.solo)+len(n.unbound) == 0 && !slices.ContainsFunc(n.demands, func(d demand) bool { return len(d.shared) > 0 })

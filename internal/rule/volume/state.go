@@ -20,7 +20,7 @@ type state struct {
 	taken   []labels.Bitset // by pool
 	drawn   [][]int64       // by capacities and report, made on first use
 
-	supplies  []supply // by choice
+	supplies  []supply
 	givenBack int
 	memo      memo
 
@@ -95,7 +95,7 @@ const smallPod = 8
 func (r *Rules) NewState() rule.State {
 	s := &state{
 		rules: r, pages: make([]*[pagesPerLeaf]page, len(r.Nodes)/pagesPerLeaf+1), holders: map[*soloClaim]int{}, drawn: make([][]int64, len(r.capacities)),
-		settled: make([]settlement, len(r.unbound)), taken: make([]labels.Bitset, len(r.pools)), supplies: make([]supply, r.choices),
+		settled: make([]settlement, len(r.unbound)), taken: make([]labels.Bitset, len(r.pools)), supplies: make([]supply, r.supplies),
 		memo: memo{byNeed: make([]findings, len(r.needs))},
 	}
 	for _, c := range r.unbound {
@@ -307,8 +307,8 @@ func (s *state) match(picks []pick, n *Need, node int32) (_ []pick, reason strin
 			p.position = c.choice.best(int(node), s.taken[c.choice.pool.id], picks)
 			if p.position >= 0 {
 				p.volume = &c.choice.pool.offers[p.position]
-			} else if len(picks) == 0 && !c.zones.Has(int(node)) {
-				s.runOut(c.choice, node)
+			} else if (len(picks) == 0 || n.alike) && !c.zones.Has(int(node)) {
+				s.runOut(n, node)
 			}
 		}
 		if p.volume == nil && !c.zones.Has(int(node)) {

@@ -7,7 +7,7 @@ import (
 
 // This file remembers where a need has been refused, so that each pod need not find that out anew, node by node.
 
-// supply is the nodes not yet found to have run out of a choice's volumes.
+// supply is the nodes not yet found to have run out of a choice's volumes, or of those for all the claims of a need.
 type supply struct {
 	nodes labels.Bitset
 	asOf  int // how many volumes had been given back
@@ -19,17 +19,16 @@ func (s *state) Candidates(need rule.Need) labels.Bitset {
 	if len(n.unbound) == 0 || s.settled[n.unbound[0].id] != (settlement{node: anyNode}) {
 		return nil
 	}
-	c := n.unbound[0].choice
-	left := &s.supplies[c.id]
+	left := &s.supplies[n.supply]
 	if left.nodes == nil || left.asOf != s.givenBack {
-		left.nodes, left.asOf = append(left.nodes[:0], c.nodes.Bitset...), s.givenBack
+		left.nodes, left.asOf = append(left.nodes[:0], n.unbound[0].choice.nodes.Bitset...), s.givenBack
 	}
 	return left.nodes
 }
 
-// runOut notes that a node has no volume left for a choice, and cannot be given one.
-func (s *state) runOut(c *choice, node int32) {
-	if nodes := s.supplies[c.id].nodes; nodes != nil {
+// runOut notes that a node has too few volumes left for a need, and cannot be given more.
+func (s *state) runOut(n *Need, node int32) {
+	if nodes := s.supplies[n.supply].nodes; nodes != nil {
 		nodes.Remove(int(node))
 	}
 }

@@ -72,6 +72,10 @@ func (d *draft) bind(name model.Key, m claim.Mount, private bool) error {
 		}
 	case c.initial.volume == nil:
 		d.allow(reasonNoVolume, c.choice.nodes)
+	default:
+		nodes := c.zones.Clone()
+		nodes.Or(c.initial.volume.nodes.Bitset)
+		d.allow(reasonNoVolume, d.intern(nodes))
 	}
 	d.need.unbound, d.waiting = append(d.need.unbound, c), append(d.waiting, waiting{name.Name, c.size})
 	return nil
@@ -145,8 +149,11 @@ func (s *Store) decided(name model.Key, c *v1.PersistentVolumeClaim) (volume *v1
 
 // suits holds the tests that even a volume set aside for the claim must pass.
 func suits(pv *v1.PersistentVolume, c *v1.PersistentVolumeClaim) bool {
-	return className(pv) == claim.ClassName(c) && volumeSize(pv) >= requestedSize(c) &&
-		volumeMode(pv.Spec.VolumeMode) == volumeMode(c.Spec.VolumeMode) &&
+	return ofKind(pv, c) && volumeSize(pv) >= requestedSize(c)
+}
+
+func ofKind(pv *v1.PersistentVolume, c *v1.PersistentVolumeClaim) bool {
+	return className(pv) == claim.ClassName(c) && volumeMode(pv.Spec.VolumeMode) == volumeMode(c.Spec.VolumeMode) &&
 		text(pv.Spec.VolumeAttributesClassName) == text(c.Spec.VolumeAttributesClassName)
 }
 
