@@ -283,6 +283,39 @@ func awkward(n int) map[string]func() fixtures {
 			return fixtures{nodes(), full(), each(50, func(i int) fixture { return budget(name("old", i), 6) }),
 				each(n, func(i int) fixture { return urgent(pod(name(app(i), i), 3)).apart(app(i), host) })}
 		},
+		"evicting two with budgets for one": func() fixtures {
+			return fixtures{nodes(), full(), each(50, func(i int) fixture { return budget(name("old", i), 1) }), urgent(pod("small", 1)),
+				each(n, func(i int) fixture { return urgent(pod(name(app(i), i), 4)).apart(app(i), host) })}
+		},
+		"evicting for gangs past a budget": func() fixtures {
+			return fixtures{nodes(), full(), each(50, func(i int) fixture { return budget(name("old", i), 3) }), each(n/10, func(i int) fixture {
+				g := name("g", i)
+				return fixtures{group(g, 8, i).edit(requireRack), replicas(8, g, 4, urgent, in(g), func(p podBuilder) podBuilder { return p.asks(v1.ResourceMemory, int64(1+i)) })}
+			})}
+		},
+		"evicting gangs that cannot go": func() fixtures {
+			members := each(8*n, func(i int) fixture {
+				return pod(name("old", i), 2).gang(name("g", i/8)).priority(int32(i % 8 / 7 * min(i/8, 1) * 1e6)).on(name("n", i%n))
+			})
+			return fixtures{nodes(), members, each(n, func(i int) fixture { return group(name("g", i), 8, i) }),
+				each(n, func(i int) fixture { return urgent(pod(name(app(i), i), 2)).apart(app(i), host) })}
+		},
+		"evicting for gangs that have begun": func() fixtures {
+			old := full()
+			return fixtures{nodes(), old, each(n, func(i int) fixture {
+				g := name("g", i)
+				urgent(old[i].(podBuilder)).gang(g)
+				return fixtures{group(g, 3, i).edit(requireRack), replicas(2, g, 2, urgent, in(g))}
+			})}
+		},
+		"evicting from spreads": func() fixtures {
+			old := full()
+			for i, p := range old {
+				p.(podBuilder).label("app", app(i/7))
+			}
+			return fixtures{nodes(), old, each(n, func(i int) fixture { return urgent(pod(name(app(i), i), 3)).spreads(zone, v1.DoNotSchedule) })}
+		},
+		"evicting by share and by priority":   teams(func(i int) int { return i * i % 193 }, func(i int) int { return i % 200 }),
 		"evicting until the loans are repaid": teams(func(i int) int { return i % 10 }, func(i int) int { return 10 + i%190 }),
 		"evicting within each queue":          teams(func(i int) int { return i % (n / 25) }, func(i int) int { return i % (n / 25) }),
 		"evicting in vain for a port": func() fixtures {

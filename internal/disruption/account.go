@@ -23,7 +23,8 @@ const Unlimited = math.MaxInt32
 // Account counts one plan's evictions against the budgets. It is not safe for concurrent use.
 type Account struct {
 	budgets *Budgets
-	spent   map[model.Key]int32 // by budget
+	spent   map[model.Key]*int32 // by budget
+	charged bool                 // any of them has been
 	terms   map[*v1.Pod]terms
 }
 
@@ -31,15 +32,24 @@ type Account struct {
 type terms struct {
 	refusal string  // why it may not go, whatever else is evicted
 	budget  *budget // that it draws on, if any
+	spent   *int32  // of that, in an account
 }
 
 // NewAccount starts from the assumed evictions. The budgets must not change while it is in use.
 func (b *Budgets) NewAccount() *Account {
-	a := &Account{b, map[model.Key]int32{}, map[*v1.Pod]terms{}}
+	a := &Account{budgets: b, spent: map[model.Key]*int32{}, terms: map[*v1.Pod]terms{}}
 	for _, c := range b.charges.All() {
-		a.spent[c.budget]++
+		*a.spentOf(c.budget)++
+		a.charged = true
 	}
 	return a
+}
+
+func (a *Account) spentOf(budget model.Key) *int32 {
+	if a.spent[budget] == nil {
+		a.spent[budget] = new(int32)
+	}
+	return a.spent[budget]
 }
 
 // Refusal says why the pod may not be evicted now, or returns "" if it may.
@@ -57,13 +67,13 @@ func (a *Account) Allowance(pod *v1.Pod) int32 {
 	case t.refusal != "":
 		return 0
 	case t.budget != nil:
-		return allowed(t.budget.Value) - a.spent[model.KeyOf(t.budget.Value)]
+		return allowed(t.budget.Value) - *t.spent
 	}
 	return Unlimited
 }
 
 // Spent reports whether the pod draws on a budget that allows no more.
-func (a *Account) Spent(pod *v1.Pod) bool { return len(a.spent) > 0 && a.Allowance(pod) <= 0 }
+func (a *Account) Spent(pod *v1.Pod) bool { return a.charged && a.Allowance(pod) <= 0 }
 
 // Forbids reports whether the pod may not be evicted even if no other is.
 func (a *Account) Forbids(pod *v1.Pod) bool {
@@ -94,14 +104,15 @@ func (a *Account) Charge(pod *v1.Pod, evictions int32) {
 	if a.Idle() {
 		return
 	}
-	if b := a.termsOf(pod).budget; b != nil {
-		a.spent[model.KeyOf(b.Value)] += evictions
+	if spent := a.termsOf(pod).spent; spent != nil {
+		*spent += evictions
+		a.charged = true
 	}
 }
 
 // Remainder returns a budget whose status allows only what the account has left of it.
 func (a *Account) Remainder(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
-	if spent := a.spent[model.KeyOf(b)]; spent > 0 {
+	if spent := *a.spentOf(model.KeyOf(b)); spent > 0 {
 		b = new(*b)
 		b.Status.DisruptionsAllowed = max(0, b.Status.DisruptionsAllowed-spent)
 	}
@@ -115,6 +126,9 @@ func (a *Account) termsOf(pod *v1.Pod) terms {
 	t, known := a.terms[pod]
 	if !known {
 		t = a.budgets.termsOf(pod)
+		if t.budget != nil {
+			t.spent = a.spentOf(model.KeyOf(t.budget.Value))
+		}
 		a.terms[pod] = t
 	}
 	return t

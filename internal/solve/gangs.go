@@ -175,8 +175,8 @@ func (a *attempt) closeUnderminedGangs() {
 	if a.evictor == nil {
 		return
 	}
-	for g := range a.started {
-		if g.Counted > 0 && preempt.Undermined(a.Ledger, g) {
+	for _, g := range a.evictor.Struck() {
+		if a.started[g] && g.Counted > 0 && preempt.Undermined(a.Ledger, g) {
 			a.refuseEvicted(g)
 		}
 	}

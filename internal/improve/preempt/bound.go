@@ -22,6 +22,9 @@ const leaving = math.MinInt64
 // lentOnly is the reach of a class that for now takes back only what was lent, whatever its priority.
 const lentOnly = math.MaxInt64
 
+// maxFreed is more than any node can lack, and keeps sums from overflowing.
+const maxFreed = affinity.MaxAmount + affinity.MaxAmount/2
+
 // holding is what could be evicted from one node.
 type holding struct {
 	residents []ledger.Occupant // that nothing protects, the most important first
@@ -145,7 +148,7 @@ func (e *Evictor) sums(node int32, reach int64) *sums {
 			}
 			freed, largest := h.freed[len(h.freed)-width:], h.largest[len(h.largest)-width:]
 			for r, amount := range o.Request {
-				freed[r] += min(max(amount, 0), affinity.MaxAmount+affinity.MaxAmount/2-freed[r])
+				freed[r] += min(max(amount, 0), maxFreed-freed[r])
 				if !terminating {
 					largest[r] = max(largest[r], amount)
 				}

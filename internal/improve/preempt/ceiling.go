@@ -1,17 +1,18 @@
 package preempt
 
 import (
+	"cmp"
 	"maps"
-	"math"
 	"slices"
 
+	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/ledger"
 	"github.com/flowsched/flowsched/internal/problem"
 	"github.com/flowsched/flowsched/internal/queue"
 	"github.com/flowsched/flowsched/labels"
 )
 
-// This file remembers the nodes where budgets and queues leave too little to evict, which the bounds do
+// This file remembers the nodes where budgets, gangs and queues leave too little to evict, which the bounds do
 // not show. Otherwise time grows as the classes that wait times the nodes: see BenchmarkAwkward/evicting_two_with_budgets_for_one.
 
 // rights are equal for classes that may evict the same pods.
@@ -21,14 +22,23 @@ type rights struct {
 	waived           bool
 }
 
-// ceiling is the most of one resource that some rights can free on a node.
+// ceiling is the most that some rights can free on a node.
 type ceiling struct {
-	node     int32
-	resource int
-	freed    int64
+	freed    []int64 // by resource
 	gone     ledger.Departures
 	revivals int // of the holding, or -1 if nothing was written off
 }
+
+// ceilings are those that are known for some rights.
+type ceilings struct {
+	byNode map[int32]ceiling
+	scarce []bool                        // by resource: one of them has been too low for a class
+	short  map[problem.Ask]labels.Bitset // the nodes that they leave without room for an ask
+	asOf   ledger.Cursor                 // of those
+}
+
+// maxShort bounds the sets of nodes that are kept for some rights.
+const maxShort = 16
 
 func (e *Evictor) rightsOf(c *problem.Class) rights {
 	if e.priorities == nil {
@@ -47,80 +57,114 @@ func (e *Evictor) rightsOf(c *problem.Class) rights {
 // fewResidents is how many fit a list on the stack.
 const fewResidents = 16
 
-// ceilingBelow returns a ceiling that leaves a node short of room for the class, if there is one.
-func (e *Evictor) ceilingBelow(c *problem.Class, node int32) (_ ceiling, found bool) {
-	if e.Account == nil && e.Budgets.Idle() { // the bound has said as much
+// ceilingOf returns that of a node for the rights of a class, and reports whether it leaves too little room for that class.
+func (e *Evictor) ceilingOf(c *problem.Class, node int32) (_ ceiling, short bool) {
+	if e.Account == nil && e.Budgets.Idle() && len(e.Running.Gangs) == 0 { // the bound has said as much
 		return ceiling{}, false
 	}
-	grounds, provisional := e.grounds(c), false
-	pods := make([]ledger.Occupant, 0, fewResidents)
-	surplus := make([][]ledger.Occupant, 0, fewResidents) // for each, nil or the earlier ones that would use up its budget
+	top, grounds := ceiling{make([]int64, len(e.Resources)), e.Departures(node), -1}, e.grounds(c)
+	pods, rivals := make([]ledger.Occupant, 0, fewResidents), make([]ledger.Occupant, 0, fewResidents)
 	for _, o := range e.residents(node) {
-		if e.hasLeft(o) {
+		if e.hasLeft(o) || !grounds.Share && !e.mightEvict(c, o.Pod) {
 			continue
 		}
-		if !e.Account.MayEvict(c.First, queue.Grounds{Priority: grounds.Priority}, o.Pod) {
-			if !grounds.Share || e.Account == nil {
-				continue
-			} else if !e.Account.Lends(o.Pod) {
-				provisional = true
-				continue
-			}
-		}
-		var rivals []ledger.Occupant
 		allowance := int(e.allowance(o))
-		if allowance <= len(pods) {
-			rivals = slices.DeleteFunc(slices.Clone(pods), func(other ledger.Occupant) bool { return !e.Budgets.Shared(o.Pod.Object, other.Pod.Object) })
-		}
-		if allowance > len(rivals) {
-			pods, surplus = append(pods, o), append(surplus, nil)
+		if allowance <= 0 || grounds.Share && !e.mightEvict(c, o.Pod) || e.locked(c, o) {
+			top.revivals = e.holdings[node].revivals
 			continue
 		}
-		provisional = true
-		if allowance > 0 {
-			pods, surplus = append(pods, o), append(surplus, rivals)
-		}
-	}
-	for _, ask := range c.Asks {
-		lack, freed := ask.Amount-e.Room(node)[ask.Resource], int64(0)
-		for i := 0; i < len(pods) && freed < lack; i++ {
-			freed += min(gain(pods[i], surplus[i], ask.Resource), lack-freed)
-		}
-		if freed < lack {
-			h := &e.holdings[node]
-			top := ceiling{node, ask.Resource, freed, e.Departures(node), -1}
-			if provisional {
-				top.revivals = h.revivals
+		rivals = rivals[:0] // the earlier ones that draw on its budget
+		for i := 0; i < len(pods) && allowance <= len(pods); i++ {
+			if e.Budgets.Shared(o.Pod.Object, pods[i].Pod.Object) {
+				rivals = append(rivals, pods[i])
 			}
-			return top, true
 		}
+		if len(rivals) < allowance {
+			rivals = rivals[:0]
+		} else {
+			top.revivals = e.holdings[node].revivals
+		}
+		top.add(o, rivals)
+		pods = append(pods, o)
 	}
-	return ceiling{}, false
+	return top, slices.ContainsFunc(c.Asks, func(ask problem.Ask) bool { return e.lacks(node, top, ask) })
 }
 
-// gain bounds what a pod adds to what can be freed, if it can go only in place of one of some rivals.
-func gain(o ledger.Occupant, rivals []ledger.Occupant, resource int) int64 {
-	least := int64(math.MaxInt64)
-	for _, rival := range rivals {
-		least = min(least, max(rival.Request[resource], 0))
+// add counts a pod which can go only in place of one of some rivals, if there are any.
+func (top ceiling) add(o ledger.Occupant, rivals []ledger.Occupant) {
+	for r, amount := range o.Request {
+		gain := max(amount, 0)
+		if len(rivals) > 0 {
+			least := slices.MinFunc(rivals, func(a, b ledger.Occupant) int { return cmp.Compare(a.Request[r], b.Request[r]) })
+			gain -= min(max(least.Request[r], 0), gain)
+		}
+		top.freed[r] += min(gain, maxFreed-top.freed[r])
 	}
-	if rivals == nil {
-		least = 0
+}
+
+func (e *Evictor) lacks(node int32, top ceiling, ask problem.Ask) bool {
+	return ask.Amount-e.Room(node)[ask.Resource] > top.freed[ask.Resource]
+}
+
+// mightEvict is false if the rights of a class do not reach a pod, and cannot come to while what is written off stays so.
+func (e *Evictor) mightEvict(c *problem.Class, pod *cluster.Pod) bool {
+	grounds := e.grounds(c)
+	return e.Account.MayEvict(c.First, queue.Grounds{Priority: grounds.Priority}, pod) || grounds.Share && e.Account != nil && e.Account.Lends(pod)
+}
+
+// locked reports whether a pod can go only with the rest of its gang, which cannot.
+func (e *Evictor) locked(c *problem.Class, o ledger.Occupant) bool {
+	g := e.gangOf(o.Pod)
+	if g == nil || !e.short(g, []ledger.Occupant{o}) {
+		return false
 	}
-	return max(o.Request[resource], least) - least
+	var members []ledger.Occupant
+	for _, pod := range g.Bound {
+		if e.Evicted(pod) {
+			continue
+		}
+		if !e.mightEvict(c, pod) || e.stays(pod) {
+			return true
+		}
+		members = append(members, ledger.Occupant{Pod: pod})
+	}
+	return !e.withinBudgets(members)
 }
 
 // noteCeiling remembers why a class has no option on a node, if that is for lack of room.
 func (e *Evictor) noteCeiling(c *problem.Class, node int32) {
-	top, found := e.ceilingBelow(c, node)
-	if !found {
+	top, short := e.ceilingOf(c, node)
+	if !short {
 		return
 	}
 	if top.revivals >= 0 {
 		e.writeOff(node)
 	}
 	key := e.rightsOf(c)
-	e.ceilings[key] = append(e.ceilings[key], top)
+	known := e.ceilings[key]
+	if known == nil {
+		known = &ceilings{byNode: map[int32]ceiling{}, scarce: make([]bool, len(e.Resources)), short: map[problem.Ask]labels.Bitset{}}
+		e.ceilings[key] = known
+	}
+	known.byNode[node] = top
+	for _, ask := range c.Asks {
+		known.scarce[ask.Resource] = known.scarce[ask.Resource] || e.lacks(node, top, ask)
+	}
+	e.refile(known, node)
+}
+
+// refile brings a node up to date in the sets of some ceilings.
+func (e *Evictor) refile(known *ceilings, node int32) {
+	top, found := known.byNode[node]
+	if !found {
+		return
+	}
+	for ask, short := range known.short {
+		short.Remove(int(node))
+		if e.holds(node, top) && e.lacks(node, top, ask) {
+			short.Add(int(node))
+		}
+	}
 }
 
 // keepUnderCeilings takes out of a set the nodes that are known to lack room for a class. It follows a call of follow.
@@ -128,14 +172,39 @@ func (e *Evictor) keepUnderCeilings(c *problem.Class, nodes labels.Bitset) {
 	if len(e.ceilings) == 0 {
 		return
 	}
-	key := e.rightsOf(c)
-	e.ceilings[key] = slices.DeleteFunc(e.ceilings[key], func(top ceiling) bool {
-		if top.gone != e.Departures(top.node) || top.revivals >= 0 && top.revivals != e.holdings[top.node].revivals {
-			return true
+	known := e.ceilings[e.rightsOf(c)]
+	if known == nil {
+		return
+	}
+	if changes := int(e.Present() - known.asOf); changes > len(known.byNode)/2 || len(known.short) > maxShort {
+		known.asOf = e.Present()
+		clear(known.short)
+	}
+	e.Changed(&known.asOf, func(node int32) { e.refile(known, node) })
+	for _, ask := range c.Asks {
+		if !known.scarce[ask.Resource] {
+			continue
 		}
-		if ask := c.Request[top.resource]; ask > 0 && ask-top.freed > e.Room(top.node)[top.resource] {
-			nodes.Remove(int(top.node))
+		if known.short[ask] == nil {
+			known.short[ask] = e.shortOf(known, ask)
 		}
-		return false
-	})
+		nodes.AndNot(known.short[ask])
+	}
+}
+
+// shortOf returns the nodes that some ceilings leave without room for an ask, and forgets those that no longer hold.
+func (e *Evictor) shortOf(known *ceilings, ask problem.Ask) labels.Bitset {
+	short := labels.NewBitset(len(e.Nodes))
+	for node, top := range known.byNode {
+		if !e.holds(node, top) {
+			delete(known.byNode, node)
+		} else if e.lacks(node, top, ask) {
+			short.Add(int(node))
+		}
+	}
+	return short
+}
+
+func (e *Evictor) holds(node int32, top ceiling) bool {
+	return top.gone == e.Departures(node) && (top.revivals < 0 || top.revivals == e.holdings[node].revivals)
 }

@@ -72,7 +72,11 @@ func (e *Evictor) guessesFor(tied []joint.Role, t *cluster.Topology) *guesses {
 func (e *Evictor) domains(goal joint.Goal, tie problem.Tie) iter.Seq[domain] {
 	tied := slices.DeleteFunc(slices.Clone(goal.Roles), func(role joint.Role) bool { return role.First == 0 || !tie.Classes[role.Class] })
 	g, all := e.guessesFor(tied, tie.Topology), e.listed[:0]
+	settled := tie.Required && e.Tally(tie.Counter).Sum > 0
 	for id := int32(0); int(id) < tie.Domains && e.ctx.Err() == nil; id++ {
+		if settled && e.Tally(tie.Counter).Get(id) == 0 {
+			continue
+		}
 		if !g.known[id] {
 			g.harms[id], g.possible[id] = e.guess(tied, tie.Members(id))
 			g.known[id] = true

@@ -12,19 +12,19 @@ import (
 
 // Gang meets a gang's goal by evicting, or else changes nothing.
 func (e *Evictor) Gang(goal joint.Goal) bool {
-	before := e.missed
+	before := e.looked
 	e.hasty = e.inVain > maxInVain
 	met := e.gang(goal)
 	e.hasty = false
 	if !met {
-		e.inVain += e.missed - before
+		e.inVain += e.looked - before
 	}
 	return met
 }
 
-// maxInVain is how many leads come to nothing, for gangs that then do not start, before each further gang
-// gives up after a few. See BenchmarkAwkward/evicting_for_gangs_past_a_budget.
-const maxInVain = 100_000
+// maxInVain is how many nodes are looked at for gangs that then do not start, before each further gang gives up
+// after a few nodes or domains that come to nothing. See BenchmarkAwkward/evicting_for_gangs_past_a_budget.
+const maxInVain, hastyMisses, hastyDomains = 30_000, 32, 4
 
 func (e *Evictor) gang(goal joint.Goal) bool {
 	if slices.ContainsFunc(goal.Roles, func(role joint.Role) bool { return !role.Class.Preempts }) {
@@ -49,7 +49,9 @@ const domainLooks, allDomainLooks = 8, 1024
 // inOneDomain tries the most promising domains of a tie, and keeps the least harmful.
 func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
 	var possible []domain
+	tried := 0
 	for d := range e.domains(goal, tie) {
+		tried++
 		e.Probe(func() bool {
 			mark := e.Mark()
 			met := e.memberwise(goal, tie, tie.NodesIn(d.id))
@@ -58,7 +60,7 @@ func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
 			}
 			return met
 		})
-		if len(possible) == min(max(allDomainLooks/len(e.Gangs), 2), domainLooks) || e.ctx.Err() != nil {
+		if len(possible) == min(max(allDomainLooks/len(e.Gangs), 2), domainLooks) || e.hasty && tried-len(possible) == hastyDomains || e.ctx.Err() != nil {
 			break
 		}
 	}
@@ -123,7 +125,7 @@ func (e *Evictor) wholesale(goal joint.Goal) bool {
 			continue
 		}
 		if victims, allowed := e.complete(meekest, []ledger.Occupant{o}); allowed && !slices.ContainsFunc(victims, e.supports) {
-			e.Remove(victims, meekest)
+			e.remove(victims, meekest)
 		}
 	}
 	victims := e.VictimsSince(mark)

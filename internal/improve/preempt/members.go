@@ -59,6 +59,22 @@ func Undermined(l *ledger.Ledger, g *problem.Gang) bool {
 	return l.Running != nil && (&Evictor{Ledger: l}).unsettles(g, nil)
 }
 
+// remove evicts some running pods for a class.
+func (e *Evictor) remove(victims []ledger.Occupant, heir *problem.Class) {
+	for _, o := range victims {
+		if o.Pod.Gang != nil && e.pending[*o.Pod.Gang] != nil {
+			e.struck = append(e.struck, e.pending[*o.Pod.Gang])
+		}
+	}
+	e.Remove(victims, heir)
+}
+
+// Struck returns the pending gangs that may have lost running members since the last call, some of them repeatedly.
+func (e *Evictor) Struck() (gangs []*problem.Gang) {
+	gangs, e.struck = slices.Compact(e.struck), nil
+	return gangs
+}
+
 // complete adds the rest of each gang that the victims would leave short, and reports
 // whether the class may evict them all.
 func (e *Evictor) complete(c *problem.Class, victims []ledger.Occupant) (all []ledger.Occupant, allowed bool) {

@@ -40,16 +40,17 @@ type Evictor struct {
 	loans          int           // of the account, as of those
 	pillars        []pillars     // by counter; nil until one is found
 	propped        labels.Bitset // the nodes with pillars where a class has found no option
-	ceilings       map[rights][]ceiling
+	ceilings       map[rights]*ceilings
 	priorities     []int32 // of the running pods, ascending; made on first use
 	floors         map[string]*floors
 	guesses        map[guessKey]*guesses
 	scratch        []ledger.Occupant
-	listed         []domain // scratch
-	listings       int      // of leads, so far
-	missed, inVain int      // leads without an option, and those of them that were for gangs that did not start
-	hasty          bool     // a search gives up after maxMisses
-	cleared        int      // how many pods were evicted on trial, for all gangs together
+	listed         []domain        // scratch
+	listings       int             // of leads, so far
+	looked, inVain int             // nodes, and those of them that were for gangs that did not start
+	struck         []*problem.Gang // that have lost running members, if only on trial
+	hasty          bool            // see maxInVain
+	cleared        int             // how many pods were evicted on trial, for all gangs together
 }
 
 // New returns an evictor.
@@ -57,7 +58,7 @@ func New(ctx context.Context, l *ledger.Ledger, mix *pack.Mix, picker *pack.Pick
 	e := &Evictor{
 		Ledger: l, ctx: ctx, picker: picker, placer: placer, mix: mix, Entitled: func(c *problem.Class) bool { return c.Entitled },
 		pending: map[gang.Key]*problem.Gang{}, holdings: make([]holding, len(l.Nodes)), floors: map[string]*floors{}, guesses: map[guessKey]*guesses{},
-		blocked: map[blockKey]*blocked{}, ceilings: map[rights][]ceiling{},
+		blocked: map[blockKey]*blocked{}, ceilings: map[rights]*ceilings{},
 	}
 	for _, g := range l.Gangs {
 		e.pending[g.Key] = g

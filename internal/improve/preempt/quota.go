@@ -81,7 +81,7 @@ func (e *Evictor) leastHarmful(c *problem.Class, lists [][]*cluster.Pod, relief 
 func (e *Evictor) evict(c *problem.Class, pod *cluster.Pod) bool {
 	victims, allowed := e.complete(c, []ledger.Occupant{e.Resident(pod)})
 	return allowed && e.Try(func() bool {
-		e.Remove(victims, c)
+		e.remove(victims, c)
 		return e.bearsLoss(victims)
 	})
 }

@@ -76,7 +76,7 @@ func (s *search) order(a, b option) int {
 
 // worthALook reports whether there is a lead that may be better than the best option.
 func (s *search) worthALook() bool {
-	if s.hasty && s.misses > maxMisses {
+	if s.hasty && s.misses >= hastyMisses {
 		return false
 	}
 	if len(s.options) == 0 {
@@ -91,9 +91,10 @@ func (s *search) worthALook() bool {
 }
 
 func (s *search) look(node int32) {
+	s.looked++
 	o, ok := s.option(s.class, node)
 	if !ok {
-		s.misses, s.missed = s.misses+1, s.missed+1
+		s.misses++
 		s.review(s.class, node)
 		if slices.ContainsFunc(s.residents(node), s.isPillar) {
 			s.needed = append(s.needed, node)
@@ -136,7 +137,7 @@ func (s *search) takeBest(pods int32) (seated int32) {
 // seat evicts the victims and places a pod, unless earlier placements rest on them.
 func (e *Evictor) seat(c *problem.Class, o option) bool {
 	return e.Try(func() bool {
-		e.Remove(o.victims, c)
+		e.remove(o.victims, c)
 		if !e.Fits(c, o.node) || !e.bearsLoss(o.victims) {
 			return false
 		}

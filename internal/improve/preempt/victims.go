@@ -77,8 +77,8 @@ func needsCompany(c *problem.Class) bool {
 }
 
 func (e *Evictor) outOfReach(c *problem.Class, node int32) bool {
-	_, found := e.ceilingBelow(c, node)
-	return found
+	_, short := e.ceilingOf(c, node)
+	return short
 }
 
 // blockers returns the bound pods that repel the class from the node, wherever in the
