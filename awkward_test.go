@@ -182,6 +182,12 @@ func awkward(n int) map[string]func() fixtures {
 				return avoiding(pod(name(app(i), i), 2), requirement("app", metav1.LabelSelectorOpNotIn, app(i), "agent"))
 			})}
 		},
+		"drawn to all but their own": pods(4*n, func(i int) fixture {
+			return pod(name(app(i), i), 1).likes(10, "", host).edit(func(p *v1.Pod) {
+				term := &p.Spec.Affinity.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm
+				term.LabelSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{requirement("app", metav1.LabelSelectorOpNotIn, app(i))}}
+			})
+		}),
 		"apart from a common database": pods(4*n, func(i int) fixture {
 			if i%2 == 0 {
 				return pod(name("db", i), 1)
@@ -422,6 +428,23 @@ func TestTheLeastHarmIsFoundAmongManyNodes(t *testing.T) {
 		}
 		want(t, "victims", counts{"low": 4, "large": 1}, victims)
 	})
+}
+
+func TestAPodIsDrawnToAllButItsOwnKind(t *testing.T) {
+	others := func(p podBuilder) podBuilder {
+		return p.likes(50, "", host).edit(func(p *v1.Pod) {
+			term := &p.Spec.Affinity.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm
+			term.LabelSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{requirement("app", metav1.LabelSelectorOpNotIn, p.Labels["app"])}}
+		})
+	}
+	for name, cluster := range map[string]fixtures{
+		"by its own term": {replicas(2, "web", 1, runningOn("a-0")), pod("db", 2).on("b-0"), others(pod("web-9", 1))},
+		"by theirs":       {replicas(2, "web", 1, runningOn("a-0"), others), others(pod("db", 2)).on("b-0"), pod("web-9", 1)},
+	} {
+		eachPolicy(t, name, func(t *testing.T, config flowsched.Config) {
+			want(t, "placed", counts{"web@b": 1}, byPlace(checkedPlan(t, snapshotOf(node("a-0", 8), node("b-0", 8), node("c-0", 8), cluster), config)))
+		})
+	}
 }
 
 func TestSparseNetworksServePreferencesAboutPods(t *testing.T) {

@@ -1,12 +1,14 @@
 package flowsched_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
 
 	"github.com/flowsched/flowsched"
 )
@@ -45,6 +47,68 @@ func TestANominatedPodWaitsForTheVictimsOnItsOwnNode(t *testing.T) {
 	leaving := onEach(3, "worker", "low", 2, func(p podBuilder) podBuilder { return p.edit(func(p *v1.Pod) { p.DeletionTimestamp = new(at(0)) }) })
 	nominee := urgent(pod("new", 2)).edit(func(p *v1.Pod) { p.Status.NominatedNodeName = "worker-2" })
 	want(t, "node", "worker-2", planInAnyOrder(t, flowsched.Config{Preempt: true}, workers(3, 2), leaving, nominee).Placements[0].Node)
+}
+
+func TestNoPodWaitsThatTheBudgetsLeaveRoomFor(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		size, apps := rapid.Int64Range(1, 4), []string{"a", "b", "c", "unguarded"}
+		left, free, residents := counts{"unguarded": 100}, map[string]int64{}, map[string][]podBuilder{}
+		var cluster fixtures
+		for _, app := range apps[:3] {
+			left[app] = rapid.IntRange(0, 3).Draw(t, "allowed")
+			cluster = append(cluster, budget(app, int32(left[app])))
+		}
+		cpus := func(p podBuilder) int64 { return p.Spec.Containers[0].Resources.Requests.Cpu().Value() }
+		for _, name := range []string{"x", "y", "z"} {
+			for i := range rapid.IntRange(1, 5).Draw(t, "residents") {
+				p := pod(fmt.Sprint(rapid.SampledFrom(apps).Draw(t, "app"), "-", name, i), size.Draw(t, "size")).on(name)
+				cluster, residents[name], free[name] = append(cluster, p), append(residents[name], p), free[name]+cpus(p)
+			}
+			cluster, free[name] = append(cluster, node(name, free[name])), 0
+		}
+		pending := map[string]int64{}
+		cluster = append(cluster, times(6, "new", func(name string) podBuilder {
+			pending[name] = size.Draw(t, "size") + size.Draw(t, "size")
+			return pod(name, pending[name]).priority(rapid.Int32Range(1, 3).Draw(t, "priority"))
+		}))
+
+		plan := checkedPlan(t, snapshotOf(cluster), flowsched.Config{Preempt: true})
+		for _, e := range plan.Evictions {
+			i := slices.IndexFunc(residents[e.Node], func(p podBuilder) bool { return p.Name == e.Name })
+			free[e.Node] += cpus(residents[e.Node][i])
+			left[appOf(e.Name)]--
+			residents[e.Node] = slices.Delete(residents[e.Node], i, i+1)
+		}
+		for _, p := range plan.Placements {
+			free[p.Node] -= pending[p.Name]
+		}
+		for name, pods := range residents {
+			slices.SortFunc(pods, func(a, b podBuilder) int { return int(cpus(b) - cpus(a)) })
+			most, drawn := free[name], counts{}
+			for _, p := range pods {
+				if drawn[appOf(p.Name)]++; drawn[appOf(p.Name)] <= left[appOf(p.Name)] {
+					most += cpus(p)
+				}
+			}
+			for _, p := range plan.Pending {
+				if pending[p.Name] <= most {
+					t.Fatalf("%s waits for %d CPUs, and %s could free %d", p.Name, pending[p.Name], name, most)
+				}
+			}
+		}
+	})
+}
+
+func TestAGangStartsBehindManyThatABudgetHoldsBack(t *testing.T) {
+	t.Parallel()
+	const nodes, hopeless = 600, 80
+	cluster := fixtures{workers(nodes, 1), onEach(nodes, "worker", "low", 1), budget("low", 3)}
+	for i := range hopeless {
+		g := fmt.Sprint("large", i)
+		cluster = append(cluster, group(g, 4+i, i), replicas(4+i, g, 1, urgent, in(g)))
+	}
+	cluster = append(cluster, group("small", 3, hopeless), replicas(3, "small", 1, urgent, in("small")))
+	want(t, "placed", counts{"small": 3}, byApp(checkedPlan(t, snapshotOf(cluster), flowsched.Config{Preempt: true})))
 }
 
 func TestPreemption(t *testing.T) {
@@ -98,6 +162,9 @@ func TestPreemption(t *testing.T) {
 		{"the last pod that a placed one has joined stays",
 			fixtures{zoned(rack, 2, 1, "a"), onEach(2, "a", "low", 1), replicas(2, "new", 1, urgent, func(p podBuilder) podBuilder { return p.near("low", rack) })},
 			counts{"new": 1}, counts{"low": 1}},
+		{"another pod on its node goes in its stead",
+			fixtures{node("a", 3), pod("cache", 1).on("a"), pod("mid", 1).priority(5).on("a"), pod("reader", 1).priority(200).near("cache", host), urgent(pod("new", 1))},
+			counts{"reader": 1, "new": 1}, counts{"mid": 1}},
 		{"a pod on every node repels the urgent one",
 			fixtures{workers(5, 64), onEach(5, "worker", "low", 1, func(p podBuilder) podBuilder { return p.apart("new", host) }), urgent(pod("new", 1))},
 			counts{"new": 1}, counts{"low": 1}},

@@ -14,7 +14,7 @@ const maxKin = 32
 // join gives a term its family and its kin, if it is of that form. A pod counts once in a family,
 // so it is in another than any of the pod's earlier terms.
 func (t *Term) join(earlier []*Term) {
-	if t.Weight > 0 || t.Pods.None {
+	if t.Pods.None {
 		return
 	}
 	all, kin := t.split()

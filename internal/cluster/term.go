@@ -19,9 +19,9 @@ type Term struct {
 	Kind     TermKind
 	Weight   int32 // negative repels
 
-	// A term that repels "all of these pods but my own kind" picks nearly every pod, and each
+	// A term about "all of these pods but my own kind" picks nearly every pod, and each
 	// workload has its own. So that those are not counted once for each workload, it is taken as
-	// its Family, which repels them all, less its Kin. Each of those picks the pods that one
+	// its Family, which picks them all, less its Kin. Each of those picks the pods that one
 	// label spares, and is shared by the terms of the family that spare the same.
 	Family   *Term // of such a term, and of its kin
 	Kin      []*Term

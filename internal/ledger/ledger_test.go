@@ -86,3 +86,48 @@ func TestEachCursorSeesEveryChange(t *testing.T) {
 		}
 	})
 }
+
+func TestFitsWithoutAnswersAsATrialWould(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := stage.Draw(t, testkit.All)
+		s.Scatter(t)
+		for node, pods := range s.Running.OnNode {
+			var leaving []ledger.Occupant
+			for _, pod := range pods {
+				if rapid.Bool().Draw(t, "leaves") {
+					leaving = append(leaving, s.Resident(pod))
+				}
+			}
+			for _, c := range s.Classes {
+				if len(c.Pods) == 0 || !c.Nodes.Allowed.Has(node) {
+					continue
+				}
+				fits := s.Probe(func() bool {
+					s.Remove(leaving, c)
+					return s.Fits(c, int32(node))
+				})
+				if s.RoomWithout(c, int32(node), leaving) && s.FitsWithout(c, int32(node), leaving) != fits {
+					t.Fatalf("in a trial, %v fits node %d: %t", c.First, node, fits)
+				}
+			}
+		}
+	})
+}
+
+func TestEqualDeparturesMeanTheSameVictims(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := stage.Draw(t, testkit.Resources|testkit.Priorities)
+		seen := map[ledger.Departures][]bool{}
+		for range 40 {
+			change(t, s)
+			var evicted []bool
+			for _, pod := range s.Running.OnNode[0] {
+				evicted = append(evicted, s.Evicted(pod))
+			}
+			if before, known := seen[s.Departures(0)]; known && !slices.Equal(before, evicted) {
+				t.Fatalf("%v stands for both %v and %v", s.Departures(0), before, evicted)
+			}
+			seen[s.Departures(0)] = evicted
+		}
+	})
+}

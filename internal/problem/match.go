@@ -122,6 +122,11 @@ func (m *matcher) addShape(shape *cluster.Shape) {
 	for t := range shape.Owned {
 		m.term(t).shapes++
 	}
+	for _, t := range shape.Terms {
+		if t.Kind == cluster.RequiredAffinity { // which its owner reads as it stands
+			m.selector(&t.Pods, t.Selector)
+		}
+	}
 	for i := range shape.Spread {
 		m.selector(&shape.Spread[i].Pods, shape.Spread[i].Pods.String())
 	}

@@ -48,7 +48,7 @@ func (c *compiler) ownRules(class *Class) {
 	var all []*selector
 	for _, t := range class.Shape.Terms {
 		if t.Kind == cluster.RequiredAffinity {
-			near, all = append(near, t), append(all, c.matcher.terms[t.Key].selector)
+			near, all = append(near, t), append(all, c.matcher.byText[t.Selector])
 		}
 	}
 	var counters, founding []int32

@@ -90,20 +90,20 @@ func (p *Problem) Ties(classes []*Class) (ties []Tie) {
 		among[class] = true
 	}
 	type reading struct {
-		counter  int32
+		Net
 		required bool
 	}
 	tieOf := map[reading]int{} // -1 if the counter counts none of the classes
 	find := func(r reading) int {
-		t := p.Counters[r.counter].Topology
+		t := p.Counters[r.Counter].Topology
 		i := slices.IndexFunc(ties, func(tie Tie) bool { return tie.Topology == t && tie.Required == r.required })
 		found := -1
-		for _, other := range p.Counters[r.counter].Adders {
-			if !among[other] {
+		for _, other := range p.Counters[r.Counter].Adders {
+			if !among[other] || r.Less > 0 && !r.Counts(other.Adds) {
 				continue
 			}
 			if i < 0 {
-				i, ties = len(ties), append(ties, Tie{Topology: t, Required: r.required, Counter: r.counter, Classes: map[*Class]bool{}})
+				i, ties = len(ties), append(ties, Tie{Topology: t, Required: r.required, Counter: r.Counter, Classes: map[*Class]bool{}})
 			}
 			found, ties[i].Classes[other] = i, true
 		}
@@ -120,12 +120,12 @@ func (p *Problem) Ties(classes []*Class) (ties []Tie) {
 	for _, class := range classes {
 		for _, r := range class.Rules {
 			if r.Kind == Near {
-				add(class, reading{r.Counter, true})
+				add(class, reading{r.Net, true})
 			}
 		}
 		for _, s := range class.softs {
 			if s.Attracts {
-				add(class, reading{s.Counter, false})
+				add(class, reading{s.Net, false})
 			}
 		}
 	}
