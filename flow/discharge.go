@@ -117,7 +117,10 @@ func (s *scaling) searchRest(u, start, next int32, best int64) (from int32, i in
 }
 
 // firstAbove returns the first slot that is admissible for a node of price own.
-// Failing that it returns none, and the price below which one would be.
+// Failing that it returns none, and the price below which one would be. Out of line, its loop keeps
+// every variable in a register.
+//
+//go:noinline
 func firstAbove(slots []slot, price []int64, mask, own int64) (int, int64) {
 	best := int64(math.MinInt64)
 	for i := range slots {

@@ -35,6 +35,7 @@ type scaling struct {
 	// shares the memory of current.
 	rank    []int32
 	buckets buckets
+	ways    [batchSize]way
 	touched int32 // keeps loads that only warm the cache from being optimised away
 }
 

@@ -93,36 +93,18 @@ func (s *simplex) width(a int32) int64 { return s.arcs[a].capacity - at(s.lower,
 // that blocks. room is that of h, and back of its opposite. It returns the top of the subtree
 // that has moved, whose prices are now out of date, or none.
 func (s *simplex) pivot(h half, room, back int64) (moved int32, steps int) {
-	knots, branches, o := s.knots, s.branches, s.arcs[h>>1].offer(h)
+	branches, o := s.branches, s.arcs[h>>1].offer(h)
 
 	// Flow runs down from the apex to o.from and up again from o.to. Of the arcs
 	// that block, the last one on that way keeps the tree strongly feasible.
-	downRoom, upRoom := int64(Unlimited), int64(Unlimited)
-	downAt, upAt := int32(none), int32(none)
-	apex, v := o.from, o.to
-	for ; apex != v; steps++ {
-		if a, b := knots[apex], knots[v]; a.size < b.size {
-			if down := branches[apex].down; down < downRoom {
-				downRoom, downAt = down, apex
-			}
-			apex = a.parent
-		} else {
-			if up := branches[v].up; up <= upRoom {
-				upRoom, upAt = up, v
-			}
-			v = b.parent
-		}
-	}
+	downs, ups := s.waysUp(o.from, o.to)
+	steps = len(downs) + len(ups)
+	downAt, downRoom := narrowestDown(downs, branches)
+	upAt, upRoom := narrowestUp(ups, branches)
 	x := min(room, downRoom, upRoom)
 	if x > 0 {
-		for u := o.from; u != apex; u = knots[u].parent {
-			branches[u].down -= x
-			branches[u].up += x
-		}
-		for u := o.to; u != apex; u = knots[u].parent {
-			branches[u].up -= x
-			branches[u].down += x
-		}
+		sendDown(downs, branches, x)
+		sendDown(ups, branches, -x)
 	}
 	s.pivots++
 	if x == 0 || downRoom == upRoom && x == upRoom || min(downRoom, upRoom) == room {
@@ -132,16 +114,55 @@ func (s *simplex) pivot(h half, room, back int64) (moved int32, steps int) {
 	s.sides[h>>1] = neither
 	switch {
 	case upAt != none && upRoom == x:
-		s.saturate(s.halves[upAt])
-		s.regraft(upAt, o.to, o.from, apex, h^1, branch{up: back + x, down: room - x})
+		s.saturate(s.halves[ups[upAt]])
+		s.regraft(ups, upAt, downs, o.from, h^1, branch{up: back + x, down: room - x})
 		return o.to, steps
 	case room == x:
 		s.saturate(h)
 		return none, steps
 	default:
-		s.saturate(s.halves[downAt] ^ 1)
-		s.regraft(downAt, o.from, o.to, apex, h, branch{up: room - x, down: back + x})
+		s.saturate(s.halves[downs[downAt]] ^ 1)
+		s.regraft(downs, downAt, ups, o.to, h, branch{up: room - x, down: back + x})
 		return o.from, steps
+	}
+}
+
+// narrowestDown returns the first of some nodes that has the least room from its parent, and that room. Out of line,
+// its loop has no branch to mispredict.
+//
+//go:noinline
+func narrowestDown(way []int32, branches []branch) (at int, room int64) {
+	at, room = none, Unlimited
+	for i, u := range way {
+		down := branches[u].down
+		if down < room {
+			at = i
+		}
+		room = min(room, down)
+	}
+	return at, room
+}
+
+// narrowestUp is narrowestDown for the room towards the parent, and returns the last such node.
+//
+//go:noinline
+func narrowestUp(way []int32, branches []branch) (at int, room int64) {
+	at, room = none, Unlimited
+	for i, u := range way {
+		up := branches[u].up
+		if up <= room {
+			at = i
+		}
+		room = min(room, up)
+	}
+	return at, room
+}
+
+// sendDown sends x units to each of some nodes from its parent.
+func sendDown(way []int32, branches []branch, x int64) {
+	for _, u := range way {
+		branches[u].down -= x
+		branches[u].up += x
 	}
 }
 

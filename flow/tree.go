@@ -6,8 +6,9 @@ type tree struct {
 	knots      []knot
 	halves     []half // the half that points at the parent, or an artificial one
 	branches   []branch
-	next, prev []int32 // circular preorder
-	last       []int32 // last node of the subtree in preorder
+	next, prev []int32    // circular preorder
+	last       []int32    // last node of the subtree in preorder
+	ways       [2][]int32 // scratch of waysUp
 
 	// Tree arcs have a reduced cost of 0. The prices drift and may wrap around, which
 	// is harmless because only their differences are read.
@@ -31,7 +32,7 @@ const (
 func (s *simplex) clearTree(n int) error {
 	s.knots, s.halves, s.branches = resize(s.knots, n+1), resize(s.halves, n), resize(s.branches, n)
 	s.next, s.prev, s.last = resize(s.next, n+1), resize(s.prev, n+1), resize(s.last, n+1)
-	s.prices = resize(s.prices, n+1)
+	s.prices, s.ways = resize(s.prices, n+1), [2][]int32{resize(s.ways[0], n+1), resize(s.ways[1], n+1)}
 	for u := range int32(n + 1) {
 		if err := s.tick(int(u)); err != nil {
 			return err
@@ -54,11 +55,34 @@ func (t *tree) adopt(parent, u int32) {
 	t.knots[parent].size += t.knots[u].size
 }
 
-// regraft cuts off the subtree of top, makes its node u the new top, and hangs it
-// from newParent by the half h, whose room is b. The old and the new parent both lie
-// under apex.
-func (t *tree) regraft(top, u, newParent, apex int32, h half, b branch) {
+// waysUp returns the nodes from u and from v up to their nearest common ancestor, without it. Whatever else
+// a pivot does on those ways then waits for no parent to be read. They are good until the next call.
+func (t *tree) waysUp(u, v int32) (fromU, fromV []int32) {
+	i, j := climb(t.knots, t.ways[0], t.ways[1], u, v)
+	return t.ways[0][:i], t.ways[1][:j]
+}
+
+// climb is waysUp. Out of line, its loop keeps every variable in a register.
+//
+//go:noinline
+func climb(knots []knot, fromU, fromV []int32, u, v int32) (i, j int) {
+	for u != v {
+		if a, b := knots[u], knots[v]; a.size < b.size {
+			fromU[i], u = u, a.parent
+			i++
+		} else {
+			fromV[j], v = v, b.parent
+			j++
+		}
+	}
+	return i, j
+}
+
+// regraft cuts off the subtree of way[at], makes way[0] its new top, and hangs it from newParent by the
+// half h, whose room is b. The way and the other, which is from newParent, are those of waysUp.
+func (t *tree) regraft(way []int32, at int, other []int32, newParent int32, h half, b branch) {
 	knots, next, prev, last := t.knots, t.next, t.prev, t.last
+	top, u := way[at], way[0]
 	size, oldParent := knots[top].size, knots[top].parent
 
 	before, end := prev[top], last[top]
@@ -66,7 +90,7 @@ func (t *tree) regraft(top, u, newParent, apex int32, h half, b branch) {
 	for w := oldParent; w != none && last[w] == end; w = knots[w].parent {
 		last[w] = before
 	}
-	for w := oldParent; w != apex; w = knots[w].parent {
+	for _, w := range way[at+1:] {
 		knots[w].size -= size
 	}
 
@@ -91,7 +115,7 @@ func (t *tree) regraft(top, u, newParent, apex int32, h half, b branch) {
 			tail, after = end, next[end]
 		}
 	}
-	for w := top; w != newParent; w = knots[w].parent {
+	for _, w := range way[:at+1] {
 		last[w] = tail
 	}
 
@@ -100,7 +124,7 @@ func (t *tree) regraft(top, u, newParent, apex int32, h half, b branch) {
 	for w := newParent; w != none && last[w] == newParent; w = knots[w].parent {
 		last[w] = tail
 	}
-	for w := newParent; w != apex; w = knots[w].parent {
+	for _, w := range other {
 		knots[w].size += size
 	}
 }

@@ -108,14 +108,34 @@ func (s *scaling) prefetch(nodes []int32) {
 // rankNeighbours offers a way through v, whose rank is level, to each node that
 // has room towards it and is at the head of one of these slots of v.
 func (s *scaling) rankNeighbours(slots []slot, v, level, top int32) {
-	price, rank := s.price, s.rank
-	mask, shift, own := s.mask(), uint(s.shift)&63, price[v]
-	for _, e := range slots {
-		// Without a branch, a half that has no room gets a distance past any rank.
-		u := e.head(mask)
-		length := min((price[u]-e.scaled(mask)-own)>>shift+1, int64(top-level))
-		if d := uint32(level+int32(length)) | uint32(e.tag>>31); d < uint32(rank[u]) {
-			s.rerank(u, int32(d))
+	base := s.price[v] - int64(level+1)<<s.shift
+	for len(slots) > 0 {
+		part := slots[:min(len(slots), batchSize)]
+		slots = slots[len(part):]
+		for _, way := range s.ways[:s.nearer(part, base, int64(top))] {
+			if way.rank < s.rank[way.node] {
+				s.rerank(way.node, way.rank)
+			}
 		}
 	}
+}
+
+// way is a rank that a node could have.
+type way struct{ node, rank int32 }
+
+// nearer lists in s.ways the heads of up to batchSize slots whose ranks they lower, and returns how many. Out of line, its
+// loop has no branch to mispredict.
+//
+//go:noinline
+func (s *scaling) nearer(slots []slot, base, top int64) (found uint) {
+	price, rank := s.price, s.rank[:len(s.price)]
+	mask, shift := s.mask(), uint(s.shift)&63
+	for i := range slots {
+		// A half that has no room gets a distance past any rank.
+		u := slots[i].bits() & mask
+		d := uint32(min((price[u]-(slots[i].bits()-u)-base)>>shift, top)) | uint32(slots[i].tag>>31)
+		s.ways[found%batchSize] = way{int32(u), int32(d)}
+		found += uint((uint64(d) - uint64(rank[u])) >> 63)
+	}
+	return found
 }
