@@ -78,6 +78,9 @@ func (l *Ledger) apply(e *entry, sign int8) {
 		l.list(e.rank, e.seat, sign)
 		l.placed[c.ID], l.total = l.placed[c.ID]+int32(sign), l.total+int(sign)
 		l.charge(&c.Footprint, e.node, sign)
+		if l.histories != nil {
+			l.digestPlacement(c, e.turn, sign)
+		}
 		for i, need := range c.Needs {
 			l.states[need.Rule].Apply((*e.grants)[i], e.node, int(sign))
 			l.recount(need.Rule, e.node)
@@ -86,9 +89,9 @@ func (l *Ledger) apply(e *entry, sign int8) {
 		if sign < 0 {
 			l.evictions++
 			l.evicted[e.running] = eviction{e.class, l.evictions}
-			l.noteDeparture(e.node, l.evictions, 1)
+			l.digestEviction(e, 1)
 		} else {
-			l.noteDeparture(e.node, l.evicted[e.running].number, -1)
+			l.digestEviction(e, -1)
 			l.lasting = min(l.lasting, l.evicted[e.running].number-1)
 			delete(l.evicted, e.running)
 		}

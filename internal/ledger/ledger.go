@@ -56,8 +56,9 @@ type Ledger struct {
 
 	running            map[*cluster.Pod]*problem.Footprint // made on first use
 	evicted            map[*cluster.Pod]eviction
-	departures         []Departures // by node, made on first use
-	evictions, lasting int          // see their methods
+	departures         []Digest  // by node, made on first use
+	histories          []History // by counter, likewise
+	evictions, lasting int       // see their methods
 
 	journal []entry
 	trials  int // that are open

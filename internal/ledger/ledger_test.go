@@ -117,7 +117,7 @@ func TestFitsWithoutAnswersAsATrialWould(t *testing.T) {
 func TestEqualDeparturesMeanTheSameVictims(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := stage.Draw(t, testkit.Resources|testkit.Priorities)
-		seen := map[ledger.Departures][]bool{}
+		seen := map[ledger.Digest][]bool{}
 		for range 40 {
 			change(t, s)
 			var evicted []bool

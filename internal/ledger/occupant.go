@@ -220,28 +220,6 @@ type eviction struct {
 	number int
 }
 
-// Departures stands for the evictions from one node. It is equal at two times only if the same ones stand at both:
-// as many, and since each new one has a higher number, none in place of another.
-type Departures struct{ count, numbers int }
-
-// Departures returns those of a node.
-func (l *Ledger) Departures(node int32) Departures {
-	if l.departures == nil {
-		return Departures{}
-	}
-	return l.departures[node]
-}
-
-func (l *Ledger) noteDeparture(node int32, number, sign int) {
-	if l.departures == nil {
-		l.departures = make([]Departures, len(l.Nodes))
-	}
-	if node >= 0 {
-		l.departures[node].count += sign
-		l.departures[node].numbers += sign * number
-	}
-}
-
 // Evictions returns the number of the last eviction.
 func (l *Ledger) Evictions() int { return l.evictions }
 

@@ -30,8 +30,8 @@ type holding struct {
 	residents []ledger.Occupant // that nothing protects, the most important first
 	listed    bool
 	all, lent sums
-	gone      ledger.Departures // as of the sums
-	revivals  int               // how often pods that were written off may have come within reach again
+	gone      ledger.Digest // as of the sums
+	revivals  int           // how often pods that were written off may have come within reach again
 }
 
 func (h *holding) outdate() { h.all.current, h.lent.current = false, false }
@@ -61,7 +61,7 @@ func (e *Evictor) residents(node int32) []ledger.Occupant {
 }
 
 func (e *Evictor) hasLeft(o ledger.Occupant) bool {
-	return e.Departures(o.Node) != ledger.Departures{} && e.Evicted(o.Pod)
+	return e.Departures(o.Node) != ledger.Digest{} && e.Evicted(o.Pod)
 }
 
 // stays reports whether a pod may not be evicted for any other.

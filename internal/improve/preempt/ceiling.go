@@ -17,15 +17,16 @@ import (
 
 // rights are equal for classes that may evict the same pods.
 type rights struct {
-	queue, outranked int // that is how many of the running pods' priorities are below its own
-	grounds          queue.Grounds
-	waived           bool
+	queue     int
+	outranked int // how many of the running pods' priorities are below its own
+	grounds   queue.Grounds
+	waived    bool
 }
 
 // ceiling is the most that some rights can free on a node.
 type ceiling struct {
 	freed    []int64 // by resource
-	gone     ledger.Departures
+	gone     ledger.Digest
 	revivals int // of the holding, or -1 if nothing was written off
 }
 

@@ -60,7 +60,8 @@ func (e *Evictor) inOneDomain(goal joint.Goal, tie problem.Tie) bool {
 			}
 			return met
 		})
-		if len(possible) == min(max(allDomainLooks/len(e.Gangs), 2), domainLooks) || e.hasty && tried-len(possible) == hastyDomains || e.ctx.Err() != nil {
+		enough := len(possible) == min(max(allDomainLooks/len(e.Gangs), 2), domainLooks)
+		if enough || e.hasty && tried-len(possible) == hastyDomains || e.ctx.Err() != nil {
 			break
 		}
 	}

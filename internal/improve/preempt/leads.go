@@ -12,7 +12,7 @@ import (
 )
 
 // leads yields the nodes on which evictions might make room for a class, as options without
-// victims, from the lowest bound. It sorts only as many as are asked for.
+// victims, from the lowest bound. It lists only as many as are asked for.
 type leads struct {
 	*Evictor
 	class *problem.Class
@@ -27,7 +27,7 @@ type tier struct {
 	nodes []int32
 }
 
-// firstLeads is the most that are sorted at first, as a class may soon list them afresh.
+// firstLeads is the most that are listed at first, as a class may soon list them afresh.
 const firstLeads = 128
 
 func (e *Evictor) newLeads(c *problem.Class, within labels.Bitset, expected int) *leads {

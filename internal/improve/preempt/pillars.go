@@ -13,25 +13,14 @@ import (
 // pillars are the domains in which the pods that one counter counts cannot be spared.
 type pillars struct {
 	domains []int32
-	asOf    census
-}
-
-// census is how many pods a counter counts, and how many of them the plan has placed.
-type census struct{ all, placed int32 }
-
-func (e *Evictor) censusOf(counter int32) census {
-	c := census{all: e.Tally(counter).Sum}
-	for _, adder := range e.Counters[counter].Adders {
-		c.placed += e.Placed(adder)
-	}
-	return c
+	asOf    ledger.History
 }
 
 // isPillar reports whether the placements are known not to bear the loss of a running pod.
 func (e *Evictor) isPillar(o ledger.Occupant) bool {
 	for i := 0; i < len(o.Adds) && e.pillars != nil; i++ {
 		id := o.Adds[i]
-		if p := &e.pillars[id]; slices.Contains(p.domains, e.Counters[id].Domain[o.Node]) && p.asOf == e.censusOf(id) {
+		if p := &e.pillars[id]; slices.Contains(p.domains, e.Counters[id].Domain[o.Node]) && p.asOf == e.History(id) {
 			return true
 		}
 	}
@@ -58,7 +47,7 @@ func (e *Evictor) findPillars(victims []ledger.Occupant) (learned bool) {
 			e.pillars, e.propped = make([]pillars, len(e.Counters)), labels.NewBitset(len(e.Nodes))
 		}
 		p := &e.pillars[id]
-		if now := e.censusOf(id); p.asOf != now {
+		if now := e.History(id); p.asOf != now {
 			p.domains, p.asOf = p.domains[:0], now
 		}
 		p.domains, learned = append(p.domains, e.Counters[id].Domain[o.Node]), true

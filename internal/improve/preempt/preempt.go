@@ -28,29 +28,36 @@ type Evictor struct {
 	// Entitled reports whether a class may evict on the grounds of its queue's share.
 	Entitled func(*problem.Class) bool
 
-	onlyShare      bool // for now, priority is no ground
-	waived         bool // the budgets are, for a pod that fits no other way
-	pending        map[gang.Key]*problem.Gang
-	spanning       []*problem.Class // whose grants may rest on the pods of any node
-	remote         []*problem.Class // whose grants those may bear on at all
-	holdings       []holding        // by node, made on first use
-	cursor         ledger.Cursor    // of the holdings
-	blocked        map[blockKey]*blocked
-	writeOffs      []writeOff    // in the order in which they were made
-	loans          int           // of the account, as of those
-	pillars        []pillars     // by counter; nil until one is found
-	propped        labels.Bitset // the nodes with pillars where a class has found no option
-	ceilings       map[rights]*ceilings
-	priorities     []int32 // of the running pods, ascending; made on first use
-	floors         map[string]*floors
-	guesses        map[guessKey]*guesses
-	scratch        []ledger.Occupant
-	listed         []domain        // scratch
-	listings       int             // of leads, so far
-	looked, inVain int             // nodes, and those of them that were for gangs that did not start
-	struck         []*problem.Gang // that have lost running members, if only on trial
-	hasty          bool            // see maxInVain
-	cleared        int             // how many pods were evicted on trial, for all gangs together
+	onlyShare bool // for now, priority is no ground
+	waived    bool // the budgets are, for a pod that fits no other way
+	pending   map[gang.Key]*problem.Gang
+	struck    []*problem.Gang  // those of them that have lost running members, if only on trial
+	spanning  []*problem.Class // whose grants may rest on the pods of any node
+	remote    []*problem.Class // whose grants those may bear on at all
+
+	// What is remembered from one search to the next.
+	holdings   []holding     // by node, made on first use
+	cursor     ledger.Cursor // of the holdings
+	writeOffs  []writeOff    // in the order in which they were made
+	loans      int           // of the account, as of those
+	blocked    map[blockKey]*blocked
+	pillars    []pillars     // by counter; nil until one is found
+	propped    labels.Bitset // the nodes with pillars where a class has found no option
+	ceilings   map[rights]*ceilings
+	priorities []int32 // of the running pods, ascending; made on first use
+	floors     map[string]*floors
+	guesses    map[guessKey]*guesses
+
+	// The work so far.
+	listings int  // of leads
+	looked   int  // at nodes
+	inVain   int  // of those, for gangs that did not start
+	cleared  int  // pods evicted on trial, for all gangs together
+	hasty    bool // see maxInVain
+
+	// Scratch.
+	listed  []domain
+	leaving []ledger.Occupant
 }
 
 // New returns an evictor.

@@ -24,8 +24,8 @@ func (e *Evictor) option(c *problem.Class, node int32) (best option, ok bool) {
 	if !possible {
 		return option{}, false
 	}
-	all := e.appendCandidates(append(e.scratch[:0], forced...), c, node)
-	e.scratch = all
+	all := e.appendCandidates(append(e.leaving[:0], forced...), c, node)
+	e.leaving = all
 	if len(all) == 0 || !e.RoomWithout(c, node, all) {
 		return option{}, false
 	}
