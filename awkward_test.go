@@ -182,6 +182,12 @@ func awkward(n int) map[string]func() fixtures {
 				return avoiding(pod(name(app(i), i), 2), requirement("app", metav1.LabelSelectorOpNotIn, app(i), "agent"))
 			})}
 		},
+		"a rack for each tenant": pods(4*n, func(i int) fixture {
+			tenant := name("tenant", i%(n/25))
+			return avoiding(pod(name(tenant, i), 2), requirement("app", metav1.LabelSelectorOpNotIn, tenant)).edit(func(p *v1.Pod) {
+				p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].TopologyKey = rack
+			})
+		}),
 		"drawn to all but their own": pods(4*n, func(i int) fixture {
 			return pod(name(app(i), i), 1).likes(10, "", host).edit(func(p *v1.Pod) {
 				term := &p.Spec.Affinity.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm
@@ -428,6 +434,15 @@ func TestTheLeastHarmIsFoundAmongManyNodes(t *testing.T) {
 		}
 		want(t, "victims", counts{"low": 4, "large": 1}, victims)
 	})
+}
+
+func TestTenantsThatKeepADomainToThemselvesFillIt(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"a host for each tenant beside agents", "a host for each namespace", "a host for each team of namespaces", "a rack for each tenant"} {
+		eachPolicy(t, name, func(t *testing.T, config flowsched.Config) {
+			want(t, "pending", 0, len(must(flowsched.Schedule(t.Context(), snapshotOf(awkward(500)[name]()), config)).Pending))
+		})
+	}
 }
 
 func TestAPodIsDrawnToAllButItsOwnKind(t *testing.T) {

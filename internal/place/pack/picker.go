@@ -71,6 +71,7 @@ type Picker struct {
 	sharers  int32 // how many areas those are expected to spread over
 	found    int   // nodes that it fits, since the last start
 	partners partners
+	claims   claims
 	cursors  []cursor // by area
 	open     heap     // of areas
 	listed   heap     // the candidates of all the areas, where the style only scans
@@ -142,6 +143,7 @@ func (p *Picker) Roomy(c *problem.Class, nodes labels.Bitset) iter.Seq[int32] {
 // FillAreas is Fill over areas that the class is allowed. It uses up their quotas.
 func (p *Picker) FillAreas(c *problem.Class, n int32, areas []Area) int32 {
 	p.class, p.wanted = c, n
+	p.findClaims()
 	if p.sight != nil {
 		p.sight.aim(c)
 	}
@@ -236,7 +238,7 @@ func (p *Picker) exact(node int32) candidate {
 	c := candidate{node: node}
 	switch p.style {
 	case Tight:
-		c.cost = p.mix.loss(p.ledger.Room(node), p.class.Request)
+		c.cost = p.mix.loss(p.ledger.Room(node), p.class.Request) + p.claimCost(p.claims.local, node)
 		if p.class.Stateful() {
 			c.cost += int64(offcutLoss * p.ledger.Offcut(p.class, node))
 		}
@@ -267,10 +269,12 @@ func (p *Picker) rankAreas() {
 
 // offset returns what every node costs in an area that has a candidate.
 func (p *Picker) offset(cur *cursor) int64 {
-	if !p.style.Serves(p.class) {
-		return 0
+	node := cur.candidates[0].node
+	cost := p.claimCost(p.claims.wide, node)
+	if p.style.Serves(p.class) {
+		cost += (cur.Cost + p.ledger.SoftCost(p.class.WideSoft, node)) << p.shift
 	}
-	return (cur.Cost + p.ledger.SoftCost(p.class.WideSoft, cur.candidates[0].node)) << p.shift
+	return cost
 }
 
 func (cur *cursor) head(area int32) candidate {
