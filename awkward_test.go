@@ -445,6 +445,22 @@ func TestTenantsThatKeepADomainToThemselvesFillIt(t *testing.T) {
 	}
 }
 
+func TestAPodCountsInTheFewOfManySpreadsThatCoverItsNode(t *testing.T) {
+	t.Parallel()
+	cluster := fixtures{}
+	for i := range 100 { // each workload has two nodes, and shares each with another
+		here, next := fmt.Sprint("n-", i), fmt.Sprint("n-", (i+1)%100)
+		cluster = append(cluster, node(here, 16), replicas(2+i%5, fmt.Sprint("app-", i), 1, func(p podBuilder) podBuilder {
+			return p.requires(host, here, next).spreads(host, v1.DoNotSchedule).edit(func(p *v1.Pod) {
+				p.Spec.TopologySpreadConstraints[0].LabelSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{requirement("app", metav1.LabelSelectorOpExists)}}
+			})
+		}))
+	}
+	eachPolicy(t, "ring", func(t *testing.T, config flowsched.Config) {
+		want(t, "pending", 0, len(checkedPlan(t, snapshotOf(cluster), config).Pending))
+	})
+}
+
 func TestAPodIsDrawnToAllButItsOwnKind(t *testing.T) {
 	others := func(p podBuilder) podBuilder {
 		return p.likes(50, "", host).edit(func(p *v1.Pod) {

@@ -173,22 +173,6 @@ func (l *Ledger) recount(r int, node int32) {
 	}
 }
 
-func (l *Ledger) count(counters []int32, node int32, sign int8) {
-	for _, id := range counters {
-		domain := l.Counters[id].DomainOf(node)
-		if domain < 0 {
-			continue
-		}
-		if !l.owned[id] {
-			l.tallies[id], l.owned[id] = l.tallies[id].Clone(), true
-		}
-		l.tallies[id].Add(domain, int32(sign))
-		if l.occupied != nil {
-			l.noteOccupied(id, node, domain)
-		}
-	}
-}
-
 // changes lists the nodes whose room has changed, undone changes included, for the indexes that follow it.
 type changes struct {
 	nodes     []int32

@@ -39,10 +39,11 @@ type Ledger struct {
 	width    int
 	free     []int64 // by node and resource
 	tallies  []problem.Tally
-	owned    []bool          // by counter: the tally is no longer the problem's
-	occupied []labels.Bitset // by counter, for those that a shortlist has read
-	listed   labels.Bitset   // scratch, for a shortlist
-	states   []rule.State    // by rule
+	owned    []bool            // by counter: the tally is no longer the problem's
+	occupied []labels.Bitset   // by counter, for those that a shortlist has read
+	covering map[int32][]int32 // by node: see fewOn
+	listed   labels.Bitset     // scratch, for a shortlist
+	states   []rule.State      // by rule
 
 	placed, pinned []int32   // by class
 	seats          []seat    // by rank

@@ -323,6 +323,7 @@ func (c *compiler) measureResources() {
 func (c *compiler) settleMobility() {
 	for _, class := range c.Classes {
 		class.split()
+		slices.Sort(class.Adds) // which is now complete
 		class.Liftable = class.Gang == nil
 		limit := func(t *cluster.Topology) {
 			class.Mobility = max(class.Mobility, WithinGroup)

@@ -85,7 +85,7 @@ type Pod struct {
 // Footprint is what a pod means to the others while it is on a node.
 type Footprint struct {
 	Request []int64 // by resource
-	Adds    []int32 // the counters that count it
+	Adds    []int32 // the counters that count it, in ascending order
 }
 
 // Need is what a class asks of a rule with state.
