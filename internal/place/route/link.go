@@ -105,7 +105,10 @@ func (n *network) wideCost(c *problem.Class, lead lead, node int32) (cost int64)
 // most meet the others.
 func (n *network) cheapestFirst(c *problem.Class, lead lead, offers []problem.Offer) []problem.Offer {
 	attracted := slices.DeleteFunc(slices.Clone(c.LocalSoft), func(s problem.Soft) bool { return !s.Attracts })
-	costs := make([]int64, len(n.Groups.Nodes))
+	if n.costs == nil {
+		n.costs = make([]int64, len(n.Groups.Nodes))
+	}
+	costs := n.costs
 	for _, offer := range offers {
 		nodes := n.Groups.Nodes[offer.Group]
 		local := n.Ledger.SoftCost(attracted, nodes[0])

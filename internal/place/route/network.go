@@ -42,6 +42,7 @@ type network struct {
 	founded map[int32]int32        // by counter: the domain chosen for its first pod
 	nodes   []flow.Node            // by group, in the last solve; zero for those that nothing links to
 	pledged []int64                // by group: units expected from such choices
+	costs   []int64                // by group: scratch of cheapestFirst
 }
 
 // step is an arc of a convex cost.
