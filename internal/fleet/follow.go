@@ -147,7 +147,7 @@ func (s *seating) placements() []model.Placement {
 func (s *seating) settled(ctx context.Context) []model.Placement {
 	classes := slices.DeleteFunc(slices.Clone(s.Classes), func(c *problem.Class) bool { return len(c.Pods) == 0 })
 	if slices.ContainsFunc(classes, func(c *problem.Class) bool { return s.Left(c) > 0 }) {
-		d := repair.Draft{Index: room.New(s.Ledger), Ctx: ctx, Groups: s.Group(classes), Want: make([]int32, len(s.Classes))}
+		d := repair.Draft{Index: room.New(s.Ledger), Ctx: ctx, Groups: s.Group(context.WithoutCancel(ctx), classes), Want: make([]int32, len(s.Classes))}
 		d.Mix = pack.NewMix(s.Ledger, classes, len(s.Gangs) > 0)
 		d.Picker = pack.NewPicker(ctx, d.Index, d.Groups, d.Mix, pack.Tight)
 		d.Placer = joint.NewPlacer(ctx, s.Ledger, d.Groups, d.Mix, d.Picker)

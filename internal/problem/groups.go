@@ -1,6 +1,7 @@
 package problem
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/flowsched/flowsched/internal/cluster"
@@ -81,8 +82,8 @@ func sortBy[V int32 | int64](p *partition, values []V) {
 	p.next, p.split = int32(len(parts)), make([]int32, len(parts))
 }
 
-// Group partitions the nodes for the classes.
-func (p *Problem) Group(classes []*Class) *Groups {
+// Group partitions the nodes for the classes. It may return nil if the context ends.
+func (p *Problem) Group(ctx context.Context, classes []*Class) *Groups {
 	parts := &partition{of: make([]int32, len(p.Nodes)), next: 1, split: []int32{0}}
 	g := &Groups{Of: parts.of, Offers: map[*NodeSet]Offers{}}
 	cuts, sorted, costed := map[*uint64]bool{}, map[*cluster.Topology]bool{}, map[*int64]bool{}
@@ -103,6 +104,9 @@ func (p *Problem) Group(classes []*Class) *Groups {
 	}
 	for _, class := range classes {
 		if _, seen := g.Offers[class.Nodes]; !seen {
+			if ctx.Err() != nil {
+				return nil
+			}
 			g.Offers[class.Nodes] = Offers{}
 			cut(class.Nodes.Allowed)
 			for _, charge := range class.Nodes.Charges {

@@ -154,7 +154,7 @@ func (f *finder) catchUp(unit int) {
 	if f.Index == nil {
 		f.Index = room.New(ledger.New(f.plan.Problem))
 		classes := slices.DeleteFunc(slices.Clone(f.Classes), func(c *problem.Class) bool { return f.plan.Left(c) == 0 && c.Gang == nil })
-		groups := f.Group(classes)
+		groups := f.Group(context.WithoutCancel(f.ctx), classes)
 		f.mix = pack.NewMix(f.Ledger, classes, true)
 		style := pack.Tight
 		if len(f.Gangs) == 0 { // then no node matters but those that the pods may use

@@ -2,6 +2,7 @@ package solve
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/improve/repair"
@@ -40,8 +41,13 @@ func withPods(classes []*problem.Class, infeasible []bool) []*problem.Class {
 	})
 }
 
-func (s *Solver) newBatch(l *ledger.Ledger, classes []*problem.Class) *batch {
-	b := &batch{Options: s.Options, classes: classes, groups: l.Group(classes), mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
+// newBatch may return nil if the context ends.
+func (s *Solver) newBatch(ctx context.Context, l *ledger.Ledger, classes []*problem.Class) *batch {
+	groups := l.Group(ctx, classes)
+	if groups == nil {
+		return nil
+	}
+	b := &batch{Options: s.Options, classes: classes, groups: groups, mix: pack.NewMix(l, classes, len(l.Gangs) > 0)}
 	b.mix.Outlook = s.outlook
 	for _, c := range classes {
 		if c.Nominated >= 0 && c.Gang == nil {

@@ -123,7 +123,10 @@ func (s *Solver) followPolicy() {
 	if s.done || len(s.feasible) == 0 || s.ctx.Err() != nil {
 		return
 	}
-	s.batch = s.newBatch(s.Ledger, s.feasible)
+	s.batch = s.newBatch(s.ctx, s.Ledger, s.feasible)
+	if s.batch == nil {
+		return
+	}
 	for i := 0; i < len(s.headStart) && !s.batch.exact; i++ {
 		s.Place(s.headStart[i].class, s.headStart[i].node)
 	}
@@ -171,7 +174,11 @@ func (s *Solver) evict() {
 		return
 	}
 	x := room.New(ledger.New(s.Problem))
-	a := s.newBatch(x.Ledger, withPods(s.Classes, nil)).attempt(s.ctx, x, pack.Tight)
+	all := s.newBatch(s.ctx, x.Ledger, withPods(s.Classes, nil))
+	if all == nil {
+		return
+	}
+	a := all.attempt(s.ctx, x, pack.Tight)
 	a.evictor = preempt.New(s.ctx, a.Ledger, a.mix, a.Picker, a.Placer)
 	a.run()
 	s.consider(a)

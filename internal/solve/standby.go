@@ -2,6 +2,7 @@ package solve
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/flowsched/flowsched/internal/cluster"
@@ -92,7 +93,7 @@ func (f *closing) classOf(u Unit) *problem.Class { return f.Pods[u.Ranks[0]].Cla
 func (f *closing) attempt() *attempt {
 	if f.late == nil {
 		classes := slices.DeleteFunc(slices.Clone(f.Classes), func(c *problem.Class) bool { return len(c.Pods) == 0 })
-		a := f.newBatch(f.Ledger, classes).attempt(f.ctx, f.Index, f.Policy)
+		a := f.newBatch(context.WithoutCancel(f.ctx), f.Ledger, classes).attempt(f.ctx, f.Index, f.Policy)
 		a.started, a.refused, a.credit, f.late = f.started, f.Refused, f.Credit, a
 		if f.Running != nil {
 			a.evictor = preempt.New(f.ctx, a.Ledger, a.mix, a.Picker, a.Placer)

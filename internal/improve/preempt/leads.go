@@ -192,10 +192,13 @@ func (e *Evictor) floorsFor(c *problem.Class, reach int64) *floors {
 		e.Changed(&f.cursor, refresh)
 	case (len(e.floors)+1)*len(e.Nodes) <= maxFloors:
 		f = &floors{harms: make([]queue.Harm, len(e.Nodes)), possible: labels.NewBitset(len(e.Nodes)), cursor: e.Present()}
-		e.floors[string(key)] = f
 		for node := range int32(len(e.Nodes)) {
+			if node%cancelEvery == 0 && e.ctx.Err() != nil {
+				return nil
+			}
 			refresh(node)
 		}
+		e.floors[string(key)] = f
 	}
 	return f
 }

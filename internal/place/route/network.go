@@ -159,9 +159,6 @@ func (n *network) curve(group int32) []step {
 // falls along the queue: the sets of pods that fit form a matroid, so that selects the
 // most pods and, among those, the earliest.
 func (n *network) solve(selecting bool) (flow.Solution, error) {
-	if err := n.ctx.Err(); err != nil {
-		return flow.Solution{}, err
-	}
 	g := &n.graph
 	g.Reset()
 	var total int64
@@ -185,6 +182,9 @@ func (n *network) solve(selecting bool) (flow.Solution, error) {
 	groups := make([]flow.Node, len(n.curves))
 	n.nodes = groups
 	for i, b := range n.bundles {
+		if err := n.ctx.Err(); err != nil {
+			return flow.Solution{}, err
+		}
 		firstDomain := flow.Node(g.NumNodes())
 		for _, d := range b.domains {
 			addSteps(flow.Node(i), g.AddNode(0), d.steps)

@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -134,7 +135,7 @@ func (w *world) remove(obj metav1.Object) {
 
 func (w *world) begin(nodes []*v1.Node, pods ...*v1.Pod) *Rules {
 	afresh := func(_ string, evaluate func() labels.Bitset) labels.Bitset { return evaluate() }
-	return w.Begin(rule.Scene{Objects: &w.objects, Nodes: nodes, Index: affinity.NewNodes(nodes), Remember: afresh}, pods).(*Rules)
+	return w.Begin(rule.Scene{Ctx: context.Background(), Objects: &w.objects, Nodes: nodes, Index: affinity.NewNodes(nodes), Remember: afresh}, pods).(*Rules)
 }
 
 type binding model.ClaimBinding

@@ -57,6 +57,10 @@ func (r *Rules) pool(class string) *pool {
 	p := &pool{id: len(r.pools), choices: map[string]*choice{}, kinds: map[string]labels.Bitset{}}
 	r.pools[class] = p
 	for _, pv := range r.store.available.Members(class) {
+		if r.Ctx.Err() != nil { // then nothing is made of these rules
+			p.offers = nil
+			break
+		}
 		p.offers = append(p.offers, r.offer(pv))
 	}
 	if len(p.offers) == 0 {

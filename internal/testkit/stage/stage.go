@@ -58,7 +58,7 @@ func Of(t *rapid.T, snapshot *model.Snapshot) *Set {
 		s.Scanned()
 	}
 	s.Batch = slices.DeleteFunc(slices.Clone(p.Classes), func(c *problem.Class) bool { return len(c.Pods) == 0 })
-	s.Groups, s.Mix = p.Group(s.Batch), pack.NewMix(s.Ledger, s.Batch, false)
+	s.Groups, s.Mix = p.Group(context.Background(), s.Batch), pack.NewMix(s.Ledger, s.Batch, false)
 	s.Mix.Outlook = p.Outlook(s.Batch)
 	s.Picker = pack.NewPicker(t.Context(), s.Index, s.Groups, s.Mix, s.Style)
 	s.Placer = joint.NewPlacer(t.Context(), s.Ledger, s.Groups, s.Mix, s.Picker)
