@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/flowsched/flowsched/internal/cluster"
 	"github.com/flowsched/flowsched/internal/explain"
@@ -112,6 +113,7 @@ func pending(ctx context.Context, o *solve.Outcome, count int) []Pending {
 		*cluster.Ticket
 	}
 	withNote := map[noted]*Why{}
+	outOfTime := sync.OnceValue(func() *Why { return because(model.OutOfTime, ctx.Err().Error()) })
 	for rank := range o.Pods {
 		switch pod := &o.Pods[rank]; {
 		case o.IsPlaced(int32(rank)):
@@ -120,7 +122,7 @@ func pending(ctx context.Context, o *solve.Outcome, count int) []Pending {
 			all = append(all, Pending{Ref: new(pod.Ref()), Why: because(pod.Hold.Reason, pod.Hold.Message)})
 		default:
 			if byClass[pod.Class.ID] == nil {
-				byClass[pod.Class.ID] = explainClass(ctx, o, pod.Class)
+				byClass[pod.Class.ID] = explainClass(ctx, o, pod.Class, outOfTime)
 			}
 			why := byClass[pod.Class.ID]
 			if key := (noted{why, pod.Ticket}); o.Account != nil && why.Reason != model.OverQuota && why.Reason != model.OutOfTime {
@@ -144,14 +146,14 @@ func annotate(why *Why, note string) *Why {
 	return &Why{Reason: why.Reason, Explanation: &explanation}
 }
 
-func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class) *Why {
+func explainClass(ctx context.Context, o *solve.Outcome, c *problem.Class, outOfTime func() *Why) *Why {
 	switch refusal := cmp.Or(o.Refused.Gangs[c.Gang], o.Refused.Parts[c.Part]); {
 	case o.OverLimit[c] != "":
 		return because(model.OverQuota, o.OverLimit[c])
 	case refusal != nil:
 		return &Why{Reason: model.GangDoesNotFit, Explanation: refusal}
 	case ctx.Err() != nil:
-		return because(model.OutOfTime, ctx.Err().Error())
+		return outOfTime()
 	case o.Infeasible[c.ID] && o.Placed(c) == 0:
 		return &Why{Reason: model.CannotFit, Explanation: explain.Class(o.Index, c, nil)}
 	}
