@@ -78,3 +78,22 @@ func first(text string) int {
 	}
 	return int(text[0])
 }
+
+// fetchHosts is fetch for what entering some pods will touch. See BenchmarkHuge.
+func (s *State) fetchHosts(pods []*Pod) {
+	sum := 0
+	for _, pod := range pods {
+		if pod.Phase == Bound {
+			sum += len(s.hosts[pod.host].pods) + int(pod.Shape.Demand.Pods) + len(pod.Shape.Takes)
+		}
+	}
+	for _, pod := range pods {
+		if pod.Phase != Bound {
+			continue
+		}
+		if others := s.hosts[pod.host].pods; len(others) > 0 && others[len(others)-1] != nil {
+			sum++
+		}
+	}
+	runtime.KeepAlive(sum)
+}

@@ -132,6 +132,11 @@ func (l *loader) add(r reading) error {
 		if pod.Phase == Bound && pod.host < 0 {
 			pod.host = l.host(pod.Node)
 		}
+	}
+	for i, pod := range r.pods {
+		if i%fetchBatch == 0 {
+			l.fetchHosts(r.pods[i:min(i+fetchBatch, len(r.pods))])
+		}
 		l.enter(pod)
 	}
 	l.bound.fileRuns(&r.labelled)
